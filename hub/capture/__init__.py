@@ -1,0 +1,1 @@
+"""Turns what users hand to hub into plain data, without importing any framework."""

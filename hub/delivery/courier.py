@@ -1,0 +1,242 @@
+"""Follows a journal and delivers it along one route. Live delivery and sync are both this."""
+
+import contextlib
+import os
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import filelock
+import msgspec
+
+from hub import notices
+from hub.delivery.dispatch import Dispatcher
+from hub.delivery.messages import Flushed, Opened
+from hub.delivery.shift import Shift
+from hub.discovery.plugin import Plugin
+from hub.errors import RejectError, RetryError, StopError, describe
+from hub.events import Artifact, Event, Metrics, Offsets, Status
+from hub.journal import disk, files, uploads
+from hub.journal.codec import Damaged
+from hub.journal.folder import RunFolder
+from hub.journal.routes import Cursor, Route, covers
+
+POLL_SECONDS = 0.8
+BATCH_POINTS = 1_000
+FIRST_BACKOFF, LONGEST_BACKOFF, LONGEST_BACKOFF_AT_END = 0.25, 15.0, 1.0
+UNEXPECTED_TRIES = 4
+
+
+class Courier:
+    def __init__(self, shift: Shift) -> None:
+        self._shift = shift
+        self._job = shift.job
+        self._folder = RunFolder(Path(os.fsdecode(shift.job.folder)))
+        self._route = Route(self._folder, shift.job.route)
+        self._once = notices.Once()
+
+    def deliver(self) -> None:
+        """Return once the backend has the whole run. Raises if delivery has to stop."""
+        lock = filelock.FileLock(self._route.lock_path, mode=disk.FILE_MODE)
+        if not self._acquire(lock):
+            return
+        try:
+            self._cursor = self._route.cursor()
+            if self._job.from_start:
+                self._save(**msgspec.structs.asdict(Cursor()))
+            if not (self._shift.ending and self._route.is_settled()):
+                self._work()
+        except Exception as error:  # The plugin boundary: the caller reports it.
+            self._save(problem=self._shift.scrub(describe(error)))
+            raise
+        finally:
+            lock.release()
+
+    def _acquire(self, lock: filelock.BaseFileLock) -> bool:
+        """Wait for the route's lock. Returns false if its holder is doing this job already."""
+        seen: Offsets = {}
+        while True:
+            with contextlib.suppress(filelock.Timeout):
+                lock.acquire(blocking=False)
+                return True
+            if self._shift.ending:
+                attempt, status, _ = self._folder.outcome()
+                if status == "running" and attempt != self._job.attempt:
+                    return False
+            if seen != (seen := self._route.cursor().offsets):
+                self._shift.moved()
+            self._shift.sleep(0.2)
+
+    def _work(self) -> None:
+        shift, job = self._shift, self._job
+        # `_passed` is how far reading got, and `_handed` the last event that the tracker took.
+        self._passed = dict(self._cursor.offsets)
+        self._handed: Offsets = {}
+        self._state = _copy(self._cursor.state)
+        plugin = Plugin.load("tracker", job.tracker, job.target)
+        self._dispatcher = Dispatcher(plugin, self._folder, notices.warn, notices.say, self._insist)
+        self._rejected_before = self._cursor.rejected
+        shift.moved()
+        link = self._dispatcher.open(self._folder.info(), job.settings, self._state)
+        link = link and shift.scrub(link)
+        self._save(link=link, closed=None, state=_copy(self._state), problem=None)
+        shift.report(Opened(link))
+        held = list(self._cursor.held) if job.outside_files else []
+        for artifact in held:
+            self._send(artifact)
+
+        answered = 0
+        while True:
+            # Orders are read before the journal, so a drain holds all that came before them.
+            ticket, outcome = shift.ticket, self._outcome() if shift.ending else None
+            self._drain()
+            if ticket > answered:
+                shift.report(Flushed(ticket, covers(self._cursor.offsets, self._passed)))
+                answered = ticket
+            if outcome:
+                break
+            shift.moved()
+            shift.sleep(POLL_SECONDS)
+
+        attempt, status, time = outcome
+        self._dispatcher.close(status, time)
+        still_held = [artifact for artifact in self._cursor.held if artifact not in held]
+        self._advance(self._passed, closed=(attempt, status), held=still_held)
+
+    def _outcome(self) -> tuple[str, Status, float]:
+        if self._shift.orphaned:
+            for each in self._folder.attempts():
+                if each.id == self._job.attempt and self._shift.status is None:
+                    each.record_death()
+        attempt, status, time = self._folder.outcome()
+        told = self._shift.status if attempt == self._job.attempt else None
+        return attempt, told or status, time
+
+    def _drain(self) -> None:
+        """Deliver all that the journal holds now, in order."""
+        sizes = self._folder.sizes()
+        self._shift.left = self._cursor.behind(sizes)
+        if covers(self._cursor.offsets, sizes):
+            return
+        batch: list[Metrics] = []
+        points = 0
+        for event, abandoned in self._folder.events(dict(self._passed)):
+            wanted = not abandoned and self._wants(event)
+            row = event if wanted and type(event) is Metrics else None
+            if batch and wanted and (row is None or points + len(row.values) > BATCH_POINTS):
+                self._send_batch(batch)
+                self._confirm(sizes)
+                batch, points = [], 0
+            self._passed[event.segment] = event.offset
+            if row is not None:
+                batch.append(row)
+                points += len(row.values)
+            elif wanted:
+                self._send(event)
+                self._handed[event.segment] = event.offset
+                self._confirm(sizes)
+        if batch:
+            self._send_batch(batch)
+        if not covers(self._cursor.offsets, self._passed):
+            self._confirm(sizes)
+
+    def _wants(self, event: Event) -> bool:
+        if isinstance(event, Damaged):
+            self._once(
+                "damaged",
+                f"{self._job.tracker} passed over a damaged line, which ends at byte"
+                f" {event.offset} of {event.segment}.",
+            )
+        if not self._dispatcher.wants(event):
+            return False
+        if isinstance(event, Artifact) and files.is_outside(event):
+            # Only this very training, or the user's word, vouches for a path in a journal.
+            ours = self._job.attempt and event.segment.startswith(self._job.attempt)
+            if not (ours or self._job.outside_files):
+                if event not in self._cursor.held:
+                    self._cursor.held.append(event)
+                return False
+        return True
+
+    def _send_batch(self, batch: list[Metrics]) -> None:
+        self._dispatcher.send_metrics(batch)
+        self._handed.update((row.segment, row.offset) for row in batch)
+
+    def _send(self, event: Event) -> None:
+        if isinstance(event, Artifact):
+            self._shift.allow_upload(event.size)
+        self._dispatcher.send(event)
+
+    def _confirm(self, sizes: Offsets) -> None:
+        holds: Mapping[str, int] | None = self._dispatcher.flush()
+        if not isinstance(holds, Mapping) or covers(
+            self._cursor.offsets | dict(holds), self._handed
+        ):
+            self._advance(self._passed)
+        else:
+            self._advance({name: min(at, self._passed.get(name, 0)) for name, at in holds.items()})
+        self._shift.left = sum(max(0, n - self._passed.get(name, 0)) for name, n in sizes.items())
+        if self._shift.orphaned and self._job.attempt is None:
+            raise StopError("the sync was interrupted")
+
+    def _advance(self, confirmed: Offsets, **changes: Any) -> None:
+        offsets = self._cursor.offsets
+        ahead = {name: at for name, at in confirmed.items() if at > offsets.get(name, 0)}
+        if ahead or changes:
+            self._save(
+                offsets=offsets | ahead,
+                state=_copy(self._state),
+                rejected=self._rejected_before + self._dispatcher.rejected,
+                problem=None,
+                **changes,
+            )
+            uploads.delete_delivered(self._folder)
+
+    def _save(self, **changes: Any) -> None:
+        self._cursor = msgspec.structs.replace(self._cursor, **changes)
+        try:
+            self._route.save_cursor(self._cursor)
+        except OSError as error:
+            # Not a warning: on a full disk the trainer has given that already.
+            _log(f"Cannot save the cursor: {error}. A sync may repeat data.")
+
+    def _insist(self, call: Callable[[], Any]) -> Any:
+        """Make a hook call until it succeeds or is hopeless. The watchdog bounds the time."""
+        shift = self._shift
+        backoff, failures, unexpected = FIRST_BACKOFF, 0, 0
+        while True:
+            try:
+                result = call()
+            except RejectError:
+                shift.moved()
+                raise
+            except StopError:
+                raise
+            except RetryError as error:
+                failures += 1
+                if failures > 1:  # One hiccup is not worth two warnings.
+                    shift.trouble(describe(error))
+                    self._save(problem=shift.problem)
+            except (Exception, SystemExit) as error:  # The plugin boundary.
+                unexpected += 1
+                if unexpected == UNEXPECTED_TRIES:
+                    _log(shift.scrub(traceback.format_exc()))
+                    raise StopError(f"{describe(error)} (see {self._route.log_path})") from error
+            else:
+                shift.moved()
+                shift.trouble(None)
+                return result
+            shift.sleep(min(backoff, LONGEST_BACKOFF_AT_END) if shift.ending else backoff)
+            backoff = min(backoff * 2, LONGEST_BACKOFF)
+
+
+def _copy(state: dict[str, Any]) -> dict[str, Any]:
+    """A snapshot: the saved state must go with the saved offsets, not with what came after."""
+    return msgspec.json.decode(msgspec.json.encode(state), type=dict[str, Any])
+
+
+def _log(text: str) -> None:
+    with contextlib.suppress(OSError):  # The log is on the same disk as the cursor.
+        print(text, file=sys.stderr)

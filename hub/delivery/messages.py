@@ -1,0 +1,99 @@
+"""What a supervisor and its courier tell each other, as JSON lines through a pair of pipes."""
+
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from hub.events import Status
+from hub.journal.owner import Process
+
+
+class Message(msgspec.Struct, tag=True):
+    pass
+
+
+class Job(Message, kw_only=True):
+    """Deliver one run along one route."""
+
+    folder: bytes
+    route: str
+    tracker: str
+    target: str
+    settings: dict[str, Any]
+    """Unmasked, which is why they come through a pipe."""
+    supervisor: Process
+    timeout: float
+    attempt: str | None = None
+    """The live attempt to follow. A sync has none: it delivers what is there."""
+    outside_files: bool = False
+    from_start: bool = False
+
+
+class Flush(Message):
+    ticket: int
+
+
+class Finish(Message):
+    status: Status
+
+
+class Opened(Message):
+    link: str | None
+
+
+class Notice(Message):
+    text: str
+    warning: bool
+
+
+class Trouble(Message):
+    """Delivery is held up; with no problem, it is moving again."""
+
+    problem: str | None
+
+
+class Progress(Message):
+    left: int
+    """Bytes of journal."""
+    patience: float
+    """Seconds until the courier gives up, unless delivery moves on."""
+
+
+class Flushed(Message):
+    ticket: int
+    confirmed: bool
+
+
+class Done(Message):
+    """The job is over. After a problem the process exits; otherwise it waits for another job."""
+
+    problem: str | None = None
+
+
+_decode = msgspec.json.Decoder(
+    Job | Flush | Finish | Opened | Notice | Trouble | Progress | Flushed | Done
+).decode
+
+
+def send(pipe: io.RawIOBase, message: Message) -> None:
+    """Write a message. If the other side is gone, that shows in other ways."""
+    data = msgspec.json.encode(message) + b"\n"
+    try:
+        while data:
+            data = data[pipe.write(data) or 0 :]
+    except (OSError, ValueError):
+        return
+
+
+def receive(pipe: io.RawIOBase) -> Iterator[Message]:
+    """Messages until the pipe closes. Unbuffered: a buffer's lock is unsafe in fork and at exit."""
+    partial = b""
+    while chunk := pipe.read(2**16):
+        *lines, partial = (partial + chunk).split(b"\n")
+        for line in lines:
+            try:
+                yield _decode(line)
+            except ValueError:  # Something that Python's start-up printed.
+                continue

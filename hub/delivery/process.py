@@ -1,0 +1,140 @@
+"""The courier's process.
+
+The main thread calls the tracker, and may hang in it. So one thread takes the supervisor's orders,
+and a watchdog notices the supervisor's death and ends a process that is getting nowhere.
+"""
+
+import contextlib
+import faulthandler
+import io
+import logging
+import os
+import queue
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import NoReturn
+
+from hub.delivery import messages
+from hub.delivery.courier import Courier
+from hub.delivery.messages import Done, Finish, Flush, Job, Message, Notice, Progress
+from hub.delivery.shift import Shift
+from hub.errors import describe
+from hub.journal import disk
+from hub.journal.folder import RunFolder
+from hub.journal.owner import Process
+from hub.journal.routes import Route
+
+TICK_SECONDS = 0.25
+IDLE_SECONDS = 300.0
+"""How long a courier waits for its supervisor's next run."""
+HANG_SECONDS = 60.0
+FROZEN_SECONDS = 300.0
+"""How long native code may hold the GIL, which stops the watchdog too."""
+
+
+class CourierProcess(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        # The pipes move off the standard streams, where an SDK could print or prompt.
+        self._orders = io.FileIO(os.dup(0), "r")
+        self._reports = io.FileIO(os.dup(1), "w")
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        os.dup2(2, 1)
+        self._sending = threading.Lock()
+        self._shifts: queue.SimpleQueue[Shift | None] = queue.SimpleQueue()
+        self._shift: Shift | None = None
+        self._supervisor: Process | None = None
+
+    def serve(self) -> NoReturn:
+        faulthandler.enable()
+        logger = logging.getLogger("hub")
+        logger.handlers, logger.propagate = [self], False
+        threading.Thread(target=self._take_orders, daemon=True).start()
+        threading.Thread(target=self._watch, daemon=True).start()
+        with contextlib.suppress(queue.Empty):
+            while shift := self._shifts.get(timeout=IDLE_SECONDS):
+                self._shift = shift
+                _log_to(shift.job)
+                try:
+                    Courier(shift).deliver()
+                except Exception as error:  # The plugin boundary.
+                    self._give_up(shift.scrub(describe(error)))
+                self._shift = None
+                self._report(Done())
+        os._exit(0)  # Everything is confirmed, and an SDK's exit hooks could only hang.
+
+    def emit(self, record: logging.LogRecord) -> None:
+        """Pass what hub and the tracker tell the user on to the supervisor."""
+        if shift := self._shift:
+            text = shift.scrub(record.getMessage().removeprefix("hub: "))
+            self._report(Notice(text, warning=record.levelno >= logging.WARNING))
+
+    def _report(self, message: Message) -> None:
+        with self._sending:
+            messages.send(self._reports, message)
+
+    def _take_orders(self) -> None:
+        shift = None
+        for order in messages.receive(self._orders):
+            if isinstance(order, Job):
+                self._supervisor = order.supervisor
+                shift = Shift(order, self._report)
+                self._shifts.put(shift)
+            elif shift and isinstance(order, Flush):
+                shift.ticket = order.ticket
+                shift.wake()
+            elif shift and isinstance(order, Finish):
+                shift.status = order.status
+                shift.end()
+        # No further job can come. That the trainer died does not follow: the watchdog asks the OS.
+        self._shifts.put(None)
+
+    def _watch(self) -> None:
+        armed_at, ticks = -FROZEN_SECONDS, 0
+        while True:
+            time.sleep(TICK_SECONDS)
+            ticks += 1
+            if time.monotonic() - armed_at > FROZEN_SECONDS / 10:
+                faulthandler.dump_traceback_later(FROZEN_SECONDS, exit=True)
+                armed_at = time.monotonic()
+            shift = self._shift
+            if ticks % 2 == 0 and self._supervisor and self._supervisor.is_dead():
+                self._shifts.put(None)
+                self._supervisor = None
+            if shift:
+                self._watch_shift(shift)
+
+    def _watch_shift(self, shift: Shift) -> None:
+        if self._supervisor is None and not shift.orphaned:
+            shift.orphaned = True
+            shift.end()
+        if not shift.ending:
+            if shift.stalled_for() > HANG_SECONDS and shift.problem is None:
+                shift.trouble(f"no answer for {HANG_SECONDS:.0f} s")
+        elif (patience := shift.patience()) > 0:
+            self._report(Progress(shift.left, patience))
+        elif self._shift is shift:
+            faulthandler.dump_traceback()
+            self._give_up(shift.problem or f"no progress for {shift.job.timeout:g} s")
+
+    def _give_up(self, problem: str) -> NoReturn:
+        self._report(Done(problem))
+        if hasattr(os, "killpg") and os.getsid(0) == os.getpgid(0):
+            os.killpg(0, signal.SIGKILL)  # The courier's own group: with it go the SDK's helpers.
+        os._exit(1)
+
+
+def _log_to(job: Job) -> None:
+    route = Route(RunFolder(Path(os.fsdecode(job.folder))), job.route)
+    with contextlib.suppress(OSError), open(route.log_path, "ab", opener=disk.opener) as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+
+
+def main() -> NoReturn:
+    del sys.argv[1:]
+    CourierProcess().serve()

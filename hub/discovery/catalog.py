@@ -1,0 +1,23 @@
+"""The names of hub's own plugins, to tell users what they could install. Data only."""
+
+TRACKERS: dict[str, str | None] = {
+    "jsonl": None,
+    "mlflow": "mlflow",
+    "ray": "ray",
+    "tensorboard": "tensorboard",
+    "visualdl": "visualdl",
+    "wandb": "wandb",
+}
+"""Each name, and the module of the library that it serves."""
+
+FRAMEWORKS: dict[str, str | None] = {
+    "accelerate": "accelerate",
+    "lightning": "lightning",
+    "paddlenlp": "paddlenlp",
+    "torch": "torch",
+    "transformers": "transformers",
+}
+
+
+def install_hint(name: str) -> str:
+    return f"Install hub-{name}: pip install ./plugins/hub-{name} in a clone of hub."

@@ -1,0 +1,122 @@
+"""One plugin, validated against its specs.
+
+Each gets a pluggy manager of its own. In a shared one, a plugin that raises skips the others,
+and one that fails to register stays half registered.
+"""
+
+import dataclasses
+import inspect
+import pkgutil
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import pluggy
+
+from hub.discovery.entries import Kind
+from hub.errors import OptionError, PluginError, describe
+from hub.hookspecs.framework import FrameworkSpecs
+from hub.hookspecs.markers import PROJECT
+from hub.hookspecs.tracker import TrackerSpecs
+from hub.hookspecs.trainer import TrainerSpecs
+from hub.names import suggest
+from hub.settings import convert
+
+SPECS: dict[Kind, type] = {
+    "tracker": TrackerSpecs,
+    "framework": FrameworkSpecs,
+    "callback": TrainerSpecs,
+}
+
+
+class Plugin:
+    def __init__(self, kind: Kind, name: str, instance: object) -> None:
+        self.name = name
+        self.instance = instance
+        self._manager = pluggy.PluginManager(PROJECT)
+        self._manager.add_hookspecs(SPECS[kind])
+        try:
+            _validate(self._manager, instance, SPECS[kind])
+            self._manager.register(instance, name)
+        except (PluginError, pluggy.PluginValidationError) as error:
+            problem = " ".join(str(error).split())
+            raise PluginError(f"The {kind} {name!r} is invalid: {problem}") from None
+
+    @classmethod
+    def load(cls, kind: Kind, name: str, target: str) -> "Plugin":
+        """Import and instantiate ``module:Class``."""
+        try:
+            instance = pkgutil.resolve_name(target.partition("[")[0].strip())()
+        except (Exception, SystemExit) as error:  # The plugin boundary.
+            raise PluginError(f"The {kind} {name!r} failed to load: {describe(error)}") from error
+        return cls(kind, name, instance)
+
+    @classmethod
+    def wrap(cls, kind: Kind, given: object) -> "Plugin":
+        """An object that the user passed in, or a class to make one from."""
+        instance = given() if isinstance(given, type) else given
+        name = getattr(instance, "name", None)
+        return cls(kind, name if isinstance(name, str) else type(instance).__name__, instance)
+
+    def implements(self, hook: str) -> bool:
+        return bool(getattr(self._manager.hook, hook).get_hookimpls())
+
+    def call(self, hook: str, **arguments: Any) -> Any:
+        return getattr(self._manager.hook, hook)(**arguments)
+
+    def typed(self, hook: str, argument: str, data: Mapping[str, Any]) -> Any:
+        """``data`` as the struct or dataclass that the hook's argument is annotated with."""
+        type_ = self.annotation(hook, argument)
+        if type_ is None:
+            return dict(data)
+        return convert(data, type_, f"Options of the tracker {self.name!r}", OptionError)
+
+    def takes(self, hook: str, argument: str) -> bool:
+        return any(
+            argument in i.argnames for i in getattr(self._manager.hook, hook).get_hookimpls()
+        )
+
+    def annotation(self, hook: str, argument: str) -> type[Any] | None:
+        for implementation in getattr(self._manager.hook, hook).get_hookimpls():
+            function = implementation.function
+            type_ = inspect.get_annotations(function).get(argument)
+            if isinstance(type_, str):
+                # Only this one is resolved: others may name an SDK that is not imported.
+                type_ = getattr(sys.modules.get(function.__module__), type_, None)
+            if isinstance(type_, type) and (
+                issubclass(type_, msgspec.Struct) or dataclasses.is_dataclass(type_)
+            ):
+                return type_
+        return None
+
+
+def _validate(manager: pluggy.PluginManager, instance: object, specs: type) -> None:
+    """Refuse the mistakes that pluggy lets pass in silence."""
+    known = [name for name in dir(specs) if name.startswith("hub_")]
+    found = False
+    for name in dir(instance):
+        options = manager.parse_hookimpl_opts(instance, name)
+        if options is None:
+            if name in known:
+                raise PluginError(f"{name} lacks the decorator @hub.hookimpl.")
+            continue
+        found = True
+        hook = options.get("specname") or name
+        if hook not in known and not options.get("optionalhook"):
+            raise PluginError(
+                f"there is no hook {hook}.{suggest(hook, known)}"
+                " Mark a hook of a later hub with optionalhook=True."
+            )
+        for parameter in inspect.signature(getattr(instance, name)).parameters.values():
+            if parameter.default is not parameter.empty or parameter.kind in (
+                parameter.KEYWORD_ONLY,
+                parameter.VAR_KEYWORD,
+                parameter.VAR_POSITIONAL,
+            ):
+                raise PluginError(
+                    f"{name} would never be given its argument {parameter.name!r}."
+                    " Make it a plain argument, without a default."
+                )
+    if not found:
+        raise PluginError("it implements no hook. Decorate its methods with @hub.hookimpl.")

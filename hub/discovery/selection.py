@@ -1,0 +1,246 @@
+"""From ``report_to`` and ``options`` to trackers that are ready and prepared."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from hub import notices
+from hub.capture.secrets import mask_text
+from hub.discovery import catalog
+from hub.discovery.entries import Entry, Kind, by_name, installed
+from hub.discovery.plugin import Plugin
+from hub.errors import OptionError, PluginError, SelectionError, SettingsError, describe
+from hub.events import RunInfo
+from hub.hookspecs.tracker import Prepared, Unavailable
+from hub.names import suggest
+from hub.settings import Settings, split_names
+
+Options = Mapping[str, Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Chosen:
+    plugin: Plugin
+    prepared: Prepared
+    """Its settings are a plain dict."""
+    target: str | None
+    """What a courier imports; ``None`` for an object, which can only run inline."""
+
+    @property
+    def name(self) -> str:
+        return self.plugin.name
+
+    @property
+    def inline(self) -> bool:
+        return self.target is None or self.prepared.inline
+
+
+@dataclass
+class Selection:
+    chosen: list[Chosen] = field(default_factory=list)
+    skipped: dict[str, Unavailable] = field(default_factory=dict)
+    callbacks: list[Plugin] = field(default_factory=list)
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """The arguments of ``init`` that would send another run to the same places."""
+
+
+def select_trackers(
+    report_to: object,
+    options: Options | None,
+    run: RunInfo,
+    settings: Settings,
+    *,
+    strict: bool = True,
+) -> Selection:
+    """Raises for a tracker that was named and cannot be used; ``strict=False`` warns instead."""
+    names, objects = _expand(report_to, settings)
+    entries = installed("tracker", settings)
+    known = by_name(entries)
+    merged = merge_options(settings, options, known)
+    selection = Selection()
+    seen: set[str] = set()
+
+    def add(name: str, *, named: bool) -> None:
+        try:
+            entry = find("tracker", name, known)
+            if entry.name not in seen:
+                seen.add(entry.name)
+                # Offline, credentials need only be there when the run is synced.
+                checked = not (named and settings.offline)
+                result = choose(entry, merged.get(entry.name, {}), run, checked=checked)
+                if isinstance(result, Chosen):
+                    selection.chosen.append(result)
+                elif named:
+                    raise SelectionError(f"The tracker {name!r} is not ready: {result}")
+                else:
+                    selection.skipped[entry.name] = result
+        except (SelectionError, SettingsError) as error:
+            if strict:
+                raise
+            notices.warn(f"Going on without {name}. {error}")
+
+    for name in names:
+        if name != "all":
+            add(name, named=True)
+    if "all" in names:
+        for entry in entries:
+            if not entry.clash and known[entry.name] is entry:
+                add(entry.name, named=False)
+    for entry in entries:
+        if entry.clash and not entry.blocked and (entry.name in seen or "all" in names):
+            notices.warn(f"Ignored the tracker of {entry.distribution}: {entry.clash}.")
+    for given in objects:
+        plugin = Plugin.wrap("tracker", given)
+        result = _prepare(plugin, None, merged.get(plugin.name.lower(), {}), run, checked=True)
+        if isinstance(result, Unavailable):
+            raise SelectionError(f"The tracker {plugin.name!r} is not ready: {result}")
+        selection.chosen.append(result)
+    used = {*known, *catalog.TRACKERS, *(chosen.name.lower() for chosen in selection.chosen)}
+    for name in merged.keys() - used:
+        notices.warn(f"Ignored the options for {name!r}: no such tracker.{suggest(name, known)}")
+    return selection
+
+
+def select_callbacks(callbacks: object, settings: Settings) -> list[Plugin]:
+    names, objects = parse_plugins(callbacks, "callbacks")
+    known = by_name(installed("callback", settings)) if names else {}
+    plugins = []
+    for name in names:
+        entry = find("callback", name, known)
+        if entry.blocked:
+            raise SelectionError(f"The callback {name!r} is not ready: {_BLOCKED}")
+        plugins.append(Plugin.load("callback", entry.name, entry.target))
+    return plugins + [Plugin.wrap("callback", given) for given in objects]
+
+
+def find(kind: Kind, name: str, known: Mapping[str, Entry]) -> Entry:
+    if name in known:
+        return known[name]
+    shipped = catalog.TRACKERS if kind == "tracker" else {}
+    hint = (
+        f" {catalog.install_hint(name)}" if name in shipped else suggest(name, [*known, *shipped])
+    )
+    names = ", ".join(sorted({entry.name for entry in known.values()})) or "none"
+    raise SelectionError(f"Unknown {kind} {name!r}.{hint} Installed: {names}.")
+
+
+def choose(
+    entry: Entry, options: Mapping[str, Any], run: RunInfo, *, checked: bool = True
+) -> Chosen | Unavailable:
+    """Load, check and prepare one tracker. Raises only for options that are wrong."""
+    plugin = _load(entry)
+    if isinstance(plugin, Unavailable):
+        return plugin
+    return _prepare(plugin, entry.target, options, run, checked=checked)
+
+
+def check(entry: Entry, options: Mapping[str, Any]) -> Unavailable | None:
+    """Why a plugin of any kind is not ready, or ``None``."""
+    plugin = _load(entry)
+    if isinstance(plugin, Unavailable):
+        return plugin
+    try:
+        return None if entry.kind == "callback" else _check(plugin, options)
+    except (OptionError, SettingsError) as error:
+        return Unavailable(str(error), "Correct it.")
+    except Exception as error:  # The plugin boundary.
+        return _crashed(error)
+
+
+def merge_options(
+    settings: Settings, options: Options | None, known: Mapping[str, Entry]
+) -> dict[str, dict[str, Any]]:
+    """Each tracker's options: the argument's on top of those in ``hub.toml``."""
+    merged: dict[str, dict[str, Any]] = {}
+    example = "options={'tracker': {'key': value}}"
+    if not isinstance(options, Mapping | None):
+        raise OptionError(f"options must be a mapping, as in {example}.")
+    for given, values in (*settings.options.items(), *(options or {}).items()):
+        if not isinstance(values, Mapping):
+            raise OptionError(f"The options under {given!r} are no mapping. Write {example}.")
+        name = str(given).strip().lower()
+        merged.setdefault(known[name].name if name in known else name, {}).update(
+            (key, os.fspath(value) if isinstance(value, os.PathLike) else value)
+            for key, value in values.items()
+        )
+    return merged
+
+
+_BLOCKED = Unavailable("it is disabled", "Take it out of HUB_DISABLE_PLUGINS or disable_plugins.")
+
+
+def _load(entry: Entry) -> Plugin | Unavailable:
+    if entry.blocked:
+        return _BLOCKED
+    if entry.clash:
+        return Unavailable(entry.clash, "Uninstall or disable one of the two.")
+    try:
+        return Plugin.load(entry.kind, entry.name, entry.target)
+    except PluginError as error:
+        return Unavailable(str(error), f"Upgrade or uninstall {entry.distribution}.")
+
+
+def _check(plugin: Plugin, options: Mapping[str, Any]) -> Unavailable | None:
+    verdict = plugin.call("hub_check", options=plugin.typed("hub_check", "options", options))
+    if not isinstance(verdict, Unavailable | None):
+        raise TypeError(f"hub_check must return None or hub.Unavailable, not {verdict!r}")
+    return verdict
+
+
+def _prepare(
+    plugin: Plugin, target: str | None, options: Mapping[str, Any], run: RunInfo, *, checked: bool
+) -> Chosen | Unavailable:
+    try:
+        verdict = _check(plugin, options)
+        if verdict and checked:
+            return verdict
+        typed = plugin.typed("hub_prepare", "options", options)
+        prepared = plugin.call("hub_prepare", run=run, options=typed)
+        if prepared is None:
+            settings = _plain(plugin.typed("hub_open", "settings", options))
+            if settings and not plugin.takes("hub_open", "settings"):
+                raise OptionError(f"The tracker {plugin.name!r} takes no options. Remove them.")
+            destination = ", ".join(f"{k}={v}" for k, v in sorted(settings.items())) or "default"
+            prepared = Prepared(destination=destination, settings=settings)
+        prepared = msgspec.structs.replace(prepared, settings=_plain(prepared.settings))
+    except (OptionError, SettingsError):
+        raise
+    except Exception as error:  # The plugin boundary.
+        return _crashed(error)
+    if verdict and prepared.inline:  # No later sync could make up for it.
+        return verdict
+    return Chosen(plugin, prepared, target)
+
+
+def _plain(settings: Any) -> dict[str, Any]:
+    return dict(msgspec.to_builtins(settings, str_keys=True, enc_hook=os.fspath))
+
+
+def _crashed(error: Exception) -> Unavailable:
+    return Unavailable(f"it raised {mask_text(describe(error))}", "Tell the plugin's authors.")
+
+
+def _expand(report_to: object, settings: Settings) -> tuple[list[str], list[object]]:
+    """Names and objects, with the user's standing choice in place of ``"all"`` and ``"hub"``."""
+    given, objects = parse_plugins("all" if report_to is None else report_to, "report_to")
+    names: list[str] = []
+    for name in given:
+        names += split_names(settings.report_to) if name in ("all", "hub") else [name]
+    names = ["all" if name == "hub" else name for name in names if name != "none"]
+    return list(dict.fromkeys(names)), objects
+
+
+def parse_plugins(given: object, argument: str) -> tuple[list[str], list[object]]:
+    if given is None:
+        return [], []
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping)
+    items: list[object] = list(given) if several else [given]  # type: ignore[call-overload]
+    for item in items:
+        if item is None or isinstance(item, int | float | bytes | Mapping | list | tuple):
+            raise SelectionError(f"{argument} takes names and plugin objects, not {item!r}.")
+    names = split_names([item for item in items if isinstance(item, str)])
+    objects = {id(item): item for item in items if not isinstance(item, str)}
+    return list(dict.fromkeys(names)), list(objects.values())

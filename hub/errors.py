@@ -1,0 +1,63 @@
+"""Errors that hub raises, and the three that a tracker raises to say how it failed."""
+
+
+class HubError(Exception):
+    """Base of every error of hub's."""
+
+
+class UsageError(HubError, ValueError):
+    """An argument has the wrong type or value."""
+
+
+class SettingsError(HubError, ValueError):
+    """``hub.toml`` or an environment variable cannot be understood."""
+
+
+class SelectionError(HubError, ValueError):
+    """A tracker or callback that was asked for by name is unknown or not ready."""
+
+
+class OptionError(SelectionError):
+    """A tracker's options are wrong. ``hub_prepare`` raises it too."""
+
+
+class PluginError(HubError):
+    """A plugin cannot be imported, or does not match the hook specs."""
+
+
+class JournalError(HubError):
+    """A run folder cannot be created or read."""
+
+
+class RunExistsError(JournalError):
+    """The id is taken, and ``resume=True`` was not given."""
+
+
+class RunNotFoundError(JournalError, LookupError):
+    """No run, or more than one, goes by that name."""
+
+
+class TrackerError(HubError):
+    """Base of the ways in which a tracker hook can fail."""
+
+
+class RetryError(TrackerError):
+    """The backend may answer later (refused, timeout, 429, 5xx): the same call is made again."""
+
+
+class RejectError(TrackerError):
+    """The backend will never take this content: hub isolates the item and delivers the rest."""
+
+
+class StopError(TrackerError):
+    """Someone must act first (credentials, a deleted run): the rest waits for ``hub sync``."""
+
+
+def describe(error: BaseException) -> str:
+    """One line for a message. Foreign errors get their type, which often is all they say."""
+    text = " ".join(str(error).split())
+    if len(text) > 600:
+        text = f"{text[:600]}..."
+    if isinstance(error, HubError):
+        return text
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

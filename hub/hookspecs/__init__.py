@@ -1,0 +1,1 @@
+"""The hooks that plugins implement. Specs only ever gain hooks and arguments."""

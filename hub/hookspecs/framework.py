@@ -1,0 +1,21 @@
+"""Hooks of a framework: a class named by an entry point in the group ``hub.frameworks``."""
+
+from hub.hookspecs.markers import hookspec
+from hub.hookspecs.tracker import Unavailable
+
+
+class FrameworkSpecs:
+    """Loading a framework plugin must not import its framework."""
+
+    @hookspec(firstresult=True)
+    def hub_check(self) -> Unavailable | None:
+        """Say whether the framework is installed. In ``hub plugins``; ``None`` means ready."""
+
+    @hookspec
+    def hub_enable(self, always: bool) -> None:
+        """Route the framework's own ``report_to`` through hub. In ``hub.enable()``, on every rank.
+
+        It may fire more than once, before or after the framework is imported; see
+        ``hub.training.when_imported``. ``always`` asks to track even a script that sets no
+        ``report_to``, as ``hub run`` does. An exception is reported and harms no other plugin.
+        """

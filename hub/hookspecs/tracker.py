@@ -1,0 +1,132 @@
+"""Hooks of a tracker: a class named by an entry point in the group ``hub.trackers``."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from hub.events import Artifact, Histogram, Image, Metrics, Params, RunInfo, Status, Text
+from hub.hookspecs.markers import hookspec
+
+LogModel = Literal["end", "checkpoint"]
+Watch = Literal["gradients", "parameters", "all"]
+
+
+class Unavailable(Struct, frozen=True):
+    """Why a plugin cannot be used now, and what would change that."""
+
+    reason: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.reason.rstrip('.')}. {self.remedy}"
+
+
+class Prepared(Struct, kw_only=True, frozen=True):
+    """What ``hub_prepare`` decided."""
+
+    destination: str
+    """Where the data goes, for people to read. Each destination has its own cursor."""
+    settings: Any = {}
+    """For ``hub_open``: a dict, struct or dataclass of JSON's types. Saved with secrets masked."""
+    inline: bool = False
+    """Run the hooks in the training process, live only: nothing is retried or synced later."""
+    wait_at_train_end: bool = False
+    """Make a trainer's ``train()`` return only once this tracker has everything."""
+    log_model: LogModel | None = None
+    """Ask trainers to upload the model to this tracker, even if the user's adapter does not."""
+    watch: Watch | None = None
+    """Ask trainers to log histograms of the model, even if the user's adapter does not."""
+
+
+class TrackerSpecs:
+    """A tracker implements the hooks, and takes the arguments, that it needs.
+
+    The class is instantiated without arguments, once per run and process: what ``hub_prepare``
+    sets on ``self`` is not there in the courier. From ``hub_open`` on, a hook fails by raising
+    ``RetryError``, ``RejectError`` or ``StopError``. Any other exception is retried a few times
+    and then counts as ``StopError``.
+    """
+
+    @hookspec(firstresult=True)
+    def hub_check(self, options: Any) -> Unavailable | None:
+        """Say whether the tracker is ready. In the trainer, at ``init``, and in ``hub plugins``.
+
+        Return ``None`` if it is, else the reason and the remedy. Be quick: import no SDK, open
+        no socket and never prompt. ``options`` is as in ``hub_prepare``.
+        """
+
+    @hookspec(firstresult=True)
+    def hub_prepare(self, run: RunInfo, options: Any) -> Prepared | None:
+        """Turn options, environment and any open native run into settings and a destination.
+
+        In the trainer, at ``init``, and in ``hub sync``. Import no SDK, and change nothing.
+        Annotate ``options`` with a msgspec struct or a dataclass to have them validated;
+        otherwise they are a dict. Raise ``OptionError`` to refuse them. Without this hook, the
+        options are the settings.
+        """
+
+    @hookspec(firstresult=True)
+    def hub_open(self, run: RunInfo, settings: Any, state: dict[str, Any]) -> str | None:
+        """Find the backend's run by ``run.id``, or create it. In the courier, before any data.
+
+        It fires again for each attempt, restart and sync, also on other machines. ``settings``
+        takes the type of its annotation. ``state`` is a dict of JSON's types, saved whenever the
+        cursor moves; it can be lost, so treat it as a cache. Return a link, or the command that
+        shows the run.
+        """
+
+    @hookspec
+    def hub_log_params(self, params: Params) -> None:
+        """Store config values. In the courier. A key may come again, with another value."""
+
+    @hookspec
+    def hub_log_metrics(self, batch: Sequence[Metrics]) -> None:
+        """Store rows of numbers, with their own steps and times. In the courier.
+
+        A batch holds up to 1,000 values, or one larger row. Steps may repeat or go backwards.
+        After ``RetryError`` the same batch comes again, and after ``RejectError`` its halves, so
+        store nothing from a batch that fails unless the backend ignores repeats.
+        """
+
+    @hookspec
+    def hub_log_text(self, text: Text) -> None:
+        """Store a text. In the courier."""
+
+    @hookspec
+    def hub_log_image(self, image: Image, path: Path) -> None:
+        """Store the PNG, JPEG or GIF file at ``path``. In the courier."""
+
+    @hookspec
+    def hub_log_histogram(self, histogram: Histogram) -> None:
+        """Store a histogram that is binned already. In the courier."""
+
+    @hookspec
+    def hub_log_artifact(self, artifact: Artifact, path: Path) -> None:
+        """Store the file or folder at ``path``, which may go once confirmed. In the courier."""
+
+    @hookspec
+    def hub_rewind(self, step: int) -> None:
+        """Hide what is stored for later steps than ``step``, if the backend can. In the courier.
+
+        It fires where a resumed attempt begins. Abandoned rows that were not delivered by then
+        never are.
+        """
+
+    @hookspec(firstresult=True)
+    def hub_flush(self) -> Mapping[str, int] | None:
+        """Confirm what the backend now holds; the cursor moves only on that. In the courier.
+
+        It fires after each delivery. Return ``None`` to confirm everything, as leaving the hook
+        out does. A backend that lags returns, for each ``event.segment``, the ``event.offset`` up
+        to which it holds the data (``{}`` for nothing), and is asked again about once a second.
+        """
+
+    @hookspec
+    def hub_close(self, status: Status, time: float) -> None:
+        """End the backend's run as of ``time``. In the courier. Returning confirms everything.
+
+        The status ``"running"`` means that the run goes on without this courier: release what
+        you hold and leave the backend's run open. Never end a native run that the user opened.
+        """

@@ -1,0 +1,1 @@
+"""Run folders on disk. ``docs/journal.md`` specifies the format."""

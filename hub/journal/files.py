@@ -1,0 +1,92 @@
+"""Logged files: copied into the run's folder, and checked again before they leave it."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from hub.errors import JournalError
+from hub.events import Artifact, Image
+from hub.journal import disk
+from hub.journal.folder import RunFolder
+
+FILES = "files"
+RESERVE_BYTES = 256 * 2**20
+"""What a copy must leave free, on top of a tenth of its own size."""
+
+
+def save_image(folder: RunFolder, data: bytes, suffix: str) -> str:
+    path = folder.path / FILES / f"{disk.token(12)}{suffix}"
+    path.parent.mkdir(disk.FOLDER_MODE, exist_ok=True)
+    disk.replace_file(path, data)
+    return path.relative_to(folder.path).as_posix()
+
+
+def copy_in(folder: RunFolder, source: Path, shelf: str = FILES) -> tuple[str, int]:
+    """Copy a file or folder into the run's folder. Returns the relative path and the size.
+
+    A hard link would be no snapshot: ``torch.save`` overwrites in place.
+    """
+    files = list(_walk(source, folder.path.parent))
+    size = sum(file.stat().st_size for file in files)
+    free = shutil.disk_usage(folder.path).free
+    if free - size < min(RESERVE_BYTES, free // 2) + size // 10:
+        raise JournalError(
+            f"a copy of {size:,} bytes would nearly fill the disk, which has {free:,} free."
+            " Pass copy=False, or move HUB_DIR"
+        )
+    target = folder.path / shelf / disk.token(12) / (source.name or "root")
+    try:
+        disk.make_folder(target if source.is_dir() else target.parent)
+        for file in files:
+            copy = target / file.relative_to(source)
+            disk.make_folder(copy.parent)
+            copy.touch(disk.FILE_MODE)
+            shutil.copyfile(file, copy)
+    except BaseException:
+        shutil.rmtree(target.parent, ignore_errors=True)
+        raise
+    return target.relative_to(folder.path).as_posix(), size
+
+
+def measure(source: Path) -> tuple[int, float]:
+    """The size of a file or folder, and when anything in it last changed."""
+    stats = [file.stat() for file in _walk(source, None)]
+    return sum(s.st_size for s in stats), max((s.st_mtime for s in stats), default=0.0)
+
+
+def is_outside(event: Artifact | Image) -> bool:
+    return isinstance(event, Artifact) and event.modified is not None
+
+
+def locate(folder: RunFolder, event: Artifact | Image) -> Path:
+    """The event's file, if it is still what was logged. Raises ``JournalError`` if not."""
+    try:
+        if isinstance(event, Artifact) and is_outside(event):
+            path = Path(event.path)
+            if measure(path) != (event.size, event.modified):
+                raise JournalError(f"{path} changed after it was logged with copy=False")
+            return path
+        root = folder.path.resolve()
+        path = (root / event.path).resolve(strict=True)
+        # The folder may come from someone else: neither `..` nor a link may lead out of it.
+        for each in (path, *path.rglob("*")):
+            if root not in each.resolve().parents:
+                raise JournalError(f"{event.path} leads out of the run's folder")
+    except (OSError, ValueError, RuntimeError) as error:
+        raise JournalError(f"{event.path} cannot be read ({error})") from None
+    return path
+
+
+def _walk(source: Path, runs: Path | None) -> Iterator[Path]:
+    """The regular files, through links. Skips ``runs``, lest a run be copied into itself."""
+    if not source.is_dir():
+        source.stat()
+        if source.is_file():
+            yield source
+        return
+    for parent, folders, names in os.walk(source, followlinks=True):
+        here = Path(parent).resolve()
+        skipped = {here, *here.parents, runs.resolve() if runs else None}
+        folders[:] = [name for name in folders if Path(parent, name).resolve() not in skipped]
+        yield from (path for name in names if (path := Path(parent, name)).is_file())

@@ -1,0 +1,165 @@
+"""A run's folder: its header, its attempts, and their events in order."""
+
+import heapq
+import os
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from hub.errors import JournalError, RunExistsError
+from hub.events import Event, Offsets, RunInfo, Start, Status, Stepped, Time
+from hub.journal import disk
+from hub.journal.attempt import SEGMENT, Attempt
+from hub.journal.reader import complete_size, read_backwards, read_segment
+from hub.names import file_name
+
+FORMAT = 1
+HEADER = "run.json"
+
+
+class Header(msgspec.Struct, kw_only=True, frozen=True):
+    format: int = FORMAT
+    id: str
+    project: str
+    name: str
+    created: Time
+    group: str | None = None
+    parent: str | None = None
+    tags: list[str] = []
+    notes: str | None = None
+
+    def to_info(self, folder: Path, start: Start, *, resumed: bool) -> RunInfo:
+        fields = msgspec.structs.asdict(self)
+        del fields["format"]
+        return RunInfo(**fields, dir=str(folder), start=start, resumed=resumed)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.journal = path / "journal"
+
+    @classmethod
+    def of(cls, root: Path, id: str) -> "RunFolder":
+        """Where the run with this id is, or would be."""
+        return cls(root / file_name(id))
+
+    def exists(self) -> bool:
+        return os.path.isfile(self.path / HEADER)
+
+    def create(self, header: Header, *, resume: bool) -> None:
+        """Make the folder, or on a resume bring its header up to date."""
+        try:
+            disk.make_folder(self.path)
+            try:
+                self.journal.mkdir(disk.FOLDER_MODE)  # Of two racing processes, one wins here.
+            except FileExistsError:
+                if not resume:
+                    raise self.exists_error(header.id) from None
+            # Fields that a later version added are kept.
+            fields = (self._read_header() if self.exists() else {}) | msgspec.to_builtins(header)
+            text = msgspec.json.format(msgspec.json.encode(fields))
+            disk.replace_file(self.path / HEADER, text + b"\n")
+        except OSError as error:
+            raise JournalError(
+                f"Cannot create the run's folder {self.path}: {error.strerror}."
+                " Set HUB_DIR, or pass dir=, to a folder that can be written."
+            ) from None
+        disk.sync_to_disk(self.path / HEADER)
+
+    def exists_error(self, id: str) -> RunExistsError:
+        return RunExistsError(
+            f"The run {id!r} exists, in {self.path}. Pass resume=True to go on with it,"
+            " or choose another id."
+        )
+
+    @cached_property
+    def header(self) -> Header:
+        try:
+            return msgspec.convert(self._read_header(), Header)
+        except msgspec.ValidationError as error:
+            raise self._damaged(error) from None
+
+    def _read_header(self) -> dict[str, Any]:
+        try:
+            text = (self.path / HEADER).read_text("utf-8-sig")
+            fields = msgspec.json.decode(text, type=dict[str, Any])
+        except (OSError, ValueError, RecursionError) as error:
+            raise self._damaged(error) from None
+        version = fields.get("format")
+        if isinstance(version, int) and version > FORMAT:
+            raise JournalError(
+                f"{self.path} has journal format {version}, and this hub reads up to {FORMAT}."
+                " Upgrade hub-core."
+            )
+        return fields
+
+    def _damaged(self, error: Exception) -> JournalError:
+        return JournalError(
+            f"Cannot read {self.path / HEADER}: {error}. Restore it, or write one with"
+            " format, id, project, name and created; the journal beside it is untouched."
+        )
+
+    def info(self) -> RunInfo:
+        attempts = self.attempts()
+        start = attempts[-1].start if attempts else None
+        start = start or Start(time=self.header.created, host="", pid=0, process_start=0)
+        resumed = len(attempts) > 1 or start.resumed
+        return self.header.to_info(self.path, start, resumed=resumed)
+
+    def attempts(self) -> list[Attempt]:
+        """Oldest first, as they stand now."""
+        segments: dict[str, list[Path]] = {}
+        try:
+            with os.scandir(self.journal) as entries:
+                names = sorted(e.name for e in entries if e.is_file(follow_symlinks=False))
+        except FileNotFoundError:
+            return []
+        for name in names:
+            if match := SEGMENT.fullmatch(name):
+                segments.setdefault(match[1], []).append(self.journal / name)
+        return [Attempt(self.journal, id, paths) for id, paths in segments.items()]
+
+    def outcome(self) -> tuple[str, Status, float]:
+        """The latest attempt's id and status, which is the run's, and as of when."""
+        attempts = self.attempts()
+        if not attempts:
+            return "", "killed", self.header.created
+        return attempts[-1].id, *attempts[-1].outcome()
+
+    def sizes(self) -> Offsets:
+        """The end of the journal, not counting torn lines."""
+        return {path.name: complete_size(path) for a in self.attempts() for path in a.segments}
+
+    def events(self, after: Mapping[str, int] | None = None) -> Iterator[tuple[Event, bool]]:
+        """Each event in order, and whether a later attempt abandoned it."""
+        after = after or {}
+        for attempt, limit in self._with_limits():
+            readers = [read_segment(path, after.get(path.name, 0)) for path in attempt.segments]
+            for event in heapq.merge(*readers, key=attrgetter("time")):
+                yield event, limit is not None and isinstance(event, Stepped) and event.step > limit
+
+    def recent(self) -> Iterator[Stepped]:
+        """The events that have a step and were not abandoned, latest first."""
+        for attempt, limit in reversed(self._with_limits()):
+            readers = [
+                (event for event in read_backwards(path) if isinstance(event, Stepped))
+                for path in attempt.segments
+            ]
+            for event in heapq.merge(*readers, key=attrgetter("time"), reverse=True):
+                if limit is None or event.step <= limit:
+                    yield event
+
+    def _with_limits(self) -> list[tuple[Attempt, int | None]]:
+        """Each attempt, with the last of its steps that no later attempt abandoned."""
+        limit: int | None = None
+        pairs = []
+        for index, attempt in reversed(list(enumerate(self.attempts()))):
+            pairs.append((attempt, limit))
+            if index and attempt.start and (step := attempt.start.from_step) is not None:
+                limit = step if limit is None else min(limit, step)
+        return pairs[::-1]

@@ -1,0 +1,49 @@
+"""Whether the process that owns an attempt still lives.
+
+Pipes and file locks cannot tell: forked workers inherit them and keep them open.
+"""
+
+import os
+import platform
+
+import msgspec
+
+
+class Process(msgspec.Struct, frozen=True):
+    """A process, told apart by its start time from a later one with the same pid."""
+
+    host: str
+    pid: int
+    started: float
+
+    @classmethod
+    def current(cls) -> "Process":
+        return cls(platform.node(), os.getpid(), _started(os.getpid()) or 0.0)
+
+    def is_local(self) -> bool:
+        return self.host == platform.node()
+
+    def is_dead(self) -> bool:
+        """True only if that is certain, so never for a process on another host."""
+        if not self.is_local():
+            return False
+        started = _started(self.pid)
+        if started is None:
+            return True
+        return bool(started and self.started) and abs(started - self.started) > 1.5
+
+
+def _started(pid: int) -> float | None:
+    """``None`` if there is no such process, and 0 if the system will not say when it started."""
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return None
+        # Linux derives the date from the boot time, which moves whenever the clock is set.
+        return round(process.create_time() - (psutil.boot_time() if psutil.LINUX else 0), 2)
+    except (psutil.NoSuchProcess, ValueError, OverflowError):
+        return None
+    except psutil.AccessDenied:
+        return 0.0

@@ -1,0 +1,63 @@
+"""Automatic copies of checkpoints, the only files that hub ever deletes."""
+
+import contextlib
+import shutil
+from pathlib import Path
+
+import msgspec
+
+from hub.errors import JournalError
+from hub.events import Artifact
+from hub.journal import disk
+from hub.journal.folder import RunFolder
+from hub.journal.routes import Route
+
+UPLOADS = "uploads"
+
+
+def remember(folder: RunFolder, artifact: Artifact) -> None:
+    """Note beside a copy which event it belongs to, so that nobody need search the journal."""
+    note = (folder.path / artifact.path).parent.with_suffix(".json")
+    disk.replace_file(note, msgspec.json.encode(artifact))
+
+
+def delete_delivered(folder: RunFolder) -> None:
+    """Delete the copies that every tracker concerned has confirmed."""
+    notes = _notes(folder)
+    if not notes:
+        return
+    with contextlib.suppress(JournalError):  # An unreadable route may still want them.
+        cursors = [(route.address().tracker, route.cursor()) for route in Route.all(folder)]
+        for note, artifact in notes:
+            if all(
+                cursor.offsets.get(artifact.segment, 0) >= artifact.offset
+                for tracker, cursor in cursors
+                if artifact.only is None or tracker in artifact.only
+            ):
+                _delete(note)
+
+
+def delete_superseded(folder: RunFolder) -> list[str]:
+    """Keep an outage from piling copies up. Returns the names of those deleted.
+
+    The oldest stays, since it may be on its way, and so does the newest.
+    """
+    superseded = _notes(folder)[1:-1]
+    for note, _ in superseded:
+        _delete(note)
+    return [artifact.name for _, artifact in superseded]
+
+
+def _notes(folder: RunFolder) -> list[tuple[Path, Artifact]]:
+    notes = []
+    for note in folder.path.glob(f"{UPLOADS}/*.json"):
+        if note.stem.isalnum():
+            with contextlib.suppress(OSError, ValueError):  # Another courier has just deleted it.
+                notes.append((note, msgspec.json.decode(note.read_bytes(), type=Artifact)))
+    return sorted(notes, key=lambda pair: pair[1].time)
+
+
+def _delete(note: Path) -> None:
+    shutil.rmtree(note.with_suffix(""), ignore_errors=True)
+    with contextlib.suppress(OSError):
+        note.unlink()

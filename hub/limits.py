@@ -1,0 +1,19 @@
+"""Limits on input, set far above real use so that a mistake is refused before it costs much."""
+
+NESTING = 32
+"""Levels of dicts and lists in a config or a logged dict."""
+
+KEY_LENGTH = 1_000
+"""Characters in a key, prefix included; also in an id, a project, a name and a tag."""
+
+KEYS_PER_CALL = 100_000
+"""Keys in one ``log`` call, or values in one config."""
+
+TEXT_LENGTH = 1_000_000
+"""Characters in one text or config value."""
+
+LINE_BYTES = 16 * 2**20
+"""Bytes in one journal line."""
+
+STEP = 2**63 - 1
+"""A step's magnitude: backends store 64-bit integers."""

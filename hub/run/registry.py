@@ -1,0 +1,80 @@
+"""The runs that this process has open, and how they end if nobody finishes them."""
+
+import atexit
+import os
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from hub.events import Status
+
+if TYPE_CHECKING:
+    from hub.run.handle import Run
+
+_open: dict["Run", bool] = {}
+"""Each open run, oldest first, and whether the user, not an adapter, opened it."""
+_errors_before: dict["Run", int] = {}
+_hooked_pid = 0
+
+
+def current_run() -> "Run | None":
+    """The run that ``hub.init`` opened last in this process and that is not finished."""
+    return next((run for run, by_user in reversed(list(_open.items())) if by_user), None)
+
+
+def open_runs() -> list["Run"]:
+    return list(_open)
+
+
+def add(run: "Run", *, by_user: bool) -> None:
+    _hook_exit()
+    _open[run] = by_user
+    _errors_before[run] = id(getattr(sys, "last_value", None))
+
+
+def remove(run: "Run") -> None:
+    _open.pop(run, None)
+    _errors_before.pop(run, None)
+
+
+def status_after(error: BaseException | None) -> Status | None:
+    """The status that an exception stands for; ``None`` for a clean end."""
+    if error is None or (isinstance(error, SystemExit) and error.code in (0, None)):
+        return None
+    return "killed" if isinstance(error, KeyboardInterrupt) else "failed"
+
+
+def _finish_all() -> None:
+    for run in reversed(open_runs()):
+        run.finish(status_after(_uncaught(run)))
+
+
+def _uncaught(run: "Run") -> BaseException | None:
+    """Python keeps the exception that ended the program, so no excepthook is needed."""
+    if error := sys.exc_info()[1]:  # A multiprocessing child, on its way out.
+        return error
+    last: BaseException | None = getattr(sys, "last_value", None)
+    interactive = hasattr(sys, "ps1") or ("ipykernel" in sys.modules and _has_kernel())
+    return None if interactive or id(last) == _errors_before.get(run) else last
+
+
+def _has_kernel() -> bool:
+    get_ipython: Callable[[], object] = getattr(sys.modules.get("IPython"), "get_ipython", object)
+    return hasattr(get_ipython(), "kernel")
+
+
+def _hook_exit() -> None:
+    global _hooked_pid
+    if _hooked_pid == os.getpid():
+        return
+    _hooked_pid = os.getpid()
+    atexit.register(_finish_all)
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing and multiprocessing.parent_process():
+        from multiprocessing.util import Finalize
+
+        Finalize(None, _finish_all, exitpriority=0)  # Such a child skips atexit.
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_open.clear)

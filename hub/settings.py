@@ -1,0 +1,115 @@
+"""Settings from the environment and ``hub.toml``. Arguments, applied by the caller, beat both."""
+
+import codecs
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+
+from hub.errors import HubError, SettingsError
+from hub.names import printable, suggest
+
+T = TypeVar("T")
+
+_FLAGS = dict.fromkeys(("1", "true", "yes", "y", "on", "t"), True) | dict.fromkeys(
+    ("0", "false", "no", "n", "off", "f", "none"), False
+)
+
+
+class Settings(msgspec.Struct, kw_only=True):
+    dir: str = "hub_runs"
+    project: str = "uncategorized"
+    report_to: str | list[str] = "all"
+    offline: bool = False
+    disable_plugins: str | list[str] = []
+    finish_timeout: Annotated[float, msgspec.Meta(ge=0)] = 30.0
+    options: dict[str, dict[str, Any]] = {}
+
+    def root(self, argument: str | os.PathLike[str] | None = None) -> Path:
+        """The folder that holds the run folders."""
+        return Path(self.dir if argument is None else argument).expanduser().absolute()
+
+
+def load_settings() -> Settings:
+    named = env_text("HUB_CONFIG")
+    path = Path(named or "hub.toml").expanduser()
+    settings = _read(path) if named or os.path.isfile(path) else Settings()
+    for field in ("dir", "project", "report_to", "disable_plugins"):
+        if value := env_text(f"HUB_{field.upper()}"):
+            setattr(settings, field, value)
+    settings.offline = env_flag("HUB_OFFLINE", default=settings.offline)
+    return settings
+
+
+def env_text(name: str) -> str | None:
+    """An environment variable without stray spaces; ``None`` if it is unset or empty."""
+    return os.environ.get(name, "").strip() or None
+
+
+def env_flag(name: str, *, default: bool = False) -> bool:
+    """An on/off environment variable, in any of the usual spellings."""
+    text = env_text(name)
+    return default if text is None else to_flag(name, text, SettingsError)
+
+
+def to_flag(name: str, text: str, error: type[HubError]) -> bool:
+    try:
+        return _FLAGS[text.strip().lower()]
+    except KeyError:
+        raise error(f"{name} is {text!r}. Set it to true or false.") from None
+
+
+def split_names(names: str | list[str]) -> list[str]:
+    """``"MLflow, wandb"`` and ``["mlflow", "wandb"]`` as the same list."""
+    text = names if isinstance(names, str) else ",".join(names)
+    return text.replace(",", " ").lower().split()
+
+
+def convert(data: Mapping[str, Any], type_: type[T], where: str, error: type[HubError]) -> T:
+    """``data`` as a struct or dataclass, refusing unknown keys. Text is read as flag or number."""
+    known = [field.encode_name for field in getattr(msgspec.inspect.type_info(type_), "fields", ())]
+    for key in data:
+        if key not in known:
+            raise error(
+                f"{where}: unknown key {key!r}.{suggest(str(key), known)}"
+                f" Known keys: {', '.join(known) or 'none'}."
+            )
+    try:
+        return msgspec.convert(data, type_, strict=False)
+    except msgspec.ValidationError as problem:
+        raise error(f"{where}: {str(problem).replace('`$.', '`')}.") from None
+
+
+def _read(path: Path) -> Settings:
+    import tomllib
+
+    try:
+        raw = path.read_bytes()
+        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = raw.decode("utf-16" if wide else "utf-8-sig")
+        data = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except OSError as error:
+        raise SettingsError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        raise SettingsError(f"{path} is not UTF-8 (byte {error.start}). Save it so.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SettingsError(
+            f"{path} is not valid TOML: {error}. Put text in straight quotes,"
+            " and Windows paths in single ones."
+        ) from None
+    _refuse_escapes(data, path)
+    return convert(data, Settings, str(path), SettingsError)
+
+
+def _refuse_escapes(table: dict[str, Any], path: Path) -> None:
+    r"""In double quotes, ``C:\temp\runs`` is valid TOML for a path with a tab in it."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            _refuse_escapes(value, path)
+        elif key.endswith(("dir", "uri", "location")) and printable(str(value)) != str(value):
+            raise SettingsError(
+                f"{path}: {key} = {value!r} holds a control character."
+                " Put Windows paths in single quotes."
+            )

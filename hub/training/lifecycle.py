@@ -1,0 +1,287 @@
+"""Which run a trainer's events belong to, and what they set off. Adapters call this."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from hub import notices
+from hub.capture.values import Values
+from hub.discovery.selection import parse_plugins, select_callbacks
+from hub.errors import UsageError
+from hub.events import Status
+from hub.hookspecs.tracker import LogModel, Watch
+from hub.hookspecs.trainer import Request, TrainerState
+from hub.journal.disk import token
+from hub.names import suggest
+from hub.run import Run, current_run, init, registry
+from hub.run.rank import global_rank
+from hub.run.start import start
+from hub.settings import load_settings
+from hub.training.callbacks import Callbacks
+from hub.training.model import ModelReporter
+from hub.training.naming import metric_name
+from hub.training.setup import Setup
+
+_EVERY_REQUEST = Request.STOP | Request.SAVE | Request.EVALUATE
+
+_resting: list[Run] = []
+"""Adapters' runs whose training is over. Each stays open until the next starts."""
+
+
+class Lifecycle:
+    """One adapter's runs. It borrows a run that the user has open, and otherwise owns one.
+
+    ``arguments`` are those of ``hub.init``. Methods that fire a trainer hook return the
+    callbacks' requests, agreed across ranks, and must be called on every rank.
+    """
+
+    def __init__(
+        self,
+        framework: str,
+        *,
+        honours: Request = _EVERY_REQUEST,
+        log_model: LogModel | bool | None = None,
+        watch: Watch | bool | None = None,
+        **arguments: Any,
+    ) -> None:
+        known = [*inspect.signature(init).parameters, "log_model", "watch"]
+        for name in arguments.keys() - known:
+            raise UsageError(f"hub takes no argument {name!r}.{suggest(name, known)}")
+        self.framework = framework
+        self.arguments = arguments
+        self._honours = honours
+        self._model = ModelReporter(log_model, watch)
+        # Made here, so that copies pickled to a search's workers share it.
+        self._search = f"search-{token()}"
+        self._forget()
+
+    def _forget(self) -> None:
+        self.state: TrainerState | None = None
+        self._setup = Setup()
+        self._owned = False
+        self._training = False
+        self._began_at: int | None = None
+        self._failed = False
+        self._callbacks = Callbacks([], self._honours)
+        self._metrics: dict[str, float] = {}
+        self._values = Values(notices.Once(lambda _: None))  # The run gives the warnings.
+
+    @property
+    def run(self) -> Run | None:
+        return self.state.run if self.state else None
+
+    def identity(self) -> dict[str, str]:
+        """What a checkpoint must carry, and ``begin`` be given back, to resume this run."""
+        if self.state is None or self.state.rank:
+            return {}
+        info = self.state.run.info
+        fields = {"id": info.id, "project": info.project, "name": info.name, "group": info.group}
+        return {key: value for key, value in fields.items() if value}
+
+    def begin(
+        self,
+        setup: Setup,
+        *,
+        step: int = 0,
+        epoch: float | None = None,
+        saved: Mapping[str, str] | None = None,
+    ) -> Request:
+        """Training starts, afresh or from a checkpoint at ``step`` that holds ``saved``."""
+        state = self.state
+        # An evaluation before training, or a retry with a smaller batch, is the same run.
+        untrained = state and (
+            self._began_at is None or (self._training and state.step == self._began_at)
+        )
+        same = not saved or (state and saved.get("id") == state.run.id)
+        if state and state.run.is_open and untrained and same and setup.trial is None:
+            self._setup, state.model = setup, setup.model
+            state.run.log_params(setup.params(self.arguments.get("config")))
+        else:
+            self.finish()
+            self._forget()
+            state = self._open(setup, saved, step)
+        if state.run in _resting:
+            _resting.remove(state.run)
+        state.step, state.epoch = step, epoch
+        self._training, self._began_at = True, step
+        self._model.reset()
+        self._expect("failed")  # Frameworks tell of the end of training, but not of a crash.
+        return self._fire("hub_train_begin")
+
+    def attach(self, setup: Callable[[], Setup]) -> Run:
+        """The run for what is logged outside training: the last one, reopened if need be."""
+        if self.state is None or not self.state.run.is_open:
+            earlier = self.state
+            inherited = earlier.run._selection.arguments if earlier else {}
+            self.state = self._open(setup(), self.identity(), None, inherited)
+            if earlier:
+                self.state.step, self.state.epoch = earlier.step, earlier.epoch
+            self._training = False
+            self._rest()
+        return self.state.run
+
+    def log(
+        self,
+        metrics: Mapping[str, Any],
+        step: int,
+        epoch: float | None = None,
+        *,
+        section: str = "train",
+    ) -> None:
+        """Log a framework's metrics under hub's names, with the epoch."""
+        state = self._at(step, epoch)
+        values = {metric_name(str(key), section): value for key, value in metrics.items()}
+        if epoch is not None:
+            values.setdefault("train/epoch", epoch)
+        numbers, _ = self._values.split(values, None)
+        self._metrics.update(numbers)
+        try:
+            state.run.log(values | numbers, step)  # Each tensor leaves its device only once.
+        except SystemExit as error:  # An inline tracker is ending the process, as Ray Tune does.
+            self.fail(error)
+            raise
+
+    def gradients_ready(self, step: int) -> None:
+        """The update that will be ``step`` has its gradients: the moment for ``watch``."""
+        if self.state:
+            self._model.watch(self.state, step)
+
+    def step_end(self, step: int, epoch: float | None = None) -> Request:
+        self._at(step, epoch)
+        self._expect("failed")
+        return self._fire("hub_step_end")
+
+    def epoch_end(self, step: int, epoch: float | None = None) -> Request:
+        self._at(step, epoch)
+        return self._fire("hub_epoch_end")
+
+    def evaluated(self) -> Request:
+        """An evaluation is over and logged."""
+        if self._setup.trial is not None:
+            self._expect("finished")  # A scheduler stops a trial here, and tells no callback.
+        return self._fire("hub_evaluate")
+
+    def checkpoint_saved(self, path: str | os.PathLike[str]) -> Request:
+        self._model.checkpoint(self._at(), Path(path))
+        return self._fire("hub_checkpoint_saved", path=Path(path))
+
+    def end(self, save_model: Callable[[Path], None] | None = None) -> None:
+        """Training is over. ``save_model`` writes the model into a folder, if it is wanted."""
+        state = self._at()
+        self._fire("hub_train_end")
+        if save_model:
+            self._model.final(state, save_model)
+        self._training = False
+        if self._setup.trial is not None:
+            self._expect("finished")
+            self.finish()
+            return
+        self._rest()
+        awaited = [c.name for c in state.run._selection.chosen if c.prepared.wait_at_train_end]
+        if awaited and (delivery := state.run._delivery):
+            delivery.flush(delivery.timeout, awaited)
+
+    def fail(self, error: BaseException) -> None:
+        """Training ended with this exception."""
+        self._expect("finished")
+        self.finish(registry.status_after(error))
+
+    def finish(self, status: Status | None = None) -> None:
+        """End the run, unless it is borrowed: whoever opens a run closes it."""
+        self._training = False
+        if self.state and self._owned:
+            self.state.run.finish(status)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has no run. It may work in another folder, so it is told where runs go."""
+        root = load_settings().root(self.arguments.get("dir"))
+        kept = ("framework", "_honours", "_model", "_search")
+        return {name: getattr(self, name) for name in kept} | {
+            "arguments": self.arguments | {"dir": root}
+        }
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        vars(self).update(fields)
+        self._forget()
+
+    def _open(
+        self,
+        setup: Setup,
+        saved: Mapping[str, str] | None,
+        step: int | None,
+        inherited: Mapping[str, Any] | None = None,
+    ) -> TrainerState:
+        ranks = (self.arguments.get("rank"), setup.rank)
+        rank = next((rank for rank in ranks if rank is not None), None)
+        rank = global_rank() if rank is None else rank
+        users = current_run()
+        self._owned = users is None or setup.trial is not None
+        if users is None or self._owned:
+            while _resting:
+                _resting.pop().finish()
+            defaults = dict(users._selection.arguments if users else inherited or {})
+            if setup.trial is not None:
+                defaults |= {"group": users.id if users else self._search, "parent": users}
+            arguments = self.arguments | {"rank": rank}
+            run = start(setup.plan(self.framework, arguments, defaults, saved, step), by_user=False)
+            own = run._selection.callbacks
+        else:
+            run, own = users, select_callbacks(self.arguments.get("callbacks"), load_settings())
+            if not rank:
+                self._explain_borrowing(run, saved)
+        self._callbacks = Callbacks(
+            [*(users._selection.callbacks if users else ()), *own], self._honours
+        )
+        self._setup = setup
+        run.log_params(setup.params(self.arguments.get("config")))
+        self.state = TrainerState(
+            run=run,
+            framework=self.framework,
+            metrics=self._metrics,
+            model=setup.model,
+            output_dir=None if setup.output_dir is None else Path(setup.output_dir),
+            rank=rank,
+        )
+        return self.state
+
+    def _explain_borrowing(self, run: Run, saved: Mapping[str, str] | None) -> None:
+        names, _ = parse_plugins(self.arguments.get("report_to"), "report_to")
+        if missing := sorted({*names} - {*run.trackers, "all", "hub", "none"}):
+            notices.warn(
+                f"The trainer logs to the open run {run.id}, which does not report to"
+                f" {', '.join(missing)}. Name trackers in hub.init."
+            )
+        if saved and saved.get("id", run.id) != run.id:
+            notices.say(
+                f"The checkpoint is from the run {saved['id']}, but {run.id} is open and is used."
+                " To go on with the former, give hub.init its id, resume=True and from_step."
+            )
+
+    def _at(self, step: int | None = None, epoch: float | None = None) -> TrainerState:
+        if self.state is None:
+            raise UsageError("The adapter has no run yet. Call begin() or attach() first.")
+        if step is not None:
+            self.state.step = step
+        if epoch is not None:
+            self.state.epoch = epoch
+        return self.state
+
+    def _expect(self, status: Status) -> None:
+        """Set how the run ends if nothing more is heard from the trainer."""
+        if self.state and (self._owned or self._failed):
+            self.state.run.default_status = "failed" if self._failed else status
+
+    def _rest(self) -> None:
+        self._expect("finished")
+        if self.state and self._owned and self.state.run not in _resting:
+            _resting.append(self.state.run)
+
+    def _fire(self, hook: str, **arguments: Any) -> Request:
+        over = not self._training or hook == "hub_train_end"
+        requests = self._callbacks.fire(hook, self._at(), self._setup.gather, over, **arguments)
+        if requests & Request.FAIL:
+            self._failed = True
+            self._expect("failed")
+        return requests

@@ -1,0 +1,73 @@
+"""``MetricManager``: for loops that are driven by a config dict."""
+
+from collections.abc import Mapping
+from types import TracebackType
+from typing import Any, Self
+
+from hub.capture.config import fields_of
+from hub.errors import UsageError
+from hub.run import registry
+from hub.run.start import RunPlan, start
+from hub.settings import to_flag
+
+_RUN_KEYS = ("project", "name", "id", "resume", "tags", "notes", "group", "dir", "finish_timeout")
+
+
+class MetricManager:
+    """Chooses and configures trackers from flat keys.
+
+    ``enable_<tracker>: true`` selects, and ``<tracker>_<option>`` configures. ``hub_<argument>``
+    is passed to ``hub.init``, as in ``hub_project``. Other keys are ignored. A tracker that cannot
+    be set up is warned about, and the others go on.
+    """
+
+    def __init__(self, log_args: object, config: object = None) -> None:
+        fields = {} if log_args is None else fields_of(log_args)
+        if fields is None:
+            raise UsageError(f"log_args must be a mapping, not a {type(log_args).__name__}.")
+        given = {
+            str(key).lower(): value for key, value in fields.items() if value not in (None, "")
+        }
+        switches = {
+            key.removeprefix("enable_"): to_flag(key, str(value), UsageError)
+            for key, value in given.items()
+            if key.startswith("enable_")
+        }
+        options: dict[str, dict[str, Any]] = {name: {} for name, on in switches.items() if on}
+        for key, value in given.items():
+            # The longest name wins, if one tracker's name begins with another's.
+            name = max((n for n in switches if key.startswith(f"{n}_")), key=len, default="")
+            if name in options:
+                options[name][key.removeprefix(f"{name}_")] = value
+        plan = RunPlan(
+            **{key: given[f"hub_{key}"] for key in _RUN_KEYS if f"hub_{key}" in given},
+            config=config,
+            report_to=list(options),
+            options={name: values for name, values in options.items() if values},
+            strict=False,
+        )
+        self.run = start(plan, by_user=True)
+
+    def log(self, prefix: str | None, global_step: int, scalar_dict: Any) -> None:
+        """Log a dict under ``prefix``, or a bare number as ``prefix``."""
+        prefix = (prefix or "").strip("/")
+        if isinstance(scalar_dict, Mapping):
+            values = {str(key).strip("/"): value for key, value in scalar_dict.items()}
+            self.run.log(values, global_step, prefix=prefix)
+        else:
+            self.run.log({prefix or "value": scalar_dict}, global_step)
+
+    def stop(self) -> None:
+        """Finish the run."""
+        self.run.finish()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        type_: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.run.finish(registry.status_after(error))
