@@ -1,0 +1,72 @@
+"""Keeps every test on this machine, and offers the real backends as fixtures."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("mlflow_backend", "tensorboard_backend")
+
+for name in list(os.environ):
+    if name.startswith(("MLFLOW_", "WANDB_", "TENSORBOARD_", "HF_MLFLOW_", "AML_")):
+        del os.environ[name]
+os.environ.update(
+    DO_NOT_TRACK="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_HUB_OFFLINE="1",
+    MLFLOW_DISABLE_TELEMETRY="true",
+    OMP_NUM_THREADS="1",
+    RAY_USAGE_STATS_ENABLED="0",
+    WANDB_ERROR_REPORTING="false",
+    WANDB_MODE="offline",
+    WANDB_X_DISABLE_META="true",
+    WANDB_X_DISABLE_STATS="true",
+)
+SUPPORT = Path(__file__).parent / "tests" / "support"
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SUPPORT), os.getenv("PYTHONPATH")]))
+
+
+@pytest.fixture(scope="session")
+def empty_mlflow_database(tmp_path_factory):
+    """Creating one takes seconds, so tests copy this one."""
+    from mlflow_backend import create_database
+
+    return create_database(tmp_path_factory.mktemp("template") / "mlflow.db")
+
+
+@pytest.fixture
+def mlflow_store(empty_mlflow_database, tmp_path):
+    """A real SQLite store, where hub-mlflow puts it by default."""
+    from mlflow_backend import Store
+
+    return Store(f"sqlite:///{shutil.copy(empty_mlflow_database, tmp_path / 'mlflow.db')}")
+
+
+@pytest.fixture(scope="session")
+def mlflow_server(empty_mlflow_database, tmp_path_factory):
+    """A real `mlflow server` on loopback, shared by the tests: give runs ids of their own."""
+    from mlflow_backend import Server
+
+    folder = tmp_path_factory.mktemp("server")
+    shutil.copy(empty_mlflow_database, folder / "mlflow.db")
+    with Server(folder) as server:
+        yield server
+
+
+@pytest.fixture
+def fakes(monkeypatch, tmp_path_factory):
+    """Installs the trackers of `fake_trackers`, and keeps the real ones out of `"all"`."""
+    import fake_trackers
+
+    return fake_trackers.install(monkeypatch, tmp_path_factory.mktemp("plugins"))
+
+
+@pytest.fixture
+def warnings_of_hub(caplog):
+    """A function that gives hub's warnings so far."""
+    return lambda: [
+        record.getMessage()
+        for record in caplog.get_records("call")
+        if record.name == "hub" and record.levelname == "WARNING"
+    ]

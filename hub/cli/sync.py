@@ -1,0 +1,114 @@
+"""``hub sync``."""
+
+from typing import Annotated, Any
+
+import typer
+
+from hub.capture.secrets import mask
+from hub.delivery.sync import Leg, plan, send
+from hub.errors import JournalError, UsageError
+from hub.history import list_runs, read_run
+from hub.journal.folder import RunFolder
+from hub.names import printable
+from hub.settings import load_settings, split_names
+
+
+def sync(
+    runs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RUN]...", help="Ids, names or paths. Default: every run."),
+    ] = None,
+    to: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Send to this tracker, set up as it is here and now."),
+    ] = None,
+    option: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME.KEY=VALUE", help="An option for a tracker."),
+    ] = None,
+    timeout: Annotated[
+        float | None,
+        typer.Option(min=0, metavar="SECONDS", help="Give up after this long without progress."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say where data would go, and send nothing.")
+    ] = False,
+    mark_killed: Annotated[
+        bool,
+        typer.Option("--mark-killed", help="End the named runs, whose machine or container died."),
+    ] = False,
+    from_start: Annotated[
+        bool, typer.Option("--from-start", help="Send everything again, as after a backend's loss.")
+    ] = False,
+    outside_files: Annotated[
+        bool,
+        typer.Option("--outside-files", help="Also send files logged with copy=False."),
+    ] = False,
+) -> None:
+    """Send trackers what they lack. Exits with 1 if anything is left."""
+    if mark_killed and not runs:
+        raise UsageError("--mark-killed needs the runs' names: others may still be training.")
+    settings, options = load_settings(), _parse_options(option or [])
+    records = [read_run(run) for run in runs] if runs else list_runs()
+    if not records:
+        print(printable(f"No runs in {settings.root()}. Name a run's folder, or set HUB_DIR."))
+    complete = True
+    for record in records:
+        folder = RunFolder(record.dir)
+        try:
+            if mark_killed and not dry_run:
+                _mark_killed(folder)
+            legs = plan(folder, split_names(to or []), options, settings, again=from_start)
+            if runs and not legs:
+                _say(record.id, "has no tracker. Choose one with --to.")
+            for leg in legs:
+                if leg.settings is not None:
+                    _say(record.id, f"-> {_describe(leg)}")
+            if not dry_run:
+                patience = min(settings.finish_timeout if timeout is None else timeout, 1e9)
+                send(legs, timeout=patience, outside_files=outside_files, again=from_start)
+        except JournalError as error:  # One bad folder must not hold up the others.
+            _say(record.id, str(error))
+            complete = False
+            continue
+        for leg in legs:
+            if leg.left or not (dry_run and leg.settings is not None):
+                link = f": {leg.link}" if leg.link else ""
+                _say(record.id, f"{leg.tracker} {leg.left or f'is up to date{link}'}")
+        if legs and record.status == "running":
+            _say(record.id, "is left open. If its machine or container died, use --mark-killed.")
+        complete &= not any(leg.left or (dry_run and leg.settings is not None) for leg in legs)
+    raise typer.Exit(0 if complete else 1)
+
+
+def _parse_options(texts: list[str]) -> dict[str, dict[str, Any]]:
+    options: dict[str, dict[str, Any]] = {}
+    for text in texts:
+        path, equals, value = text.partition("=")
+        name, _, key = path.strip().partition(".")
+        if not (equals and name and key):
+            raise UsageError(f"--option takes NAME.KEY=VALUE, not {mask([text])[0]!r}.")
+        options.setdefault(name, {})[key] = value
+    return options
+
+
+def _mark_killed(folder: RunFolder) -> None:
+    for attempt in folder.attempts()[-1:]:
+        if attempt.lives_here():
+            raise JournalError("is still training on this machine, and is not marked as killed.")
+        attempt.record_death()
+
+
+def _describe(leg: Leg) -> str:
+    """With the settings: they, not the destination's label, decide where data goes."""
+    shown = {
+        key: value
+        for key, value in mask(leg.settings).items()
+        if value and str(value) not in leg.destination.split()
+    }
+    details = ", ".join(f"{key}={value}" for key, value in shown.items())
+    return f"{leg.tracker}: {leg.destination}" + (f" ({details})" if details else "")
+
+
+def _say(run: str, message: str) -> None:
+    print(printable(f"{run} {message}"), flush=True)
