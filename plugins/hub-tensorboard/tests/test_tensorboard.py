@@ -1,0 +1,88 @@
+import os
+from pathlib import Path
+
+import pytest
+import tensorboard_backend as backend
+from tensorboard.backend.event_processing import plugin_event_accumulator
+
+import hub
+from hub.testing import TrackerContract, wait_until
+
+
+class TestContract(TrackerContract):
+    tracker = "tensorboard"
+    hides_abandoned = True
+
+    def read_metrics(self, run_id):
+        return backend.scalars(run_id)
+
+    def read_params(self, run_id):
+        return backend.hparams(run_id)
+
+    def read_times(self, run_id, key):
+        return [point.wall_time for point in backend.events(run_id).Scalars(key)]
+
+    def read_text(self, run_id, key):
+        texts = backend.events(run_id).Tensors(f"{key}/text_summary")
+        return [(text.step, text.tensor_proto.string_val[0].decode()) for text in texts]
+
+    def read_images(self, run_id, key):
+        return [(i.step, i.encoded_image_string) for i in backend.events(run_id).Images(key)]
+
+    def read_histograms(self, run_id, key):
+        histograms = backend.events(run_id).Histograms(key)
+        return [(each.step, sum(each.histogram_value.bucket)) for each in histograms]
+
+
+def test_a_resumed_run_is_one_clean_curve_for_the_servers_loader_too():
+    for from_step, steps, value in ((None, range(1, 8), 1), (4, range(5, 9), 2), (6, [7], 3)):
+        arguments = {"id": "r", "resume": True, "from_step": from_step, "name": f"try {value}"}
+        with hub.init(report_to="tensorboard", **arguments) as run:
+            for step in steps:
+                run.log({"loss": value}, step)
+    expected = [(1, 1), (2, 1), (3, 1), (4, 1), (5, 2), (6, 2), (7, 3)]
+    assert backend.scalars("r")["loss"] == expected
+    reader = plugin_event_accumulator.EventAccumulator(str(backend.folder("r")), {"tensors": 0})
+    assert [point.step for point in reader.Reload().Tensors("loss")] == list(range(1, 8))
+
+
+def test_params_given_before_the_first_metrics_are_all_hparams():
+    with hub.init(report_to="tensorboard", config={"lr": 0.5, "sizes": [1, 2], "no": None}) as run:
+        run.flush()
+        run.log_params({"clip": float("inf"), "amp": True})
+        run.log({"x": 1})
+        run.log_params({"lr": 0.25})
+    expected = {"lr": 0.5, "sizes": "[1, 2]", "no": "null", "clip": "Infinity", "amp": True}
+    assert backend.hparams(run.id) == expected
+    texts = backend.events(run.id).Tensors("config/text_summary")
+    assert b'"lr": 0.25' in texts[-1].tensor_proto.string_val[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "folder"), [({}, "from env"), ({"log_dir": Path("a")}, "a"), ({"dir": "b"}, "b")]
+)
+def test_the_option_wins_over_the_variable(monkeypatch, options, folder):
+    monkeypatch.setenv("TENSORBOARD_LOGGING_DIR", "from env")
+    with hub.init(report_to="tensorboard", options={"tensorboard": options}) as run:
+        run.log({"x": 1})
+    assert backend.scalars(run.id, folder) == {"x": [(0, 1)]}
+    assert os.path.abspath(folder) in run.links()["tensorboard"]
+
+
+def test_a_url_is_refused_with_the_remedy():
+    with pytest.raises(hub.SelectionError, match="local or mounted"):
+        hub.init(report_to="tensorboard", options={"tensorboard": {"log_dir": "s3://b/runs"}})
+
+
+def test_an_unwritable_folder_is_one_warning_and_harms_no_other_tracker(
+    mlflow_store, warnings_of_hub
+):
+    Path("runs").write_text("a file, which not even root can write into")
+    with hub.init(report_to="tensorboard,mlflow") as run:
+        run.log({"x": 1})
+        wait_until(warnings_of_hub)
+        run.log({"x": 2})
+        assert not run.flush()
+        (warning,) = warnings_of_hub()
+    assert "tensorboard stopped: cannot write" in warning
+    assert mlflow_store.history(run.id, "x") == [(0, 1), (1, 2)]
