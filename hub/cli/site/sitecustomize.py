@@ -1,0 +1,79 @@
+"""What ``hub run`` puts on ``PYTHONPATH``: enables hub once a framework is imported.
+
+Every Python that the command starts loads this, also one that is old or lacks hub. So it imports
+nothing slow, and its annotations are never evaluated.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from importlib.machinery import ModuleSpec
+
+
+class HubTrigger:
+    """An import finder that finds nothing itself, and only waits for one of ``modules``."""
+
+    def __init__(self, modules: list[str]) -> None:
+        self._modules = set(modules)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name not in self._modules:
+            return None
+        self._modules.clear()
+        _enable()
+        from importlib.util import find_spec
+
+        return find_spec(name)  # From the top again, for the import hooks that were just added.
+
+
+def _enable() -> None:
+    try:
+        from importlib.util import find_spec
+
+        # Looked at before it is imported: the script may have a `hub.py` of its own.
+        spec = find_spec("hub")
+        folders = (spec and spec.submodule_search_locations) or ()
+        if not any(os.path.isdir(os.path.join(folder, "hookspecs")) for folder in folders):
+            raise ImportError("hub-core is not installed there, or another `hub` hides it")
+        import hub
+
+        hub.enable(always=True)
+    except Exception as error:  # The user's program must start, whatever is wrong with hub.
+        if sys.stderr is not None:
+            sys.stderr.write(f"hub: Nothing is tracked in {sys.executable}: {error}\n")
+
+
+def _install() -> None:
+    if any(type(finder).__name__ == HubTrigger.__name__ for finder in sys.meta_path):
+        return
+    modules = os.environ.get("HUB_ENABLE_ON_IMPORT", "").replace(",", " ").split()
+    if not modules or any(name in sys.modules for name in modules):
+        _enable()
+    else:
+        sys.meta_path.insert(0, HubTrigger(modules))
+
+
+def _chain() -> None:
+    """Import the ``sitecustomize`` that this one hides, as if this one were not there."""
+    here = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [path for path in sys.path if os.path.abspath(path) != here]
+    own = sys.modules.pop("sitecustomize", None)
+    try:
+        __import__("sitecustomize")
+    except ImportError as error:
+        if error.name != "sitecustomize":
+            raise
+    finally:
+        if own is not None:
+            sys.modules.setdefault("sitecustomize", own)
+
+
+if __name__ == "sitecustomize":
+    try:
+        _chain()  # First, since it may set up the path on which hub lies.
+    finally:
+        _install()
