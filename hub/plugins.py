@@ -9,13 +9,16 @@ from hub.hookspecs.tracker import Unavailable
 from hub.journal.codec import spell, to_json
 from hub.names import file_name, rename
 from hub.notices import say, warn
-from hub.settings import env_flag, env_text
+from hub.run.registry import open_run
+from hub.settings import absolute, env_flag, env_text
 
 __all__ = [
+    "absolute",
     "env_flag",
     "env_text",
     "file_name",
     "mask_text",
+    "open_run",
     "rename",
     "require",
     "run_folder",

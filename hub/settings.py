@@ -13,6 +13,8 @@ from hub.names import printable, suggest
 
 T = TypeVar("T")
 
+# Set by launchers that move a worker into a temporary folder, where nobody would look for runs.
+_STARTED_IN = ("TUNE_ORIG_WORKING_DIR",)
 _FLAGS = dict.fromkeys(("1", "true", "yes", "y", "on", "t"), True) | dict.fromkeys(
     ("0", "false", "no", "n", "off", "f", "none"), False
 )
@@ -29,18 +31,24 @@ class Settings(msgspec.Struct, kw_only=True):
 
     def root(self, argument: str | os.PathLike[str] | None = None) -> Path:
         """The folder that holds the run folders."""
-        return Path(self.dir if argument is None else argument).expanduser().absolute()
+        return Path(absolute(self.dir if argument is None else argument))
 
 
 def load_settings() -> Settings:
     named = env_text("HUB_CONFIG")
-    path = Path(named or "hub.toml").expanduser()
+    path = Path(absolute(named or "hub.toml"))
     settings = _read(path) if named or os.path.isfile(path) else Settings()
     for field in ("dir", "project", "report_to", "disable_plugins"):
         if value := env_text(f"HUB_{field.upper()}"):
             setattr(settings, field, value)
     settings.offline = env_flag("HUB_OFFLINE", default=settings.offline)
     return settings
+
+
+def absolute(path: str | os.PathLike[str]) -> str:
+    """A path from settings or options, where a relative one counts from where the job started."""
+    start = next(filter(None, map(env_text, _STARTED_IN)), "")
+    return os.path.abspath(os.path.join(start, os.path.expanduser(path)))
 
 
 def env_text(name: str) -> str | None:

@@ -50,7 +50,7 @@ def is_secret(key: str, value: object) -> bool:
     if last == "token":
         is_text = isinstance(value, str | bytes) and not _SPECIAL_TOKEN.fullmatch(str(value))
         return is_text and before not in _VOCABULARY_TOKENS
-    if last in ("key", "keys") or words[-2:] == ["key", "id"]:
+    if last in ("key", "keys") or words[-2:] in (["key", "id"], ["key", "base"]):
         return not _KEY_OWNERS.isdisjoint(words[-3:-1])
     return last in _SECRET_LAST_WORDS or bool(_SECRET_ENDING.search(before + last))
 

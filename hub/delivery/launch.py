@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hub.journal import disk
+from hub.settings import absolute
 
 # The fork takes the courier out of the trainer's process tree, which launchers kill whole. It is
 # done in a fresh interpreter, since forking a trainer is neither safe nor cheap.
@@ -34,7 +35,7 @@ class Surroundings:
         script = os.path.dirname(os.path.abspath(sys.argv[0])) if sys.argv and sys.argv[0] else ""
         own = {script, os.getcwd()}
         path = sorted((os.path.abspath(entry) for entry in sys.path), key=own.__contains__)
-        return cls(tracker, target, os.getcwd(), tuple(path), dict(os.environ))
+        return cls(tracker, target, absolute("."), tuple(path), dict(os.environ))
 
     def launch(self, log: Path) -> subprocess.Popen[bytes]:
         command = [sys.executable, "-P", "-c", _BOOT, f"hub-courier:{self.tracker}", *self.path]

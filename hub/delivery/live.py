@@ -71,12 +71,15 @@ class LiveDelivery:
             for errand, ticket in tickets.items()
         )
 
-    def finish(self, status: Status) -> None:
+    def end(self, status: Status) -> None:
         # Couriers first: they go on alone if an inline tracker, or the wait, is cut short.
         for errand in self._errands:
             errand.finish(status)
         for tracker in self.inline:
             tracker.close(status, time.time())
+
+    def wait(self) -> None:
+        """Wait for the couriers of a run that has ended, and say what they left."""
         wait_for(self._errands)
         command = f"hub sync {shlex.quote(str(self._folder.path))}"
         for errand in self._errands:

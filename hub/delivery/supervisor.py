@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import signal
 import subprocess
 import threading
 import time
@@ -70,6 +71,13 @@ class Errand:
     def is_over(self) -> bool:
         """Done, or silent for longer than its courier said that it would try."""
         return self.done or (self.deadline is not None and time.monotonic() > self.deadline)
+
+    def abandon(self) -> None:
+        """End a courier that is overdue, and so frozen that it has not given up by itself."""
+        with _pool.changed:
+            if not self.done:
+                self.hear(Done(self.problem or f"no progress for {self.job.timeout:g} s"))
+                self._worker.kill()
 
     def orders(self) -> list[Message]:
         """What a new process must be told to take over."""
@@ -147,6 +155,15 @@ class _Worker:
         """An idle courier exits when its orders end."""
         if self._process and self._process.stdin:
             self._process.stdin.close()
+
+    def kill(self) -> None:
+        if self._process is None:
+            return
+        with contextlib.suppress(OSError):
+            if hasattr(os, "killpg"):
+                os.killpg(self._process.pid, signal.SIGKILL)  # The courier's group has this id.
+            else:
+                self._process.kill()
 
     def close_pipes(self) -> None:
         self.dismiss()

@@ -15,7 +15,12 @@ _PATIENT_SECONDS = 10.0
 
 def wait_for(errands: Sequence[Errand]) -> None:
     """Return when each errand is done, or has made no progress for its timeout."""
+    _wait_in_view(errands)
+    for errand in errands:
+        errand.abandon()
 
+
+def _wait_in_view(errands: Sequence[Errand]) -> None:
     def wait(seconds: float) -> bool:
         return wait_until(lambda: all(errand.is_over() for errand in errands), seconds)
 
@@ -32,14 +37,14 @@ def wait_for(errands: Sequence[Errand]) -> None:
 def what_is_left(errand: Errand) -> str | None:
     """``None`` if the backend has the whole run; else how much it lacks, and why."""
     cursor = errand.route.cursor()
-    if errand.done and errand.problem is None:
+    if errand.problem is None:
         if not cursor.held:
             return None
         paths = ", ".join(artifact.path for artifact in cursor.held)
         return f"lacks files from outside the run's folder, which --outside-files sends: {paths}"
     behind = cursor.behind(errand.route.folder.sizes())
     amount = f"{behind:,} bytes of the journal" if behind else "the run's status"
-    return f"lacks {amount}: {errand.problem or f'no progress for {errand.job.timeout:g} s'}"
+    return f"lacks {amount}: {errand.problem}"
 
 
 @contextlib.contextmanager

@@ -205,6 +205,10 @@ def _prepare(
                 raise OptionError(f"The tracker {plugin.name!r} takes no options. Remove them.")
             destination = ", ".join(f"{k}={v}" for k, v in sorted(settings.items())) or "default"
             prepared = Prepared(destination=destination, settings=settings)
+        if not isinstance(prepared, Prepared):
+            raise TypeError(
+                f"hub_prepare must return a hub.Prepared, not {type(prepared).__name__}"
+            )
         prepared = msgspec.structs.replace(prepared, settings=_plain(prepared.settings))
     except (OptionError, SettingsError):
         raise

@@ -149,10 +149,8 @@ class Run:
         """End the run, and wait while delivery makes progress. Only the first call counts."""
         if status not in (None, "finished", "failed", "killed"):
             raise UsageError(f"A run ends as 'finished', 'failed' or 'killed', not {status!r}.")
-        status = status or self.default_status
-        registry.remove(self)
-        if self._recorder and self._recorder.end(status) and self._delivery:
-            self._delivery.finish(status)
+        if delivery := self._end(status):
+            delivery.wait()
 
     def __enter__(self) -> Self:
         return self
@@ -169,6 +167,15 @@ class Run:
         recorder = self._recorder
         attempt, step = (recorder.attempt, recorder.step) if recorder else (None, None)
         return _unpickle, (self.info, attempt, step, self.trackers)
+
+    def _end(self, status: Status | None) -> LiveDelivery | None:
+        """The quick half of ``finish``. Returns what there is to wait for."""
+        status = status or self.default_status
+        registry.remove(self)
+        if not (self._recorder and self._recorder.end(status) and self._delivery):
+            return None
+        self._delivery.end(status)
+        return self._delivery
 
     def _log_artifact(
         self,

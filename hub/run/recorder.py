@@ -39,14 +39,12 @@ class Recorder:
                 step = to_step(step)
             self.step = step
             now = time()
-            if texts:
-                self.record(*(Text(time=now, step=step, key=k, value=v) for k, v in texts.items()))
-            if numbers:
-                row = Metrics(time=now, step=step, values=numbers)
-                if self.inline or self.ended:
-                    self.record(row)
-                else:
-                    self.writer.append(row)
+            row = Metrics(time=now, step=step, values=numbers)
+            if numbers and not (texts or self.inline or self.ended):
+                self.writer.append(row)
+            else:
+                notes = [Text(time=now, step=step, key=k, value=v) for k, v in texts.items()]
+                self.record(*notes, *([row] if numbers else []))
 
     def step_or_last(self, step: int | None) -> int:
         return (self.step or 0) if step is None else to_step(step)
@@ -61,6 +59,7 @@ class Recorder:
                     )
                 self.writer.append(event)
                 event.segment, event.offset = self.writer.path.name, self.writer.offset
+            for event in events:  # Only now: an inline tracker may end the process.
                 self.offer(event)
 
     def offer(self, event: Event) -> None:

@@ -26,6 +26,11 @@ def open_runs() -> list["Run"]:
     return list(_open)
 
 
+def open_run(id: str) -> "Run | None":
+    """The run with this id, if this process has it open, for the user or for an adapter."""
+    return next((run for run in open_runs() if run.id == id), None)
+
+
 def add(run: "Run", *, by_user: bool) -> None:
     _hook_exit()
     _open[run] = by_user
@@ -41,12 +46,16 @@ def status_after(error: BaseException | None) -> Status | None:
     """The status that an exception stands for; ``None`` for a clean end."""
     if error is None or (isinstance(error, SystemExit) and error.code in (0, None)):
         return None
-    return "killed" if isinstance(error, KeyboardInterrupt) else "failed"
+    # Some trainers answer Ctrl-C with `sys.exit(1)`.
+    cause = error.__context__ if isinstance(error, SystemExit) else error
+    return "killed" if isinstance(cause, KeyboardInterrupt) else "failed"
 
 
 def _finish_all() -> None:
-    for run in reversed(open_runs()):
-        run.finish(status_after(_uncaught(run)))
+    # All end before any is waited for: a launcher may allow the process only a moment.
+    deliveries = [run._end(status_after(_uncaught(run))) for run in reversed(open_runs())]
+    for delivery in filter(None, deliveries):
+        delivery.wait()
 
 
 def _uncaught(run: "Run") -> BaseException | None:

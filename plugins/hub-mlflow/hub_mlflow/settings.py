@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 
 import hub
-from hub.plugins import env_flag, env_text
+from hub.plugins import absolute, env_flag, env_text
 
 SQLITE = "sqlite:///"
 
@@ -53,19 +53,21 @@ def resolve(run: hub.RunInfo, options: Options) -> Settings:
     native = sys.modules.get("mlflow")  # Only if the user has imported it.
     native = native if hasattr(native, "active_run") else None
     in_code = native.get_tracking_uri() if native and native.is_tracking_uri_set() else None
-    uri = _absolute(
+    uri = _absolute_uri(
         options.tracking_uri or in_code or env_text("MLFLOW_TRACKING_URI") or _default()
     )
     settings = Settings(
         tracking_uri=uri,
         experiment_name=env_text("MLFLOW_EXPERIMENT_NAME") or options.experiment_name,
-        artifact_location=options.artifact_location and _absolute(options.artifact_location),
+        artifact_location=options.artifact_location and _absolute_uri(options.artifact_location),
         tags=_tags(options.tags, "The option tags") | _tags(env_text("MLFLOW_TAGS"), "MLFLOW_TAGS"),
         azure=uri.startswith("azureml:") or env_text("AML_CloudName") == "AzureCloud",
         max_params=_max_params(options),
     )
     nested = env_flag("MLFLOW_NESTED_RUN", default=options.nested_run)
-    active = native.active_run() if native and _absolute(native.get_tracking_uri()) == uri else None
+    active = (
+        native.active_run() if native and _absolute_uri(native.get_tracking_uri()) == uri else None
+    )
     given = env_text("MLFLOW_RUN_ID")
     # A platform's run is for the process's first run. Later ones, such as trials, nest under it.
     taken = given is not None and _claims.setdefault(given, run.id) != run.id
@@ -87,17 +89,19 @@ def resolve(run: hub.RunInfo, options: Options) -> Settings:
 
 def _default() -> str:
     """As MLflow chooses, except that it would choose a file store that it then refuses."""
-    legacy = env_flag("MLFLOW_ALLOW_FILE_STORE") and any(Path("mlruns").glob("[0-9]*/meta.yaml"))
+    legacy = env_flag("MLFLOW_ALLOW_FILE_STORE") and any(
+        Path(absolute("mlruns")).glob("[0-9]*/meta.yaml")
+    )
     return "mlruns" if legacy else f"{SQLITE}mlflow.db"
 
 
-def _absolute(uri: str) -> str:
+def _absolute_uri(uri: str) -> str:
     """A later sync may run in any folder."""
     if uri.startswith(SQLITE):
-        return SQLITE + os.path.abspath(os.path.expanduser(uri.removeprefix(SQLITE)))
+        return SQLITE + absolute(uri.removeprefix(SQLITE))
     if uri == "databricks" or (":" in uri[2:] and not os.path.isabs(uri)):
         return uri.rstrip("/")
-    return os.path.abspath(os.path.expanduser(uri))
+    return absolute(uri)
 
 
 def _tags(given: dict[str, Any] | str | None, source: str) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """The hooks."""
 
-import os
 import shlex
 import textwrap
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from typing import Any
 import msgspec
 
 import hub
-from hub.plugins import env_text, require, run_folder, to_json
+from hub.plugins import absolute, env_text, require, run_folder, to_json
 from hub_tensorboard.event_file import EventFile
 
 
@@ -36,9 +35,7 @@ class TensorBoardTracker:
 
     @hub.hookimpl
     def hub_prepare(self, run: hub.RunInfo, options: Options) -> hub.Prepared:
-        log_dir = os.path.abspath(
-            os.path.expanduser(options.chosen() or run.start.log_dir or "runs")
-        )
+        log_dir = absolute(options.chosen() or run.start.log_dir or "runs")
         return hub.Prepared(destination=log_dir, settings=Settings(log_dir))
 
     @hub.hookimpl
