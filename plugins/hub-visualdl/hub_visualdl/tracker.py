@@ -1,0 +1,140 @@
+"""The hooks."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+import hub
+from hub.plugins import rename, require, run_folder, to_json
+from hub_visualdl import hparams
+from hub_visualdl.record_file import RecordFile
+
+CONFIG = "config"
+_META = "meta_data_tag"
+_RESERVED = dict.fromkeys((CONFIG, _META, hparams.TAG, hparams.RETIRED), "reserved")
+
+
+class Options(msgspec.Struct, kw_only=True):
+    log_dir: str | None = None
+    dir: str | None = None
+    """Another name for ``log_dir``."""
+
+
+class Settings(msgspec.Struct):
+    log_dir: str
+
+
+class VisualDLTracker:
+    @hub.hookimpl
+    def hub_check(self, options: Options) -> hub.Unavailable | None:
+        if "://" in (options.log_dir or options.dir or ""):
+            return hub.Unavailable("its log_dir is a URL", "Give a local or mounted folder.")
+        return require("visualdl")
+
+    @hub.hookimpl
+    def hub_prepare(self, run: hub.RunInfo, options: Options) -> hub.Prepared:
+        chosen = options.log_dir or options.dir or run.start.log_dir or "runs"
+        log_dir = os.path.abspath(os.path.expanduser(chosen))
+        return hub.Prepared(destination=log_dir, settings=Settings(log_dir))
+
+    @hub.hookimpl
+    def hub_open(self, run: hub.RunInfo, settings: Settings) -> str:
+        self._id = run.id
+        self._file = RecordFile(run_folder(Path(settings.log_dir), run))
+        if not self._load():
+            self._file.add(tag=_META, timestamp=_milliseconds(run.created), meta_data={})
+        self._file.flush()
+        return f"visualdl --logdir {shlex.quote(settings.log_dir)}"
+
+    @hub.hookimpl
+    def hub_rewind(self, step: int) -> None:
+        self.hub_flush()
+        self._file.drop(
+            lambda value: (
+                value.tag == hparams.RETIRED or (value.id > step and value.tag not in _RESERVED)
+            )
+        )
+        self._load()
+
+    @hub.hookimpl
+    def hub_log_params(self, params: hub.Params) -> None:
+        timestamp = _milliseconds(params.time)
+        self._hparams.add_params(params.values, timestamp)
+        text = {"encoded_text_string": to_json(params.values, indent=2)}
+        self._file.add(tag=CONFIG, id=self._step, timestamp=timestamp, text=text)
+
+    @hub.hookimpl
+    def hub_log_metrics(self, batch: Sequence[hub.Metrics]) -> None:
+        for row in batch:
+            for key, value in row.values.items():
+                self._add(row, key, "value", value)
+        self._step = batch[-1].step
+
+    @hub.hookimpl
+    def hub_log_text(self, text: hub.Text) -> None:
+        self._add(text, text.key, "text", {"encoded_text_string": text.value})
+
+    @hub.hookimpl
+    def hub_log_image(self, image: hub.Image, path: Path) -> None:
+        self._add(image, image.key, "image", {"encoded_image_string": path.read_bytes()})
+
+    @hub.hookimpl
+    def hub_log_histogram(self, histogram: hub.Histogram) -> None:
+        bins = {"hist": histogram.counts, "bin_edges": histogram.edges}
+        self._add(histogram, histogram.key, "histogram", bins)
+
+    @hub.hookimpl
+    def hub_flush(self) -> None:
+        self._hparams.write()
+        self._file.flush()
+
+    def _load(self) -> bool:
+        """Go on from what the file holds. Returns whether that is anything."""
+        self._hparams = hparams.HParams(self._file, self._id)
+        self._kinds = dict(_RESERVED)
+        self._tags: dict[tuple[str, str], str] = {}
+        self._step = 0
+        place = None
+        for place, value in self._file.read():
+            kind = value.WhichOneof("one_value")
+            if value.tag == hparams.TAG:
+                self._hparams.found(place, value)
+            elif kind == "value":
+                self._step = value.id
+            if value.tag not in self._kinds:
+                self._claim(value.tag, kind, value.timestamp)
+        return place is not None
+
+    def _add(
+        self,
+        event: hub.Metrics | hub.Text | hub.Image | hub.Histogram,
+        key: str,
+        kind: str,
+        content: Any,
+    ) -> None:
+        timestamp = _milliseconds(event.time)
+        tag = self._tags.get((key, kind)) or self._choose_tag(key, kind, timestamp)
+        self._file.add(tag=tag, id=event.step, timestamp=timestamp, **{kind: content})
+
+    def _choose_tag(self, key: str, kind: str, timestamp: int) -> str:
+        """VisualDL reads ``%`` as ``/``, and all of a tag's values as the kind of its first."""
+        cleaned = key.replace("%", "pct")
+        tag = rename(key, cleaned)
+        if self._kinds.get(tag, kind) != kind:
+            tag = rename(f"{key}\0{kind}", f"{cleaned} ({'scalar' if kind == 'value' else kind})")
+        self._claim(tag, kind, timestamp)
+        self._tags[key, kind] = tag
+        return tag
+
+    def _claim(self, tag: str, kind: str, timestamp: int) -> None:
+        self._kinds[tag] = kind
+        if kind == "value":
+            self._hparams.add_metric(tag, timestamp)
+
+
+def _milliseconds(time: float) -> int:
+    return round(time * 1000)
