@@ -1,0 +1,52 @@
+"""What the SDK would find of settings and credentials, found without importing it."""
+
+import configparser
+import contextlib
+import netrc
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from hub.plugins import env_text
+
+_CLOUD_HOSTS = ("api.forge.coreweave.com", "api.wandb.ai")
+"""The default server's two names. The SDK takes a key that is stored under the older one."""
+
+
+def data_folder(root: str) -> Path:
+    hidden = Path(root, ".wandb")
+    return hidden if hidden.exists() else Path(root, "wandb")
+
+
+def setting(name: str) -> str | None:
+    """From its variable, else from the files that ``wandb offline`` and ``wandb init`` write."""
+    if value := env_text(f"WANDB_{name.upper()}"):
+        return value
+    home = Path(os.path.expanduser(env_text("WANDB_CONFIG_DIR") or "~/.config/wandb"))
+    for path in (data_folder(".") / "settings", home / "settings"):
+        parser = configparser.ConfigParser()
+        with contextlib.suppress(configparser.Error, UnicodeError):  # The SDK passes it over too.
+            parser.read(path)
+            if value := parser.get("default", name, fallback=None):
+                return value
+    return None
+
+
+def base_url() -> str | None:
+    url = setting("base_url")
+    return url and url.rstrip("/")
+
+
+def has_credentials() -> bool:
+    return bool(setting("api_key") or setting("identity_token_file")) or in_netrc(base_url())
+
+
+def in_netrc(url: str | None) -> bool:
+    host = urlsplit(url).netloc if url else _CLOUD_HOSTS[0]
+    hosts = _CLOUD_HOSTS if host == _CLOUD_HOSTS[0] else (host,)
+    given = env_text("NETRC")
+    for path in [given] if given else ["~/.netrc", "~/_netrc"]:
+        with contextlib.suppress(OSError, netrc.NetrcParseError, UnicodeError):
+            entries = netrc.netrc(os.path.expanduser(path))
+            return any((entry := entries.authenticators(each)) and entry[2] for each in hosts)
+    return False

@@ -1,0 +1,64 @@
+"""hub's names, made fit for W&B. What W&B takes as it is stays unchanged."""
+
+import re
+
+from hub.plugins import rename
+
+STEP = "hub/step"
+"""The x-axis. W&B's own ``_step`` only counts rows, since it drops a step that goes back."""
+
+NOT_IN_ID = ":;,#?/\\'"
+NOT_IN_PROJECT = "/\\#?%:"
+PROJECT_LENGTH = 128
+
+_RESERVED = re.compile(rf"_(step|timestamp|runtime|wandb|hub_marks?)\Z|{STEP}\Z")
+
+
+def run_id(hub_id: str) -> str:
+    return rename(hub_id, _plain(hub_id), 64)
+
+
+def project(name: str) -> str:
+    return rename(name, re.sub(f"[{re.escape(NOT_IN_PROJECT)}]", "_", name), PROJECT_LENGTH)
+
+
+def tag(name: str) -> str:
+    return rename(name, name, 64)
+
+
+def metric(key: str) -> str:
+    """In a metric's definition, a star is a wildcard."""
+    return rename(key, _unreserved(key).replace("*", "_"))
+
+
+def media(key: str) -> str:
+    """The key becomes part of a file's path."""
+    cleaned = re.sub(r'[\\:*?"<>|\x00-\x1f]', "_", _unreserved(key))
+    return rename(key, cleaned, 200 if key.isascii() else 50)
+
+
+def param(key: str) -> str:
+    """The SDK would strip the dashes, and so merge ``--lr`` with ``lr``."""
+    return rename(key, _unreserved(key.strip("-")))
+
+
+def artifact(name: str) -> str:
+    return rename(name, _plain(name), 128)
+
+
+def artifact_type(kind: str) -> str:
+    reserved = kind in ("job", "run_table", "code") or kind.startswith("wandb-")
+    return rename(kind, f"user-{kind}" if reserved else kind, 128)
+
+
+def alias(name: str) -> str:
+    """``v3`` is how W&B names a version."""
+    return rename(name, re.sub(r"[:/]|\A(?=v\d+\Z)", "_", name), 128)
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]|\A\.", "_", text)
+
+
+def _unreserved(key: str) -> str:
+    return f"user/{key}" if _RESERVED.match(key) else key

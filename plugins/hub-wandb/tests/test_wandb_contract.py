@@ -1,0 +1,33 @@
+import wandb_backend as backend
+
+from hub.testing import TrackerContract
+
+
+class TestContract(TrackerContract):
+    tracker = "wandb"
+    tolerance = 0
+
+    def read_metrics(self, run_id):
+        return backend.scalars(run_id)
+
+    def read_params(self, run_id):
+        return backend.config(run_id)
+
+    def read_status(self, run_id):
+        return backend.status(run_id)
+
+    def read_times(self, run_id, key):
+        return [row["_timestamp"] for row in backend.rows(run_id) if key in row]
+
+    def read_text(self, run_id, key):
+        return backend.texts(run_id, key)
+
+    def read_images(self, run_id, key):
+        return [(step, image["data"]) for step, image in backend.media(run_id, key)]
+
+    def read_histograms(self, run_id, key):
+        return [(step, sum(each["values"])) for step, each in backend.media(run_id, key)]
+
+    def read_artifact(self, run_id, name):
+        (artifact,) = [each for each in backend.artifacts(run_id) if each.name == name]
+        return backend.contents(artifact)
