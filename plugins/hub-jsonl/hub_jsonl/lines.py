@@ -17,10 +17,15 @@ _SET_LOSS = re.compile(r"eval/(?:loss/(.+)|(.+)[_/]loss)", re.DOTALL)
 _LOSS_NAME = re.compile(r"training_loss|validation_loss(/.+)?", re.DOTALL)
 
 
-def to_lines(row: hub.Metrics, *, all_metrics: bool) -> Iterator[bytes]:
-    epoch = row.values.get("train/epoch", row.values.get("epoch", math.nan))
+def epoch_of(row: hub.Metrics, earlier: float | None) -> float | None:
+    """``earlier`` is what another row of the same step had: trainers log it only once a step."""
+    epoch = row.values.get("train/epoch", row.values.get("epoch", earlier))
+    return round(epoch, 2) if epoch is not None and math.isfinite(epoch) else None
+
+
+def to_lines(row: hub.Metrics, epoch: float | None, *, all_metrics: bool) -> Iterator[bytes]:
     data = {
-        "epoch": round(epoch, 2) if math.isfinite(epoch) else None,
+        "epoch": epoch,
         "step": row.step,
         "timestamp": datetime.fromtimestamp(row.time).isoformat(timespec="microseconds"),
     }
@@ -37,10 +42,10 @@ def to_lines(row: hub.Metrics, *, all_metrics: bool) -> Iterator[bytes]:
 def _loss_name(key: str, row: Mapping[str, float]) -> str | None:
     if key == "train/loss":
         return "training_loss"
-    if key == "train/train_loss":
-        # Lightning modules call their loss `train_loss`. Beside a run time it is a closing mean.
+    if key in ("train/train_loss", "train/train_loss_step", "train/loss_step"):
+        # These are Lightning's. Beside a run time, the first is the closing mean of a `Trainer`.
         return None if "train/loss" in row or "train/train_runtime" in row else "training_loss"
-    if key == "eval/loss":
+    if key in ("eval/loss", "eval/loss_epoch"):
         return "validation_loss"
     match = _SET_LOSS.fullmatch(key)
     return f"validation_loss/{match[1] or match[2]}" if match else None

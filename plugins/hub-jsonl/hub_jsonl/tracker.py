@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 import hub
-from hub_jsonl.lines import to_lines
+from hub_jsonl.lines import epoch_of, to_lines
 from hub_jsonl.loss_file import LossFile
 
 
@@ -55,6 +55,11 @@ class JsonlTracker:
 
     @hub.hookimpl
     def hub_log_metrics(self, batch: Sequence[hub.Metrics]) -> None:
-        if lines := [ln for row in batch for ln in to_lines(row, all_metrics=self._all_metrics)]:
+        step, epoch = self._state.get("step"), self._state.get("epoch")
+        lines: list[bytes] = []
+        for row in batch:
+            step, epoch = row.step, epoch_of(row, epoch if row.step == step else None)
+            lines += to_lines(row, epoch, all_metrics=self._all_metrics)
+        if lines:
             self._file.append(lines)
-            self._state["checked"] = self._file.checked
+        self._state.update(checked=self._file.checked, step=step, epoch=epoch)
