@@ -38,6 +38,8 @@ class TrainerState:
     output_dir: Path | None = None
     rank: int = 0
     requests: Request = Request.NONE
+    unfiltered_loss: bool = False
+    """Set it in ``hub_train_begin``, and a trainer that hides NaN and infinite losses logs them."""
 
     def request_stop(self, *, failed: bool = False) -> None:
         """Stop training on every rank; with ``failed``, the run ends as failed."""

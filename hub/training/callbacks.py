@@ -10,7 +10,7 @@ from hub.notices import Once
 
 class Callbacks:
     def __init__(self, plugins: list[Plugin], honours: Request) -> None:
-        self._plugins = plugins
+        self._plugins = list({id(plugin.instance): plugin for plugin in plugins}.values())
         self._honours = honours
         self._once = Once()
 

@@ -2,13 +2,14 @@
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from hub import notices
 from hub.capture.values import Values
-from hub.discovery.selection import parse_plugins, select_callbacks
+from hub.discovery.entries import by_name, installed
+from hub.discovery.selection import find, parse_plugins, select_callbacks
 from hub.errors import UsageError
 from hub.events import Status
 from hub.hookspecs.tracker import LogModel, Watch
@@ -18,13 +19,14 @@ from hub.names import suggest
 from hub.run import Run, current_run, init, registry
 from hub.run.rank import global_rank
 from hub.run.start import start
-from hub.settings import load_settings
+from hub.settings import load_settings, split_names
 from hub.training.callbacks import Callbacks
 from hub.training.model import ModelReporter
 from hub.training.naming import metric_name
 from hub.training.setup import Setup
 
 _EVERY_REQUEST = Request.STOP | Request.SAVE | Request.EVALUATE
+_EPOCH = "train/epoch"
 
 _resting: list[Run] = []
 """Adapters' runs whose training is over. Each stays open until the next starts."""
@@ -34,7 +36,8 @@ class Lifecycle:
     """One adapter's runs. It borrows a run that the user has open, and otherwise owns one.
 
     ``arguments`` are those of ``hub.init``. Methods that fire a trainer hook return the
-    callbacks' requests, agreed across ranks, and must be called on every rank.
+    callbacks' requests, agreed across ranks, and must be called on every rank. Unless the adapter
+    ``hears_of_end``, a training that is never said to have ended does not count as failed.
     """
 
     def __init__(
@@ -42,6 +45,7 @@ class Lifecycle:
         framework: str,
         *,
         honours: Request = _EVERY_REQUEST,
+        hears_of_end: bool = True,
         log_model: LogModel | bool | None = None,
         watch: Watch | bool | None = None,
         **arguments: Any,
@@ -52,6 +56,8 @@ class Lifecycle:
         self.framework = framework
         self.arguments = arguments
         self._honours = honours
+        # Frameworks tell of the end of training, but not of a crash.
+        self._if_silent: Status = "failed" if hears_of_end else "finished"
         self._model = ModelReporter(log_model, watch)
         # Made here, so that copies pickled to a search's workers share it.
         self._search = f"search-{token()}"
@@ -64,6 +70,10 @@ class Lifecycle:
         self._training = False
         self._began_at: int | None = None
         self._failed = False
+        self._ended_as: Status = "finished"
+        self._opened_at: int | None = None
+        self._users: Run | None = None
+        self._epoch_logged: tuple[int, float] | None = None
         self._callbacks = Callbacks([], self._honours)
         self._metrics: dict[str, float] = {}
         self._values = Values(notices.Once(lambda _: None))  # The run gives the warnings.
@@ -72,6 +82,11 @@ class Lifecycle:
     def run(self) -> Run | None:
         return self.state.run if self.state else None
 
+    @property
+    def failed(self) -> bool:
+        """Whether a callback has stopped the training as failed."""
+        return self._failed
+
     def identity(self) -> dict[str, str]:
         """What a checkpoint must carry, and ``begin`` be given back, to resume this run."""
         if self.state is None or self.state.rank:
@@ -79,6 +94,19 @@ class Lifecycle:
         info = self.state.run.info
         fields = {"id": info.id, "project": info.project, "name": info.name, "group": info.group}
         return {key: value for key, value in fields.items() if value}
+
+    def check(self) -> None:
+        """Raise now for a tracker or callback that is unknown, without opening a run."""
+        settings = load_settings()
+        select_callbacks(self.arguments.get("callbacks"), settings)
+        given = self.arguments.get("report_to")
+        names, _ = parse_plugins("all" if given is None else given, "report_to")
+        if {"all", "hub"} & {*names}:
+            names += split_names(settings.report_to)
+        known = by_name(installed("tracker", settings))
+        for name in names:
+            if name not in ("all", "hub", "none"):
+                find("tracker", name, known)
 
     def begin(
         self,
@@ -94,8 +122,10 @@ class Lifecycle:
         untrained = state and (
             self._began_at is None or (self._training and state.step == self._began_at)
         )
-        same = not saved or (state and saved.get("id") == state.run.id)
-        if state and state.run.is_open and untrained and same and setup.trial is None:
+        # Only a new attempt can say that the rows after a checkpoint are abandoned.
+        same = not saved or (state and saved.get("id") == state.run.id and step == self._opened_at)
+        alone = setup.trial is None and self._setup.trial is None
+        if state and untrained and same and alone and self._is_current(state.run):
             self._setup, state.model = setup, setup.model
             state.run.log_params(setup.params(self.arguments.get("config")))
         else:
@@ -107,15 +137,25 @@ class Lifecycle:
         state.step, state.epoch = step, epoch
         self._training, self._began_at = True, step
         self._model.reset()
-        self._expect("failed")  # Frameworks tell of the end of training, but not of a crash.
+        self._expect(self._if_silent)
         return self._fire("hub_train_begin")
 
-    def attach(self, setup: Callable[[], Setup]) -> Run:
-        """The run for what is logged outside training: the last one, reopened if need be."""
-        if self.state is None or not self.state.run.is_open:
+    def attach(
+        self,
+        setup: Callable[[], Setup],
+        *,
+        saved: Mapping[str, str] | None = None,
+        step: int | None = None,
+    ) -> Run:
+        """The run for what is logged outside training: the last one, reopened if need be.
+
+        If none is open, ``saved`` names the run to resume, and ``step`` where from.
+        """
+        if self.state is None or not self._is_current(self.state.run):
             earlier = self.state
+            self.finish()
             inherited = earlier.run._selection.arguments if earlier else {}
-            self.state = self._open(setup(), self.identity(), None, inherited)
+            self.state = self._open(setup(), saved or self.identity(), step, inherited)
             if earlier:
                 self.state.step, self.state.epoch = earlier.step, earlier.epoch
             self._training = False
@@ -128,14 +168,22 @@ class Lifecycle:
         step: int,
         epoch: float | None = None,
         *,
-        section: str = "train",
+        section: str | None = "train",
     ) -> None:
-        """Log a framework's metrics under hub's names, with the epoch."""
+        """Log a framework's metrics under hub's names, or with no ``section`` under their own."""
         state = self._at(step, epoch)
-        values = {metric_name(str(key), section): value for key, value in metrics.items()}
+        values = {
+            key if section is None else metric_name(str(key), section): value
+            for key, value in metrics.items()
+        }
         if epoch is not None:
-            values.setdefault("train/epoch", epoch)
+            values.setdefault(_EPOCH, epoch)
         numbers, _ = self._values.split(values, None)
+        if section and _EPOCH in numbers:  # A step's training and evaluation rows both bring it.
+            if (step, numbers[_EPOCH]) == self._epoch_logged:
+                del values[_EPOCH], numbers[_EPOCH]
+            else:
+                self._epoch_logged = step, numbers[_EPOCH]
         self._metrics.update(numbers)
         try:
             state.run.log(values | numbers, step)  # Each tensor leaves its device only once.
@@ -150,7 +198,7 @@ class Lifecycle:
 
     def step_end(self, step: int, epoch: float | None = None) -> Request:
         self._at(step, epoch)
-        self._expect("failed")
+        self._expect(self._if_silent)
         return self._fire("hub_step_end")
 
     def epoch_end(self, step: int, epoch: float | None = None) -> Request:
@@ -163,15 +211,18 @@ class Lifecycle:
             self._expect("finished")  # A scheduler stops a trial here, and tells no callback.
         return self._fire("hub_evaluate")
 
-    def checkpoint_saved(self, path: str | os.PathLike[str]) -> Request:
-        self._model.checkpoint(self._at(), Path(path))
+    def checkpoint_saved(
+        self, path: str | os.PathLike[str], *, private: Collection[str] = ()
+    ) -> Request:
+        """A checkpoint is written. Files in it with a ``private`` name are never uploaded."""
+        self._model.checkpoint(self._at(), Path(path), private)
         return self._fire("hub_checkpoint_saved", path=Path(path))
 
     def end(self, save_model: Callable[[Path], None] | None = None) -> None:
         """Training is over. ``save_model`` writes the model into a folder, if it is wanted."""
         state = self._at()
         self._fire("hub_train_end")
-        if save_model:
+        if save_model and not self._failed:
             self._model.final(state, save_model)
         self._training = False
         if self._setup.trial is not None:
@@ -190,14 +241,16 @@ class Lifecycle:
 
     def finish(self, status: Status | None = None) -> None:
         """End the run, unless it is borrowed: whoever opens a run closes it."""
-        self._training = False
         if self.state and self._owned:
+            if self._training:  # A later evaluation must not make a crash look like a success.
+                self._ended_as = status or self.state.run.default_status
             self.state.run.finish(status)
+        self._training = False
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy has no run. It may work in another folder, so it is told where runs go."""
         root = load_settings().root(self.arguments.get("dir"))
-        kept = ("framework", "_honours", "_model", "_search")
+        kept = ("framework", "_honours", "_if_silent", "_model", "_search")
         return {name: getattr(self, name) for name in kept} | {
             "arguments": self.arguments | {"dir": root}
         }
@@ -216,7 +269,7 @@ class Lifecycle:
         ranks = (self.arguments.get("rank"), setup.rank)
         rank = next((rank for rank in ranks if rank is not None), None)
         rank = global_rank() if rank is None else rank
-        users = current_run()
+        users = self._users = current_run()
         self._owned = users is None or setup.trial is not None
         if users is None or self._owned:
             while _resting:
@@ -234,7 +287,7 @@ class Lifecycle:
         self._callbacks = Callbacks(
             [*(users._selection.callbacks if users else ()), *own], self._honours
         )
-        self._setup = setup
+        self._setup, self._opened_at = setup, step
         run.log_params(setup.params(self.arguments.get("config")))
         self.state = TrainerState(
             run=run,
@@ -245,6 +298,11 @@ class Lifecycle:
             rank=rank,
         )
         return self.state
+
+    def _is_current(self, run: Run) -> bool:
+        """Outside training, a run that the user has opened since takes the place of ``run``."""
+        users = current_run()
+        return run.is_open and (self._training or users is None or users is self._users)
 
     def _explain_borrowing(self, run: Run, saved: Mapping[str, str] | None) -> None:
         names, _ = parse_plugins(self.arguments.get("report_to"), "report_to")
@@ -271,6 +329,7 @@ class Lifecycle:
     def _expect(self, status: Status) -> None:
         """Set how the run ends if nothing more is heard from the trainer."""
         if self.state and (self._owned or self._failed):
+            status = self._ended_as if status == "finished" else status
             self.state.run.default_status = "failed" if self._failed else status
 
     def _rest(self) -> None:
@@ -280,7 +339,9 @@ class Lifecycle:
 
     def _fire(self, hook: str, **arguments: Any) -> Request:
         over = not self._training or hook == "hub_train_end"
-        requests = self._callbacks.fire(hook, self._at(), self._setup.gather, over, **arguments)
+        # After training, one rank may evaluate alone.
+        gather = self._setup.gather if self._training else None
+        requests = self._callbacks.fire(hook, self._at(), gather, over, **arguments)
         if requests & Request.FAIL:
             self._failed = True
             self._expect("failed")

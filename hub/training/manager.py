@@ -5,10 +5,12 @@ from types import TracebackType
 from typing import Any, Self
 
 from hub.capture.config import fields_of
+from hub.discovery.catalog import TRACKERS
+from hub.discovery.entries import by_name, installed
 from hub.errors import UsageError
 from hub.run import registry
 from hub.run.start import RunPlan, start
-from hub.settings import to_flag
+from hub.settings import load_settings, to_flag
 
 _RUN_KEYS = ("project", "name", "id", "resume", "tags", "notes", "group", "dir", "finish_timeout")
 
@@ -26,13 +28,11 @@ class MetricManager:
         if fields is None:
             raise UsageError(f"log_args must be a mapping, not a {type(log_args).__name__}.")
         given = {
-            str(key).lower(): value for key, value in fields.items() if value not in (None, "")
+            str(key).lower(): value
+            for key, value in fields.items()
+            if value is not None and not (isinstance(value, str) and not value)
         }
-        switches = {
-            key.removeprefix("enable_"): to_flag(key, str(value), UsageError)
-            for key, value in given.items()
-            if key.startswith("enable_")
-        }
+        switches = _switches(given)
         options: dict[str, dict[str, Any]] = {name: {} for name, on in switches.items() if on}
         for key, value in given.items():
             # The longest name wins, if one tracker's name begins with another's.
@@ -71,3 +71,17 @@ class MetricManager:
         traceback: TracebackType | None,
     ) -> None:
         self.run.finish(registry.status_after(error))
+
+
+def _switches(given: Mapping[str, Any]) -> dict[str, bool]:
+    """An ``enable_`` key that is neither a flag nor a tracker's is the engine's own."""
+    trackers = {*by_name(installed("tracker", load_settings())), *TRACKERS}
+    switches = {}
+    for key, value in given.items():
+        if (name := key.removeprefix("enable_")) != key:
+            try:
+                switches[name] = to_flag(key, str(value), UsageError)
+            except UsageError:
+                if name in trackers:
+                    raise
+    return switches

@@ -1,7 +1,10 @@
 """What a trainer can send of its model: checkpoints, and histograms of its weights."""
 
+import os
+import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, get_args
 
@@ -36,29 +39,26 @@ class ModelReporter:
         if not modes or state.rank or state.model is None:
             return
         for name, parameter in state.model.named_parameters():
+            if 0 in parameter.shape:  # Its shard is on another rank.
+                continue
             if modes & {"parameters", "all"}:
                 state.run.log_histogram(f"parameters/{name}", parameter, step)
             if modes & {"gradients", "all"} and parameter.grad is not None:
                 state.run.log_histogram(f"gradients/{name}", parameter.grad, step)
 
-    def checkpoint(self, state: TrainerState, path: Path) -> None:
+    def checkpoint(self, state: TrainerState, path: Path, private: Collection[str]) -> None:
         if trackers := self._takers(state, "checkpoint"):
             self._uploaded_at = state.step
-            _upload(state, lambda: path, [f"checkpoint-{state.step}"], trackers)
+            _upload(state, _without(private, path), [f"checkpoint-{state.step}"], trackers)
+            # The final model supersedes nothing: unlike the last checkpoint, it cannot be resumed.
+            if uploads.delete_superseded(RunFolder(state.run.dir)):
+                state.run._once("lag", "Uploads lag behind checkpoints, so some are passed over.")
 
     def final(self, state: TrainerState, save: Callable[[Path], None]) -> None:
         if not (trackers := self._takers(state, "checkpoint", "end")):
             return
         aliases = ["final"] + [f"checkpoint-{state.step}"] * (self._uploaded_at != state.step)
-        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-
-            def saved() -> Path:
-                folder = Path(scratch, "model")
-                folder.mkdir()
-                save(folder)
-                return folder
-
-            _upload(state, saved, aliases, trackers)
+        _upload(state, _saved(save, state.run.dir), aliases, trackers)
 
     def _takers(self, state: TrainerState, *modes: str) -> list[str]:
         return [
@@ -69,23 +69,54 @@ class ModelReporter:
         ]
 
 
+@contextmanager
+def _saved(save: Callable[[Path], None], under: Path) -> Iterator[Path]:
+    """Not in the system's temporary folder, which is often too small for a model."""
+    with tempfile.TemporaryDirectory(dir=under, ignore_cleanup_errors=True) as scratch:
+        folder = Path(scratch, "model")
+        folder.mkdir()
+        save(folder)
+        yield folder
+
+
+@contextmanager
+def _without(private: Collection[str], path: Path) -> Iterator[Path]:
+    """The checkpoint, or if it holds private files, a view of the rest."""
+    if not any((path / name).exists() for name in private):
+        yield path
+        return
+    with tempfile.TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as scratch:
+        view = Path(scratch, path.name)
+        shutil.copytree(path, view, ignore=lambda *_: private, copy_function=_link)
+        yield view
+
+
+def _link(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # The file system has no hard links.
+        shutil.copy2(source, target)
+
+
 def _upload(
-    state: TrainerState, source: Callable[[], Path], aliases: list[str], trackers: list[str]
+    state: TrainerState,
+    source: AbstractContextManager[Path],
+    aliases: list[str],
+    trackers: list[str],
 ) -> None:
     """The copy is what makes an upload safe against the trainer's rotation of checkpoints."""
     run, folder = state.run, RunFolder(state.run.dir)
     metadata = {"step": state.step, "epoch": state.epoch, **state.metrics}
     try:
-        artifact = run._log_artifact(
-            source(), f"model-{run.id}", "model", aliases, metadata, uploads.UPLOADS, trackers
-        )
+        with source as path:
+            artifact = run._log_artifact(
+                path, f"model-{run.id}", "model", aliases, metadata, uploads.UPLOADS, trackers
+            )
         if artifact is not None:
             uploads.remember(folder, artifact)
     except Exception as error:  # The framework's saving may raise anything.
         notices.warn(f"The model at step {state.step} is not uploaded: {describe(error)}")
     uploads.delete_delivered(folder)
-    if uploads.delete_superseded(folder):
-        run._once("superseded", "Uploads lag behind checkpoints, so some are passed over.")
 
 
 def _choice(name: str, value: Any, allowed: tuple[str, ...], if_true: str) -> Any:

@@ -50,17 +50,24 @@ class Setup:
         given.pop("config", None)
         fields = {"project": self.project, "name": self.name, **defaults}
         saved = saved or {}
-        if "id" in saved and given.get("id", unclaimed_run_id() or saved["id"]) == saved["id"]:
+        reopening = step is None and "id" in saved
+        if reopening or self.trial is not None:  # These name one attempt of one run.
+            given = {k: v for k, v in given.items() if k not in ("id", "resume", "from_step")}
+        anew = given.get("resume") is False
+        wanted = given.get("id", unclaimed_run_id() or saved.get("id"))
+        if "id" in saved and wanted == saved["id"] and not anew:
             fields |= {k: saved[k] for k in ("id", "project", "name", "group") if k in saved}
             given["resume"] = True
         plan = RunPlan(**fields | given)
-        plan.resume = plan.resume or bool(step and plan.id)
+        plan.resume = plan.resume or bool(step and plan.id and not anew)
         if plan.from_step is None and (plan.resume or (plan.id is None and unclaimed_run_id())):
             plan.from_step = step
         options = plan.options or {}
-        plan.options = dict(options) | {
-            name: {**values, **options.get(name, {})} for name, values in self.options.items()
-        }
+        # Options of another shape are left for `start` to refuse.
+        if isinstance(options, Mapping) and all(isinstance(o, Mapping) for o in options.values()):
+            plan.options = dict(options) | {
+                name: {**values, **options.get(name, {})} for name, values in self.options.items()
+            }
         folders = {"output_dir": self.output_dir, "log_dir": self.log_dir}
         plan.trainer = {key: os.path.abspath(path) for key, path in folders.items() if path}
         plan.trainer["framework"] = framework

@@ -1,14 +1,14 @@
-"""Makes ``report_to`` go through hub. transformers has no way to register, so this wraps."""
+"""Makes the ``report_to`` of transformers go through hub."""
 
 import sys
+from importlib import import_module
 from types import ModuleType
-from typing import Any
 
 import hub
 from hub.plugins import require
-from hub.training import route, when_imported
+from hub.training import ControlAdapter, ReportToRouter, when_imported
 
-_always = False
+_INTEGRATIONS = "transformers.integrations.integration_utils"
 
 
 class Transformers:
@@ -18,43 +18,23 @@ class Transformers:
 
     @hub.hookimpl
     def hub_enable(self, always: bool) -> None:
-        global _always
-        _always |= always
-        when_imported("transformers.integrations.integration_utils", _route_all)
+        _router.always |= always
+        when_imported(_INTEGRATIONS, _route_all)
         when_imported("transformers.trainer", _route_names)
 
 
+def _callback(report_to: list[str]) -> ControlAdapter:
+    from hub_transformers.callback import HubCallback
+
+    return HubCallback(report_to=report_to)
+
+
 def _route_all(integrations: ModuleType) -> None:
-    """``TrainingArguments`` expands ``"all"`` at once: to hub, and the built-ins that it lacks."""
-    available = integrations.get_available_reporting_integrations
-
-    def with_hub() -> list[str]:
-        return ["hub", *route(available(), integrations.INTEGRATION_TO_CALLBACK).built_in]
-
-    for module in (integrations, sys.modules["transformers.integrations"]):
-        vars(module)["get_available_reporting_integrations"] = with_hub
+    _router.route_all(integrations, sys.modules["transformers.integrations"])
 
 
 def _route_names(trainer: ModuleType) -> None:
-    from transformers.integrations import integration_utils
+    _router.route_names(trainer, import_module(_INTEGRATIONS))
 
-    from hub_transformers.callback import HubCallback, ReportTo
 
-    built_in = trainer.get_reporting_integration_callbacks
-    add_callback = trainer.CallbackHandler.add_callback
-
-    def callbacks(report_to: str | list[str] | None) -> list[Any]:
-        names = [report_to] if isinstance(report_to, str) else report_to or []
-        names = [n for name in names for n in ([name] if isinstance(name, str) else name)]
-        routed = route(names, integration_utils.INTEGRATION_TO_CALLBACK, always=_always)
-        ours = [ReportTo(report_to=routed.to_hub)] if routed.to_hub else []
-        return [*built_in(routed.built_in), *ours]
-
-    def add_once(handler: Any, callback: Any) -> None:
-        """The user's own ``HubCallback`` takes the place of the one that ``report_to`` made."""
-        if issubclass(callback if isinstance(callback, type) else type(callback), HubCallback):
-            handler.callbacks[:] = [c for c in handler.callbacks if not isinstance(c, ReportTo)]
-        add_callback(handler, callback)
-
-    vars(trainer)["get_reporting_integration_callbacks"] = callbacks
-    trainer.CallbackHandler.add_callback = add_once
+_router = ReportToRouter(_callback)

@@ -1,0 +1,465 @@
+"""The adapters' shared lifecycle, driven as a framework would drive it."""
+
+import math
+import pickle
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from callbacks_for_tests import StopAt, Witness
+
+import hub
+from hub import Request
+from hub.testing import run_python, wait_until
+from hub.training import Lifecycle, Setup, enabling, metric_name, route, when_imported
+
+
+def adapter(**arguments):
+    return Lifecycle("loop", **{"report_to": "none", **arguments})
+
+
+def train(lifecycle, steps, key="loss"):
+    for step in steps:
+        lifecycle.log({key: 1 / step}, step)
+        lifecycle.step_end(step)
+
+
+def trained(lifecycle, **setup):
+    lifecycle.begin(Setup(**setup))
+    train(lifecycle, [1, 2])
+    lifecycle.end()
+    return lifecycle.run
+
+
+def steps(run, key="train/loss"):
+    return [point.step for point in hub.read_run(run.dir).history(key)]
+
+
+def status(run):
+    return hub.read_run(run.dir).status
+
+
+def checkpoint(step):
+    folder = Path(f"out/checkpoint-{step}")
+    (folder / "adapter").mkdir(parents=True)
+    (folder / "adapter" / "weights").write_text(str(step))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("key", "name"),
+    [
+        ("loss", "train/loss"),
+        ("eval_loss", "eval/loss"),
+        ("val_acc", "eval/acc"),
+        ("test_f1_macro", "test/f1_macro"),
+        ("rewards/chosen", "rewards/chosen"),
+        ("eval_rewards/chosen", "eval/rewards/chosen"),
+        ("value_loss", "train/value_loss"),
+        ("eval_", "train/eval_"),
+        ("train_loss", "train/train_loss"),
+    ],
+)
+def test_metric_names(key, name):
+    assert metric_name(key) == name
+
+
+def test_the_epoch_is_logged_once_for_a_step():
+    lifecycle = adapter()
+    lifecycle.begin(Setup())
+    lifecycle.log({"loss": 1.0}, 1, 0.5)
+    lifecycle.log({"eval_loss": 2.0, "epoch": 0.5}, 1, 0.5)
+    lifecycle.log({"score": 3.0}, 2, 1.0, section="test")
+    assert steps(lifecycle.run, "train/epoch") == [1, 2]
+    assert hub.read_run(lifecycle.run.id).summary == {
+        "train/loss": 1,
+        "eval/loss": 2,
+        "test/score": 3,
+        "train/epoch": 1,
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"projcet": "x"}, "Did you mean 'project'"),
+        ({"log_model": "always"}, "Use 'end', 'checkpoint' or False"),
+        ({"watch": "weights"}, "Use 'gradients', 'parameters', 'all' or False"),
+    ],
+)
+def test_bad_arguments_are_refused_at_once(arguments, message):
+    with pytest.raises(hub.UsageError, match=message):
+        adapter(**arguments)
+
+
+@pytest.mark.parametrize("options", [["wandb"], {"wandb": "key"}])
+def test_options_of_the_wrong_shape_get_the_error_of_init(options):
+    with pytest.raises(hub.OptionError, match="mapping"):
+        adapter(options=options).begin(Setup(options={"wandb": {"api_key": "k"}}))
+
+
+@pytest.mark.parametrize("arguments", [{"report_to": "notebok"}, {"callbacks": "nan_gard"}])
+def test_check_finds_a_typo_without_opening_a_run(fakes, arguments):
+    adapter(report_to="all,notebook", callbacks="nan_guard").check()
+    with pytest.raises(hub.SelectionError, match="Did you mean"):
+        adapter(**arguments).check()
+    assert hub.list_runs() == []
+
+
+def test_without_a_section_keys_stay_and_nan_guard_sees_them():
+    lifecycle = adapter(callbacks="nan_guard")
+    lifecycle.begin(Setup())
+    lifecycle.log({"loss": math.inf, "val_acc": 1}, 1, section=None)
+    assert hub.read_run(lifecycle.run.id).summary == {"loss": math.inf, "val_acc": 1}
+    assert Request.STOP in lifecycle.step_end(1)
+
+
+def test_the_users_arguments_win_over_the_trainers():
+    lifecycle = adapter(name="mine", config={"b": 3})
+    run = trained(lifecycle, project="p", name="theirs", config=[{"a": 0, "b": 1}, {"a": 2}])
+    record = hub.read_run(run.id)
+    assert (record.project, record.name, record.params) == ("p", "mine", {"a": 2, "b": 3})
+
+
+class TestWhichRun:
+    def test_a_run_stays_open_until_the_next_training(self):
+        lifecycle = adapter()
+        first = trained(lifecycle)
+        assert (lifecycle.attach(Setup), status(first)) == (first, "running")
+        second = trained(lifecycle)
+        assert second.id != first.id
+        assert status(first) == "finished"
+
+    def test_an_evaluation_before_training_is_in_its_run(self):
+        lifecycle = adapter()
+        assert lifecycle.attach(Setup) is trained(lifecycle)
+
+    def test_a_retry_of_the_first_step_is_the_same_run(self):
+        lifecycle = adapter()
+        lifecycle.begin(Setup(config=[{"batch": 8}]))
+        run = trained(lifecycle, config=[{"batch": 4}])
+        assert [record.params for record in hub.list_runs()] == [{"batch": 4}]
+        assert steps(run) == [1, 2]
+
+    def test_a_late_evaluation_reopens_a_run_that_another_trainer_ended(self):
+        lifecycle = adapter()
+        first = trained(lifecycle)
+        trained(adapter())
+        assert lifecycle.attach(Setup).id == first.id
+        lifecycle.log({"eval_loss": 1.0}, 2)
+        lifecycle.finish()
+        assert (steps(first), steps(first, "eval/loss"), status(first)) == ([1, 2], [2], "finished")
+
+    def test_reopening_abandons_nothing(self):
+        lifecycle = adapter(id="a", resume=True, from_step=0)
+        run = trained(lifecycle)
+        lifecycle.finish()
+        lifecycle.attach(Setup)
+        assert steps(run) == [1, 2]
+
+    def test_the_users_run_is_borrowed_and_left_open(self, warnings_of_hub):
+        with hub.init(report_to="none") as run:
+            lifecycle = adapter(report_to="mlflow")
+            assert trained(lifecycle) is run
+            lifecycle.fail(ValueError())
+            assert run.is_open
+        assert (steps(run), status(run)) == ([1, 2], "finished")
+        assert "does not report to mlflow" in warnings_of_hub()[0]
+
+    def test_a_run_that_the_user_opens_later_is_used_from_then_on(self):
+        lifecycle = adapter()
+        own = lifecycle.attach(Setup)
+        with hub.init(report_to="none") as first:
+            assert trained(lifecycle) is first
+        with hub.init(report_to="none") as second:
+            assert lifecycle.attach(Setup) is second
+        assert status(own) == "finished"
+
+    def test_other_ranks_record_nothing(self):
+        lifecycle = adapter()
+        trained(lifecycle, rank=1)
+        assert (hub.list_runs(), lifecycle.identity()) == ([], {})
+
+    def test_a_pickled_copy_has_no_run(self):
+        lifecycle = adapter(project="p")
+        run = trained(lifecycle)
+        copy = pickle.loads(pickle.dumps(lifecycle))
+        assert copy.run is None
+        assert trained(copy).id != run.id
+        assert copy.run.info.project == "p"
+
+
+class TestStatus:
+    @pytest.mark.parametrize(("hears_of_end", "expected"), [(True, "failed"), (False, "finished")])
+    def test_training_that_never_ends(self, hears_of_end, expected):
+        lifecycle = adapter(hears_of_end=hears_of_end)
+        lifecycle.begin(Setup())
+        train(lifecycle, [1])
+        lifecycle.finish()
+        assert status(lifecycle.run) == expected
+
+    @pytest.mark.parametrize(
+        ("error", "expected"),
+        [(ValueError(), "failed"), (KeyboardInterrupt(), "killed"), (SystemExit(0), "finished")],
+    )
+    def test_an_exception_decides_it_and_a_later_evaluation_keeps_it(self, error, expected):
+        lifecycle = adapter()
+        lifecycle.begin(Setup())
+        lifecycle.fail(error)
+        assert status(lifecycle.run) == expected
+        lifecycle.attach(Setup)
+        lifecycle.finish()
+        assert status(lifecycle.run) == expected
+
+
+class TestResume:
+    @pytest.fixture
+    def saved(self):
+        lifecycle = adapter(project="p", name="n")
+        lifecycle.begin(Setup())
+        train(lifecycle, [1, 2, 3])
+        lifecycle.fail(ValueError())
+        return lifecycle.identity()
+
+    def test_it_is_one_run_without_the_abandoned_rows(self, saved):
+        lifecycle = adapter()
+        lifecycle.begin(Setup(), step=2, saved=saved)
+        train(lifecycle, [3, 4])
+        lifecycle.end()
+        lifecycle.finish()
+        (record,) = hub.list_runs()
+        assert (steps(record), record.status) == ([1, 2, 3, 4], "finished")
+
+    def test_logging_may_come_between_the_checkpoints_load_and_begin(self, saved):
+        lifecycle = adapter()
+        run = lifecycle.attach(Setup, saved=saved, step=2)
+        lifecycle.begin(Setup(), step=2, saved=saved)
+        assert (lifecycle.run, run.id, steps(run)) == (run, saved["id"], [1, 2])
+
+    def test_another_machine_learns_the_project_from_the_checkpoint(self, saved):
+        lifecycle = adapter(dir="elsewhere")
+        lifecycle.begin(Setup(), step=2, saved=saved)
+        assert lifecycle.identity() == saved == {"id": saved["id"], "project": "p", "name": "n"}
+
+    def test_an_evaluation_first_does_not_keep_abandoned_rows(self, saved, monkeypatch):
+        monkeypatch.setenv("HUB_RUN_ID", saved["id"])
+        lifecycle = adapter()
+        lifecycle.attach(Setup)
+        lifecycle.begin(Setup(), step=2, saved=saved)
+        train(lifecycle, [3])
+        assert steps(lifecycle.run) == [1, 2, 3]
+
+    @pytest.mark.parametrize("arguments", [{"id": "branch"}, {"resume": False}])
+    def test_the_user_can_branch_off(self, saved, arguments):
+        lifecycle = adapter(**arguments)
+        lifecycle.begin(Setup(), step=2, saved=saved)
+        assert lifecycle.run.id != saved["id"]
+        assert steps(hub.read_run(saved["id"])) == [1, 2, 3]
+
+
+class TestSearch:
+    def test_trials_are_runs_in_one_group_even_with_an_id(self):
+        lifecycle = adapter(id="fixed")
+        for rate in (1, 2):
+            trained(lifecycle, config=[{"rate": 0}], trial={"rate": rate})
+        first, second = hub.list_runs()
+        assert first.group == second.group is not None
+        assert [(r.params["rate"], r.status) for r in (first, second)] == [
+            (1, "finished"),
+            (2, "finished"),
+        ]
+
+    def test_trials_nest_under_the_users_run_and_go_to_its_trackers(self, fakes):
+        with hub.init("p", report_to="notebook") as parent:
+            run = trained(Lifecycle("loop"), trial={"rate": 1})
+        assert (run.info.parent, run.info.group, run.info.project) == (parent.id, parent.id, "p")
+        assert fakes.points(run.id, "train/loss") == [(1, 1), (2, 0.5)]
+
+
+class TestCallbacks:
+    def test_a_callback_given_twice_fires_once(self):
+        witness = Witness()
+        with hub.init(report_to="none", callbacks=[witness]):
+            trained(adapter(callbacks=[witness]))
+        assert witness.seen == [
+            ("train_begin", 0),
+            ("step_end", 1),
+            ("step_end", 2),
+            ("train_end", 2),
+        ]
+
+    def test_requests_are_joined_across_ranks(self):
+        lifecycle = adapter(callbacks=[StopAt(1)])
+        lifecycle.begin(Setup(gather=lambda mine: [mine, int(Request.SAVE)]))
+        assert lifecycle.step_end(1) == Request.STOP | Request.SAVE
+        assert lifecycle.step_end(2) == Request.SAVE
+
+    @pytest.mark.parametrize(("callbacks", "expected"), [(None, 0), ([StopAt(9)], 4)])
+    def test_ranks_meet_only_for_callbacks_and_only_in_training(self, callbacks, expected):
+        calls = []
+        lifecycle = adapter(callbacks=callbacks)
+        trained(lifecycle, gather=lambda mine: calls.append(mine) or [mine])
+        lifecycle.evaluated()
+        assert len(calls) == expected
+
+    def test_a_request_that_cannot_be_honoured_warns_once(self, warnings_of_hub):
+        witness = Witness({("step_end", step): "request_save" for step in (1, 2)})
+        lifecycle = adapter(honours=Request.STOP, callbacks=witness)
+        lifecycle.begin(Setup())
+        assert lifecycle.step_end(1) == lifecycle.step_end(2) == Request.NONE
+        assert warnings_of_hub() == [
+            "hub: A callback asked to save in hub_step_end, which loop cannot do there."
+        ]
+
+    @pytest.mark.parametrize(
+        ("key", "loss"),
+        [("loss", math.nan), ("train_loss", math.inf), ("train_loss_step", -math.inf)],
+    )
+    def test_nan_guard_stops_and_fails_the_run(self, key, loss):
+        lifecycle = adapter(callbacks="nan_guard")
+        lifecycle.begin(Setup())
+        lifecycle.log({key: 1.0, "grad_norm": math.inf}, 1)
+        assert lifecycle.step_end(1) == Request.NONE
+        lifecycle.log({key: loss}, 2)
+        assert Request.STOP in lifecycle.step_end(2)
+        lifecycle.end()
+        failed = lifecycle.run
+        healthy = trained(lifecycle)
+        lifecycle.finish()
+        assert (status(failed), status(healthy)) == ("failed", "finished")
+
+    def test_nan_guard_fails_a_borrowed_run_too(self):
+        with hub.init(report_to="none", callbacks="nan_guard") as run:
+            lifecycle = adapter()
+            lifecycle.begin(Setup())
+            lifecycle.log({"loss": math.nan}, 1)
+            lifecycle.end()
+        assert status(run) == "failed"
+
+
+class TestModel:
+    @staticmethod
+    def save(folder):
+        (folder / "weights").write_text("final")
+
+    def test_nothing_is_uploaded_by_default(self, fakes):
+        lifecycle = adapter(report_to="notebook")
+        lifecycle.begin(Setup())
+        lifecycle.checkpoint_saved(checkpoint(0))
+        lifecycle.end(self.save)
+        lifecycle.finish()
+        assert fakes.calls(lifecycle.run.id, "artifact") == []
+
+    def test_a_checkpoint_arrives_whole_but_for_private_files(self, fakes):
+        lifecycle = adapter(report_to="notebook", log_model="checkpoint")
+        lifecycle.begin(Setup())
+        train(lifecycle, [2])
+        folder = checkpoint(2)
+        (folder / "keys").write_text("secret")
+        lifecycle.checkpoint_saved(folder, private=["keys"])
+        lifecycle.end(self.save)
+        lifecycle.finish()
+        name, about = f"model-{lifecycle.run.id}", {"step": 2, "epoch": None, "train/loss": 0.5}
+        assert fakes.calls(lifecycle.run.id, "artifact") == [
+            [name, {"adapter/weights": "2"}, ["checkpoint-2"], about],
+            [name, {"weights": "final"}, ["final"], about],
+        ]
+        assert list(Path("out").iterdir()) == [folder]
+        assert (folder / "keys").exists()
+        assert not list(lifecycle.run.dir.rglob("weights"))
+
+    def test_an_outage_keeps_two_copies(self, fakes, warnings_of_hub):
+        fakes.fault("retry")
+        lifecycle = adapter(report_to="notebook", log_model="checkpoint")
+        lifecycle.begin(Setup())
+        for step in range(1, 6):
+            train(lifecycle, [step])
+            lifecycle.checkpoint_saved(checkpoint(step))
+        run = lifecycle.run
+        assert sorted(path.read_text() for path in run.dir.rglob("weights")) == ["1", "5"]
+        fakes.fault(None)
+        assert run.flush(120)
+        aliases = [call[2] for call in fakes.calls(run.id, "artifact")]
+        assert aliases == [["checkpoint-1"], ["checkpoint-5"]]
+        wait_until(lambda: not any((run.dir / "uploads").iterdir()))
+        assert any("passed over" in warning for warning in warnings_of_hub())
+
+    def test_a_model_that_cannot_be_saved_is_a_warning(self, fakes, warnings_of_hub):
+        lifecycle = adapter(report_to="notebook", log_model=True)
+        lifecycle.begin(Setup())
+        lifecycle.end(lambda folder: 1 / 0)
+        lifecycle.finish()
+        assert "not uploaded: ZeroDivisionError" in warnings_of_hub()[0]
+        assert status(lifecycle.run) == "finished"
+
+    @pytest.mark.parametrize(
+        ("watch", "kinds"),
+        [
+            (None, []),
+            ("gradients", ["gradients"]),
+            ("parameters", ["parameters"]),
+            ("all", ["parameters", "gradients"]),
+        ],
+    )
+    def test_histograms_come_at_most_every_100_steps(self, watch, kinds):
+        class Parameter(np.ndarray):
+            grad = np.ones(3)
+
+        parameters = {"w": np.arange(3.0).view(Parameter), "shard": np.ones(0).view(Parameter)}
+        lifecycle = adapter(watch=watch)
+        lifecycle.begin(Setup(model=SimpleNamespace(named_parameters=parameters.items)))
+        for step in range(1, 251):
+            lifecycle.gradients_ready(step)
+        events = hub.read_run(lifecycle.run.id).events()
+        assert [(e.step, e.key) for e in events if isinstance(e, hub.Histogram)] == [
+            (step, f"{kind}/w") for step in (1, 101, 201) for kind in kinds
+        ]
+
+
+class TestEnabling:
+    @pytest.mark.parametrize(
+        ("names", "always", "to_hub", "built_in"),
+        [
+            (["Notebook", "comet", "notebook"], False, ["notebook"], ["comet"]),
+            (["hub"], False, ["hub"], []),
+            (["typo"], False, ["typo"], []),
+            (["mlflow"], False, [], ["mlflow"]),  # The fixture has disabled hub's.
+            (["none"], False, [], []),
+            (["none"], True, ["hub"], []),
+            (["comet"], True, ["hub"], ["comet"]),
+            (["notebook"], True, ["notebook"], []),
+        ],
+    )
+    def test_route(self, fakes, names, always, to_hub, built_in):
+        assert route(names, ["notebook", "comet", "mlflow"], always=always) == (to_hub, built_in)
+
+    def test_the_launchers_trackers_join_the_scripts(self, fakes, monkeypatch):
+        monkeypatch.setenv("HUB_REPORT_TO", "other")
+        assert route(["notebook"], [], always=True).to_hub == ["notebook", "hub"]
+
+    def test_a_hook_runs_once_and_cannot_break_the_import(
+        self, tmp_path, monkeypatch, warnings_of_hub
+    ):
+        monkeypatch.setattr(enabling, "_hooks", set())
+        (tmp_path / "a_late_framework.py").write_text("value = 1")
+        monkeypatch.syspath_prepend(tmp_path)
+        calls = []
+
+        def action(module):
+            calls.append(module.value)
+            raise AttributeError("it has changed")
+
+        when_imported("a_late_framework", action)
+        when_imported("a_late_framework", action)
+        assert not calls
+        __import__("a_late_framework")
+        del sys.modules["a_late_framework"]
+        assert calls == [1]
+        assert "Could not enable hub for a_late_framework" in warnings_of_hub()[0]
+
+    def test_enable_imports_no_framework(self):
+        done = run_python("import sys, hub; hub.enable(); print(*sys.modules)")
+        assert not {"torch", "transformers", "paddle", "lightning"} & {*done.stdout.split()}
+        assert done.stderr == ""
