@@ -26,9 +26,9 @@ class Point(NamedTuple):
 class RunRecord:
     """A run as its journal tells it. Each access reads anew, so a live run can be followed."""
 
-    def __init__(self, path: Path) -> None:
-        self.dir = path
-        self._folder = RunFolder(path)
+    def __init__(self, path: Path | RunFolder) -> None:
+        self._folder = path if isinstance(path, RunFolder) else RunFolder(path)
+        self.dir = self._folder.path
         header = self._folder.header
         self.id = header.id
         self.project = header.project
@@ -105,13 +105,19 @@ class RunRecord:
 
 def list_runs(dir: StrPath | None = None) -> list[RunRecord]:
     """The runs in ``dir`` (default: ``HUB_DIR``), oldest first."""
-    records = []
+    return [RunRecord(folder) for folder in list_folders(dir)]
+
+
+def list_folders(dir: StrPath | None = None) -> list[RunFolder]:
+    """The folders of ``list_runs``. Those whose header cannot be read are left out, and said."""
+    folders = []
     for header in load_settings().root(dir).glob(f"*/{HEADER}"):
+        folder = RunFolder(header.parent)
         try:
-            records.append(RunRecord(header.parent))
+            folders.append((folder.header.created, folder))
         except JournalError as error:
             notices.warn(f"Left out a run. {error}")
-    return sorted(records, key=lambda record: record.created)
+    return [folder for _, folder in sorted(folders, key=lambda pair: pair[0])]
 
 
 def read_run(id_or_path: StrPath, dir: StrPath | None = None) -> RunRecord:
@@ -120,7 +126,7 @@ def read_run(id_or_path: StrPath, dir: StrPath | None = None) -> RunRecord:
     folders = [RunFolder.of(root, wanted)] if isinstance(id_or_path, str) else []
     for folder in (*folders, RunFolder(Path(os.path.expanduser(wanted)).absolute())):
         if wanted and folder.exists():
-            return RunRecord(folder.path)
+            return RunRecord(folder)
     runs = list_runs(root)
     matches = [run for run in runs if run.name == wanted]
     matches = matches or [run for run in runs if wanted and run.id.startswith(wanted)]

@@ -1,27 +1,88 @@
 """The ``hub`` command. Each module beside this one is a subcommand, or shared by them."""
 
+import io
+import os
 import sys
+from typing import Annotated, NoReturn
 
 import typer
 
-from hub.cli import plugins, sync
+import hub
+from hub.cli import compare, export, ls, new_plugin, plugins, run, show, sync
 from hub.errors import HubError
 from hub.names import printable
 
 app = typer.Typer(
-    help="Look at runs, and send them to experiment trackers.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("plugins")(plugins.plugins)
+app.command("ls")(ls.ls)
+app.command("show")(show.show)
+app.command("compare")(compare.compare)
+app.command("export")(export.export)
 app.command("sync")(sync.sync)
+app.command(
+    "run", context_settings=run.CONTEXT_SETTINGS, short_help="Track an unmodified training script."
+)(run.run)
+app.command("plugins")(plugins.plugins)
+app.command("new-plugin")(new_plugin.new_plugin)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"hub {hub.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _hub(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """Look at runs, and send them to experiment trackers.
+
+    Runs are in HUB_DIR (default: ./hub_runs). Name one by its id, the start of its id, its name or
+    its folder. `hub COMMAND --help` tells more.
+    """
 
 
 def main() -> None:
+    if sys.stdout is None:  # Started with standard output closed.
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="hub")
+        try:
+            app(prog_name="hub")
+        finally:
+            sys.stdout.flush()  # Here, where a failure can be handled, rather than at exit.
     except HubError as error:
-        print(f"hub: {printable(str(error))}", file=sys.stderr)
-        sys.exit(2)
+        _fail(str(error))
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        _drop_unwritten()
+        sys.exit(1)
+    except OSError as error:
+        _drop_unwritten()
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _drop_unwritten() -> None:
+    """Python flushes once more at exit, and would report a failure of its own."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"hub: {printable(message)}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,154 @@
+"""Curves, drawn with plotext.
+
+plotext gets only fractions from 0 to 1 and labels made here. Titles and legends are written around
+its picture, so users' text never passes through it, and no value can overflow its arithmetic.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from hub.cli import formats
+from hub.cli.curve import Curve
+from hub.cli.layout import remark, side_by_side
+from hub.cli.screen import Line, Screen, Span
+
+HEIGHT = 11
+"""Lines of a chart: title, frame, an odd number of rows so that one is the middle, and steps."""
+_NARROWEST = 38
+_GAP = 2
+_COLOURS = (6, 3, 5, 2, 4, 1, 208, 141, 37, 168)
+_SYMBOLS = "*o+x#@%=&~"
+_ASCII_FRAME = str.maketrans("─│┌┐└┘┤├┬┴┼", "-|+++++++++")
+_BARS = "▁▂▃▄▅▆▇█"
+
+
+class Pen(NamedTuple):
+    colour: int
+    symbol: str | None
+    """``None`` draws with fine dots, which only colour can tell apart."""
+
+    def sample(self) -> Span:
+        return Span(self.symbol or "●", f"color({self.colour})")
+
+
+Series = Sequence[tuple[Pen, Curve]]
+
+
+def pens(screen: Screen, count: int) -> list[Pen]:
+    fine = screen.has_unicode and (count == 1 or screen.has_colour)
+    return [
+        Pen(_COLOURS[i % len(_COLOURS)], None if fine else _SYMBOLS[i % len(_SYMBOLS)])
+        for i in range(count)
+    ]
+
+
+def per_row(screen: Screen) -> int:
+    """Two where they fit, and more only where each stays wide."""
+    return max(min(2, (screen.width + _GAP) // (_NARROWEST + _GAP)), screen.width // 55, 1)
+
+
+def grid(screen: Screen, charts: Mapping[str, Series], *, log: bool) -> list[Line]:
+    titled, across = list(charts.items()), min(per_row(screen), len(charts) or 1)
+    pitch = (screen.width + _GAP) // across
+    lines = []
+    for start in range(0, len(titled), across):
+        row = titled[start : start + across]
+        lines += side_by_side([_chart(screen, *each, pitch - _GAP, log) for each in row], pitch)
+    return lines
+
+
+def sparkline(curve: Curve, width: int) -> str:
+    """A curve in one line. Each bar is the value farthest from the median, so spikes show."""
+    _, values = curve.points()
+    if len(values) < 2:
+        return ""
+    bars, median = min(width, len(values)), sorted(values)[len(values) // 2]
+    cuts = [len(values) * index // bars for index in range(bars + 1)]
+    peaks = [max(values[cuts[i] : cuts[i + 1]], key=lambda v: abs(v - median)) for i in range(bars)]
+    return "".join(_BARS[round(7 * y)] for y in _fractions(peaks, min(values), max(values)))
+
+
+def _chart(screen: Screen, title: str, series: Series, width: int, log: bool) -> list[Line]:
+    drawn = [(pen, *curve.points()) for pen, curve in series]
+    notes = []
+    if log and all(value > 0 for _, _, values in drawn for value in values):
+        drawn = [(pen, steps, list(map(math.log10, values))) for pen, steps, values in drawn]
+        notes.append("log scale")
+    elif log:
+        log = False
+        notes.append("linear: not all > 0")
+    if left_out := sum(curve.non_finite for _, curve in series):
+        notes.append(f"{left_out:,} not finite")
+    note = f" ({', '.join(notes)})"[: width - 8] if notes else ""
+    top = [Span(screen.clip(title, width - len(note)), "bold"), Span(note, "dim")]
+    drawn = [each for each in drawn if each[1]]
+    return [top, *(_plot(screen, drawn, width, log) if drawn else [remark("Nothing to plot.")])]
+
+
+def _plot(
+    screen: Screen, drawn: Sequence[tuple[Pen, list[int], list[float]]], width: int, log: bool
+) -> list[Line]:
+    import plotext
+    from rich.ansi import AnsiDecoder
+
+    first, last = min(s[0] for _, s, _ in drawn), max(s[-1] for _, s, _ in drawn)
+    low, high = min(min(v) for *_, v in drawn), max(max(v) for *_, v in drawn)
+    plotext.terminal.limit(False, False)
+    figure = plotext.figure
+    figure.clear()
+    figure.theme("colorless")
+    figure.plot_size(width, HEIGHT - 1)
+    for pen, steps, values in drawn:
+        marker = plotext.marker(pen.symbol or "braille", pixel=plotext.pixel(pen.colour))
+        xs = [_place(step, first, last) for step in steps]
+        signal = figure.signal(xs, _fractions(values, low, high), marker=marker)
+        figure.draw(signal.lines().density("full"))
+    for axis, ticks in (("x", _step_ticks(first, last, width)), ("y", _ticks(low, high, log))):
+        figure.ruler(axis).lim(0, 1)
+        figure.ruler(axis).ticks(list(ticks), list(ticks.values()))
+    picture = figure.build().string()
+    lines = []
+    for text in AnsiDecoder().decode(
+        picture if screen.has_unicode else picture.translate(_ASCII_FRAME)
+    ):
+        line, at = [], 0
+        for start, end, style in text.spans:
+            line += [Span(text.plain[at:start], "dim"), Span(text.plain[start:end], str(style))]
+            at = end
+        lines.append([*line, Span(text.plain[at:], "dim")])
+    return lines[: HEIGHT - 1]
+
+
+def _place(step: int, first: int, last: int) -> float:
+    return (step - first) / (last - first) if last > first else 0.5
+
+
+def _fractions(values: Sequence[float], low: float, high: float) -> list[float]:
+    span = high / 2 - low / 2  # Halved, because the whole may be more than a float holds.
+    return [(value / 2 - low / 2) / span if span else 0.5 for value in values]
+
+
+def _ticks(low: float, high: float, log: bool) -> dict[float, str]:
+    """Bottom, middle and top, with as many digits as it takes to tell them apart."""
+    middle = low / 2 + high / 2
+    values = {0.0: low, 0.5: middle, 1.0: high} if low < high else {0.5: low}
+    if log:
+        values = {place: 10 ** min(value, 308.25) for place, value in values.items()}
+    for digits in range(3, 18):
+        labels = {place: formats.number(value, digits) for place, value in values.items()}
+        if len(set(labels.values())) == len(labels):
+            break
+    return {place: label.rjust(6) for place, label in labels.items()}
+
+
+def _step_ticks(first: int, last: int, width: int) -> dict[float, str]:
+    """Round steps, as many as there is room for."""
+    room = max(2, (width - 8) // (len(str(max(abs(first), abs(last)))) + 4))
+    strides = (factor * 10**power for power in range(20) for factor in (1, 2, 5))
+    stride = next(each for each in strides if (last - first) // each < min(room, 7))
+    steps = range(-(-first // stride) * stride, last + 1, stride) or [first]
+    unit, suffix = next(
+        pair for pair in ((10**6, "M"), (10**3, "k"), (1, "")) if stride % pair[0] == 0
+    )
+    return {_place(s, first, last): f"{s // unit}{suffix}" if s else "0" for s in steps}

@@ -1,0 +1,143 @@
+"""``hub compare``."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from hub.cli import chart, formats, keys, options
+from hub.cli.digest import Digest
+from hub.cli.layout import MISSING, Column, fits, heading, line_width, remark, sections, table
+from hub.cli.report import METRICS, PARAMS, more
+from hub.cli.screen import Line, Screen, Span, ascii_json
+from hub.errors import UsageError
+from hub.history import read_run
+from hub.journal.codec import to_json
+from hub.journal.folder import RunFolder
+
+Row = tuple[Span, list[Span]]
+"""A label, and a cell for each run."""
+
+
+def compare(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN", help=options.RUN_HELP)],
+    metric: options.Patterns = None,
+    log: options.LogScale = False,
+    everything: options.Everything = False,
+    json: options.Json = False,
+) -> None:
+    """Compare runs: differing params, last metrics, curves.
+
+    \b
+    hub compare baseline wider
+    hub compare hub_runs/* -m eval/loss --log
+    """
+    folders = {path.resolve(): path for path in (read_run(run).dir for run in runs)}
+    if len(folders) < 2:
+        raise UsageError("Name at least two different runs to compare. `hub show` shows one.")
+    digests = [Digest(RunFolder(path)) for path in folders.values()]
+    params = _differing([digest.params for digest in digests])
+    chosen = keys.select(dict.fromkeys(k for d in digests for k in d.curves), metric or [])
+    if json:
+        data = {"differing_params": params, "runs": [d.to_data(chosen) for d in digests]}
+        print(ascii_json(data, indent=2))
+        return
+
+    screen = Screen()
+    whole = everything or not screen.is_terminal
+    shown_params = params if whole else params[:PARAMS]
+    shown_metrics = chosen if metric else keys.leading(chosen, None if whole else METRICS)
+    pens, labels = chart.pens(screen, len(digests)), _labels(digests)
+    titles = [Span(name, f"bold {p.sample().style}") for name, p in zip(labels, pens, strict=True)]
+    lines = _tables(screen, titles, _rows(digests, shown_params, shown_metrics))
+    lines += more(len(params) - len(shown_params) + len(chosen) - len(shown_metrics))
+    if not params:
+        lines.append(remark("The params are the same."))
+    for label, digest in zip(labels, digests, strict=True):
+        if digest.damaged:
+            damage = formats.count(digest.damaged, "damaged line")
+            lines.append([Span(f"Passed over {damage} of {label}.", "yellow")])
+
+    charts = {
+        key: [(pen, d.curves[key]) for pen, d in zip(pens, digests, strict=True) if key in d.curves]
+        for key in chosen
+    }
+    if not metric:
+        worthy = [key for key, series in charts.items() if _moves(series)]
+        if not everything:
+            worthy = [key for key in worthy if keys.rank(key) < keys.BOOKKEEPING] or worthy
+            worthy = keys.leading(worthy, 2 * chart.per_row(screen))
+        charts = {key: charts[key] for key in worthy}
+    curves = chart.grid(screen, charts, log=log) + _legend(screen, labels, pens) if charts else []
+    screen.write(sections([lines, curves]))
+
+
+def _differing(params: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Compared as JSON, by which NaN equals NaN, and 1 is neither "1" nor true."""
+    names = dict.fromkeys(name for each in params for name in each)
+    return [n for n in names if len({to_json(p[n]) if n in p else None for p in params}) > 1]
+
+
+def _labels(digests: Sequence[Digest]) -> list[str]:
+    """Names, unless it takes ids or even folders to tell the runs apart."""
+    for labels in ([d.info.name for d in digests], [d.info.id for d in digests]):
+        if len(set(labels)) == len(labels):
+            return labels
+    return [str(digest.folder.path) for digest in digests]
+
+
+def _moves(series: chart.Series) -> bool:
+    return any(curve.lowest != curve.highest for _, curve in series)
+
+
+def _rows(digests: Sequence[Digest], params: Sequence[str], metrics: Sequence[str]) -> list[Row]:
+    steps = [MISSING if d.step is None else Span(f"{d.step:,}") for d in digests]
+    durations = [Span(formats.duration(d.as_of - d.info.created)) for d in digests]
+    rows = [
+        (Span("id", "dim"), [Span(d.info.id) for d in digests]),
+        (Span("status", "dim"), [formats.status(d.status) for d in digests]),
+        (Span("step", "dim"), steps),
+        (Span("duration", "dim"), durations),
+    ]
+    blanks = [Span("")] * len(digests)
+    if params:
+        rows += [(Span(""), blanks), (heading("Params that differ"), blanks)]
+        rows += [(Span(name), _param_cells(name, digests)) for name in params]
+    if metrics:
+        rows += [(Span(""), blanks), (heading("Last metrics"), blanks)]
+    for key in metrics:
+        cells = [
+            formats.metric(d.curves[key].last) if key in d.curves else MISSING for d in digests
+        ]
+        rows.append((Span(key), cells))
+    return rows
+
+
+def _param_cells(name: str, digests: Sequence[Digest]) -> list[Span]:
+    values = [digest.params[name] for digest in digests if name in digest.params]
+    # Text gets its quotes where it would look like another run's number.
+    alike = len(set(map(formats.param, values))) < len(set(map(to_json, values)))
+    spell = to_json if alike else formats.param
+    return [Span(spell(d.params[name])) if name in d.params else MISSING for d in digests]
+
+
+def _tables(screen: Screen, titles: Sequence[Span], rows: Sequence[Row]) -> list[Line]:
+    """A column for each run. Runs for which there is no room go in another table, below."""
+    labels = Column(Span(""), [label for label, _ in rows], least=20)
+    groups = [[labels]]
+    for index, title in enumerate(titles):
+        column = Column(title, [cells[index] for _, cells in rows], least=14)
+        if len(groups[-1]) > 1 and not fits(screen, [*groups[-1], column]):
+            groups.append([labels])
+        groups[-1].append(column)
+    return sections(table(screen, group) for group in groups)
+
+
+def _legend(screen: Screen, labels: Sequence[str], pens: Sequence[chart.Pen]) -> list[Line]:
+    lines: list[Line] = [[]]
+    for label, pen in zip(labels, pens, strict=True):
+        entry = [pen.sample(), Span(f" {screen.clip(label, screen.width - 5)}   ")]
+        if line_width(lines[-1] + entry) > screen.width:
+            lines.append([])
+        lines[-1] += entry
+    return lines

@@ -1,0 +1,134 @@
+"""All that is shown of a run, gathered in one pass over its journal and then kept up to date."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from hub.cli.backlog import backlogs
+from hub.cli.curve import Curve
+from hub.errors import JournalError
+from hub.events import Artifact, Event, Histogram, Image, Metrics, Offsets, Params, Stepped, Text
+from hub.journal.codec import Damaged
+from hub.journal.folder import RunFolder
+from hub.names import encodable
+
+_PENDING_POINTS = 50_000
+
+
+class Logged(msgspec.Struct):
+    """What a run holds under one key, if that is no metric."""
+
+    kind: str
+    key: str
+    count: int = 0
+    step: int | None = None
+    latest: str | None = None
+    """The text, or the file's path."""
+
+
+class Digest:
+    def __init__(self, folder: RunFolder) -> None:
+        self.folder = folder
+        self._clear()
+        self.refresh()
+
+    def _clear(self) -> None:
+        self.attempts = 0
+        self.step: int | None = None
+        self.params: dict[str, Any] = {}
+        self.curves: dict[str, Curve] = defaultdict(Curve)
+        self.others: dict[tuple[str, str], Logged] = {}
+        self.damaged = 0
+        self._offsets: Offsets = {}
+        self._resumes: list[int | None] = []
+
+    def refresh(self) -> None:
+        """Take in what was written since the last time."""
+        folder = self.folder
+        if not folder.exists():
+            raise JournalError(f"The run's folder {folder.path} is gone.")
+        # The status comes first: whatever was logged before an end is then read as well.
+        attempt, self.status, self.as_of = folder.outcome()
+        resumes = [each.start.from_step if each.start else None for each in folder.attempts()]
+        if resumes != self._resumes:  # A new attempt may abandon rows that were counted.
+            self._clear()
+        self._resumes, self.attempts, self.info = resumes, len(resumes), folder.info()
+        self._read()
+        self.backlogs = backlogs(folder, attempt, self.status)
+
+    def to_data(self, keys: Iterable[str]) -> dict[str, Any]:
+        """For ``--json``, with these metrics."""
+        curves = {key: self.curves[key] for key in keys if key in self.curves}
+        return describe(self.folder) | {
+            "status": self.status,
+            "ended": None if self.status == "running" else self.as_of,
+            "attempts": self.attempts,
+            "host": self.info.start.host,
+            "command": self.info.start.command,
+            "framework": self.info.start.framework,
+            "step": self.step,
+            "params": self.params,
+            "metrics": {
+                key: {
+                    "last": curve.last,
+                    "step": curve.last_step,
+                    "min": curve.lowest,
+                    "max": curve.highest,
+                    "points": curve.count,
+                    "non_finite": curve.non_finite,
+                }
+                for key, curve in curves.items()
+            },
+            "other": msgspec.to_builtins(list(self.others.values())),
+            "trackers": msgspec.to_builtins(self.backlogs),
+            "damaged_lines": self.damaged,
+        }
+
+    def _read(self) -> None:
+        # This loop sees every point, so it only sorts them by key; curves take them in bulk.
+        pending: dict[str, list[Any]] = defaultdict(list)
+        offsets, step, points = self._offsets, self.step, 0
+        for event, abandoned in self.folder.events(dict(offsets)):
+            offsets[event.segment] = event.offset
+            if abandoned:
+                continue
+            if type(event) is not Metrics:
+                step = event.step if isinstance(event, Stepped) else step
+                self._note(event)
+                continue
+            step = event.step
+            for key, value in event.values.items():
+                pending[key] += step, value
+                points += 1
+            if points > _PENDING_POINTS:
+                self._draw(pending)
+                points = 0
+        self._draw(pending)
+        self.step = step
+
+    def _draw(self, pending: dict[str, list[Any]]) -> None:
+        for key, flat in pending.items():
+            self.curves[key].extend(flat[::2], flat[1::2])
+        pending.clear()
+
+    def _note(self, event: Event) -> None:
+        if isinstance(event, Params):
+            self.params |= event.values
+        elif isinstance(event, Damaged):
+            self.damaged += 1
+        elif isinstance(event, Text | Image | Histogram | Artifact):
+            kind = type(event).__name__.lower()
+            key = event.name if isinstance(event, Artifact) else event.key
+            logged = self.others.setdefault((kind, key), Logged(kind, key))
+            logged.count += 1
+            logged.step = getattr(event, "step", None)
+            logged.latest = getattr(event, "value", getattr(event, "path", None))
+
+
+def describe(folder: RunFolder) -> dict[str, Any]:
+    """The fields with which every command's JSON for a run begins."""
+    fields = msgspec.structs.asdict(folder.header)
+    del fields["format"]
+    return fields | {"dir": encodable(str(folder.path))}

@@ -1,0 +1,120 @@
+"""``hub export``."""
+
+import csv
+import io
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import StrEnum
+from functools import lru_cache
+from itertools import islice
+from typing import Annotated
+
+import msgspec
+import typer
+
+from hub.cli import keys, options
+from hub.cli.screen import ascii_json
+from hub.errors import UsageError
+from hub.events import Metrics
+from hub.history import read_run
+from hub.journal.codec import spell
+from hub.names import printable
+
+# Spreadsheets in many countries split at semicolons, so a cell may begin there too.
+_FORMULA = re.compile(r"(?:\A|(?<=;))(?=[\s\"]*[-=+@\uff0b\uff0d\uff1d\uff20])")
+
+
+class Format(StrEnum):
+    CSV = "csv"
+    JSONL = "jsonl"
+
+
+def export(
+    run: Annotated[str, typer.Argument(metavar="RUN", help=options.RUN_HELP)],
+    format: Annotated[
+        Format,
+        typer.Option(case_sensitive=False, help="A line per point, or an object per log call."),
+    ] = Format.CSV,
+    wide: Annotated[
+        bool, typer.Option("--wide", help="CSV with a line per step and a column per metric.")
+    ] = False,
+    metric: options.Patterns = None,
+    abandoned: Annotated[
+        bool, typer.Option("--abandoned", help="Include rows that a resume abandoned.")
+    ] = False,
+) -> None:
+    """Print a run's metrics as CSV or JSON Lines.
+
+    \b
+    hub export baseline > baseline.csv
+    hub export baseline --wide -m 'eval/*'
+    hub export baseline --format jsonl
+    """
+    if wide and format is Format.JSONL:
+        raise UsageError(
+            "--wide is for CSV. JSON Lines has a log call's metrics on one line anyway."
+        )
+    record = read_run(run)
+    rows: Iterable[Metrics] = record.rows(abandoned=abandoned)
+    chosen: list[str] = []
+    if wide or metric:  # A first pass finds the keys, so that a mistake prints no half table.
+        known: dict[str, float] = {}
+        count = 0
+        for row in rows:
+            known |= row.values
+            count += 1
+        chosen = keys.select(known, metric) if metric else list(known)
+        rows = _only(islice(record.rows(abandoned=abandoned), count), set(chosen))
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")  # A file does not depend on who exported it.
+    if format is Format.JSONL:
+        for row in rows:
+            print(ascii_json({"step": row.step, "time": row.time, "values": row.values}))
+    else:
+        lines = _wide(rows, chosen) if wide else _long(rows)
+        csv.writer(sys.stdout, lineterminator="\n").writerows(lines)
+
+
+def _only(rows: Iterable[Metrics], wanted: set[str]) -> Iterator[Metrics]:
+    for row in rows:
+        if values := {key: value for key, value in row.values.items() if key in wanted}:
+            yield msgspec.structs.replace(row, values=values)
+
+
+def _long(rows: Iterable[Metrics]) -> Iterator[Sequence[object]]:
+    yield "step", "time", "key", "value"
+    cell: Callable[[str], str] = lru_cache(maxsize=4096)(_cell)
+    for row in rows:
+        for key, value in row.values.items():
+            yield row.step, row.time, cell(key), spell(value)
+
+
+def _wide(rows: Iterable[Metrics], columns: Sequence[str]) -> Iterator[Sequence[object]]:
+    titles = [f"{key} (metric)" if key in ("step", "time") else _cell(key) for key in columns]
+    yield "step", "time", *titles
+    for row in _merged(rows):
+        yield (
+            row.step,
+            row.time,
+            *(spell(row.values[k]) if k in row.values else "" for k in columns),
+        )
+
+
+def _merged(rows: Iterable[Metrics]) -> Iterator[Metrics]:
+    """Calls in a row for one step share a line, unless a value would be overwritten."""
+    held = None
+    for row in rows:
+        if held and held.step == row.step and held.values.keys().isdisjoint(row.values):
+            held.values |= row.values
+            continue
+        if held:
+            yield held
+        held = row
+    if held:
+        yield held
+
+
+def _cell(text: str) -> str:
+    """Text that neither a terminal nor a spreadsheet acts on."""
+    return _FORMULA.sub("'", printable(text))

@@ -1,0 +1,238 @@
+"""A run, laid out for people: the parts of ``hub show``."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hub.cli import chart, formats, keys
+from hub.cli.backlog import Backlog
+from hub.cli.digest import Digest
+from hub.cli.layout import (
+    MISSING,
+    Column,
+    fits,
+    heading,
+    line_width,
+    paragraph,
+    remark,
+    sections,
+    side_by_side,
+    table,
+)
+from hub.cli.screen import Line, Screen, Span
+
+PARAMS, METRICS, OTHERS = 24, 12, 6
+"""How many a terminal shows without ``--all``."""
+
+
+@dataclass
+class Report:
+    screen: Screen
+    digest: Digest
+    patterns: Sequence[str]
+    everything: bool
+    log: bool
+
+    def whole(self) -> list[Line]:
+        most = None if self.everything or self.patterns else 2 * chart.per_row(self.screen)
+        return sections(
+            [
+                self._title() + self._facts(),
+                self._params(),
+                self._metrics(None if self.patterns else self._most(METRICS)),
+                self._charts(most),
+                self._others(),
+                self._trackers(),
+            ]
+        )
+
+    def one_screen(self) -> list[Line]:
+        """What changes while a run trains, as far as the terminal's height allows."""
+        title = self._title()
+        footer = [*self._trackers(links=False), remark("Following. Ctrl-C leaves the run running.")]
+        room = self.screen.height - len(title) - len(footer) - 3
+        rows = max(0, room - min(len(self.keys()), 4) - 2) // chart.HEIGHT
+        charts = self._charts(rows * chart.per_row(self.screen))
+        return sections([title, self._metrics(max(1, room - len(charts) - 2)), charts, footer])
+
+    def keys(self) -> list[str]:
+        # A live run may yet log the metric that was asked for.
+        strict = self.digest.status != "running"
+        return keys.select(self.digest.curves, self.patterns, strict=strict)
+
+    def _most(self, limit: int) -> int | None:
+        return limit if self.screen.is_terminal and not self.everything else None
+
+    def _title(self) -> list[Line]:
+        digest = self.digest
+        facts = [] if digest.step is None else [f"step {digest.step:,}"]
+        facts.append(formats.duration(digest.as_of - digest.info.created))
+        if digest.attempts > 1:
+            facts.append(f"{digest.attempts} attempts")
+        rest = [Span("  "), formats.status(digest.status), Span(f"  {', '.join(facts)}")]
+        name = digest.info.name
+        if self.screen.is_terminal:
+            name = self.screen.clip(name, max(12, self.screen.width - line_width(rest)))
+        lines = [[heading(name), *rest]]
+        if digest.damaged:
+            damage = f"Passed over {formats.count(digest.damaged, 'damaged line')} of the journal."
+            lines.append([Span(damage, "yellow")])
+        return lines
+
+    def _facts(self) -> list[Line]:
+        info = self.digest.info
+        facts = {
+            "id": info.id,
+            "project": info.project,
+            "group": info.group,
+            "parent": info.parent,
+            "tags": ", ".join(info.tags),
+            "notes": info.notes,
+            "started": formats.date(info.created),
+            "framework": info.start.framework,
+            "command": shlex.join(info.start.command),
+            "folder": _nearby(self.digest.folder.path),
+        }
+        return self._pairs([(name, value) for name, value in facts.items() if value])
+
+    def _params(self) -> list[Line]:
+        params = list(self.digest.params.items())
+        shown = [(key, formats.param(value)) for key, value in params[: self._most(PARAMS)]]
+        if not shown:
+            return []
+        return [[heading("Params")], *self._pairs(shown), *more(len(params) - len(shown))]
+
+    def _pairs(self, pairs: Sequence[tuple[str, str]]) -> list[Line]:
+        """Names and values, in as many columns as fit without shortening any."""
+        screen = self.screen
+        if self.everything and screen.is_terminal:  # Values run on, rather than be shortened.
+            names = table(screen, [Column(Span(""), [Span(name, "dim") for name, _ in pairs])])
+            width = min(max(map(line_width, names)), screen.width // 2)
+            return [
+                [Span(name, "dim"), Span(" " * max(2, width + 2 - line_width(line)) + value)]
+                for (name, value), line in zip(pairs, names, strict=True)
+            ]
+        for across in range(4 if screen.is_terminal else 1, 0, -1):
+            down, pitch = -(-len(pairs) // across), (screen.width + 3) // across
+            blocks = [
+                table(
+                    screen,
+                    [
+                        Column(Span(""), [Span(name, "dim") for name, _ in part], least=12),
+                        Column(Span(""), [Span(value) for _, value in part], least=12),
+                    ],
+                )
+                for part in (pairs[start : start + down] for start in range(0, len(pairs), down))
+            ]
+            if all(line_width(line) <= pitch - 3 for block in blocks for line in block):
+                break
+        return side_by_side(blocks, pitch)
+
+    def _metrics(self, most: int | None) -> list[Line]:
+        chosen = self.keys()
+        shown = chosen[:most] if self.patterns else keys.leading(chosen, most)
+        if not shown:
+            yet = " yet" * (self.digest.status == "running")
+            return [remark(f"No {'such ' * bool(self.patterns)}metrics{yet}.")]
+        curves = [self.digest.curves[key] for key in shown]
+
+        def numbers(title: str, cells: list[Span]) -> Column:
+            return Column(Span(title, "dim"), cells, right=True)
+
+        columns = [
+            Column(heading("Metrics"), [Span(key) for key in shown], least=24),
+            numbers("last", [formats.metric(curve.last) for curve in curves]),
+        ]
+        optional = [
+            numbers("min", [_extreme(curve.lowest) for curve in curves]),
+            numbers("max", [_extreme(curve.highest) for curve in curves]),
+            numbers("step", [Span(f"{curve.last_step:,}") for curve in curves]),
+            numbers("points", [Span(f"{curve.count:,}") for curve in curves]),
+        ]
+        if self.screen.is_terminal and self.screen.has_unicode:
+            width = 12 if self.screen.width < 100 else 24
+            trends = [Span(chart.sparkline(curve, width), "cyan") for curve in curves]
+            optional.insert(3, Column(Span(""), trends))
+        for column in optional:
+            if fits(self.screen, [*columns, column]):
+                columns.append(column)
+        columns.sort(key=lambda column: not column.title.text)  # The trend goes last.
+        lines = table(self.screen, columns) + more(len(chosen) - len(shown))
+        for key, curve in zip(shown, curves, strict=True):
+            if curve.non_finite:
+                problem = f"{key} is first NaN or infinite at step {curve.first_non_finite_step:,}."
+                return lines + paragraph(self.screen, problem, "red")
+        return lines
+
+    def _charts(self, most: int | None) -> list[Line]:
+        curves, (pen,) = self.digest.curves, chart.pens(self.screen, 1)
+        chosen = self.keys()
+        if not self.patterns:
+            chosen = [key for key in chosen if curves[key].lowest != curves[key].highest]
+            if not self.everything:
+                chosen = [key for key in chosen if keys.rank(key) < keys.BOOKKEEPING] or chosen
+            chosen = keys.leading(chosen, most)
+        charts = {key: [(pen, curves[key])] for key in chosen[:most]}
+        return chart.grid(self.screen, charts, log=self.log)
+
+    def _others(self) -> list[Line]:
+        others = list(self.digest.others.values())
+        shown = others[: self._most(OTHERS)]
+        if not shown:
+            return []
+        columns = [
+            Column(heading("Also logged"), [Span(each.key) for each in shown], least=24),
+            Column(Span("kind", "dim"), [Span(each.kind) for each in shown]),
+            Column(Span("count", "dim"), [Span(f"{each.count:,}") for each in shown], right=True),
+        ]
+        latest = [Span(each.latest) if each.latest else MISSING for each in shown]
+        if fits(self.screen, wider := [*columns, Column(Span("latest", "dim"), latest, least=12)]):
+            columns = wider
+        return table(self.screen, columns) + more(len(others) - len(shown))
+
+    def _trackers(self, *, links: bool = True) -> list[Line]:
+        digest, screen = self.digest, self.screen
+        if not digest.backlogs:
+            advice = f"Send it to a tracker: {self._sync_command()} --to NAME"
+            return paragraph(screen, advice, "dim") if links else []
+        names = Column(Span(""), [Span(each.tracker) for each in digest.backlogs], least=12)
+        states = Column(Span(""), [_state(each) for each in digest.backlogs], least=12)
+        lines = [[heading("Trackers")]]
+        for line, backlog in zip(table(screen, [names, states]), digest.backlogs, strict=True):
+            place = (backlog.link or backlog.destination) if links else None
+            beside = [*line, Span(f"  {screen.safe(place)}")] if place else line
+            if screen.is_terminal and line_width(beside) > screen.width:
+                lines += [line, [Span(f"  {place}")]]
+            else:
+                lines.append(beside)
+            if backlog.problem:
+                lines += paragraph(screen, backlog.problem, "red", indent=2)
+        if digest.status != "running" and not all(each.delivered for each in digest.backlogs):
+            held = " --outside-files" * any(each.files_held for each in digest.backlogs)
+            lines.append([Span(f"Send the rest: {self._sync_command()}{held}", "yellow")])
+        return lines
+
+    def _sync_command(self) -> str:
+        """By path, which holds whatever ``HUB_DIR`` is, and cannot be taken for an option."""
+        return f"hub sync {shlex.quote(_nearby(self.digest.folder.path))}"
+
+
+def more(left_out: int) -> list[Line]:
+    return [remark(f"and {left_out:,} more, which --all shows")] if left_out else []
+
+
+def _state(backlog: Backlog) -> Span:
+    rejected = f", {backlog.rejected:,} rejected" if backlog.rejected else ""
+    if backlog.delivered:
+        return Span(f"up to date{rejected}", "yellow" if rejected else "green")
+    return Span(f"lacks {backlog.amount()}{rejected}", "red" if backlog.problem else "yellow")
+
+
+def _extreme(value: float | None) -> Span:
+    return MISSING if value is None else formats.metric(value)
+
+
+def _nearby(path: Path) -> str:
+    here = Path.cwd()
+    return str(path.relative_to(here) if here in path.parent.parents else path)
