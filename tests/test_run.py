@@ -56,6 +56,7 @@ def test_a_run_is_found_by_id_prefix_or_name_unless_that_is_ambiguous():
         (KeyboardInterrupt(), "killed"),
         (SystemExit(0), "finished"),
         (SystemExit(), "finished"),
+        (GeneratorExit(), "finished"),
     ],
 )
 def test_the_status_is_exact_under_with(error, status):

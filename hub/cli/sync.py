@@ -16,7 +16,7 @@ from hub.settings import load_settings, split_names
 def sync(
     runs: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[RUN]...", help="Ids, names or paths. Default: every run."),
+        typer.Argument(metavar="RUN", help="Ids, names or paths. Default: every run."),
     ] = None,
     to: Annotated[
         list[str] | None,

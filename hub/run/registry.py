@@ -44,7 +44,10 @@ def remove(run: "Run") -> None:
 
 def status_after(error: BaseException | None) -> Status | None:
     """The status that an exception stands for; ``None`` for a clean end."""
-    if error is None or (isinstance(error, SystemExit) and error.code in (0, None)):
+    # A generator that trains is closed by a caller that has seen enough.
+    if isinstance(error, GeneratorExit | None):
+        return None
+    if isinstance(error, SystemExit) and error.code in (0, None):
         return None
     # Some trainers answer Ctrl-C with `sys.exit(1)`.
     cause = error.__context__ if isinstance(error, SystemExit) else error

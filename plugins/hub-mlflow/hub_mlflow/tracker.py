@@ -12,11 +12,11 @@ import hub
 from hub.plugins import env_flag, file_name, require, to_json, warn
 from hub_mlflow import runs
 from hub_mlflow.failures import translated
-from hub_mlflow.limits import AZURE, BATCH_PARAMS, Limits, fit_key
+from hub_mlflow.limits import AZURE, BATCH_PARAMS, Limits, fit_key, stated_param_limit
 from hub_mlflow.params import fit_params
 from hub_mlflow.settings import Options, Settings, resolve
 
-CONFIG_FILE = "config.json"
+CONFIG_FILE = "hub_config.json"
 _STATUSES = {"finished": "FINISHED", "failed": "FAILED", "killed": "KILLED"}
 
 
@@ -60,26 +60,15 @@ class MlflowTracker:
 
     @hub.hookimpl
     def hub_log_params(self, params: hub.Params) -> None:
-        from mlflow.entities import Param
-
-        fitted = fit_params(params.values, self._params, self._limits)
-        items = list(fitted.params.items())
-        for start in range(0, len(items), BATCH_PARAMS):
-            chunk = items[start : start + BATCH_PARAMS]
-            with translated():
-                self._client.log_batch(
-                    self._id, params=[Param(*i) for i in chunk], synchronous=True
-                )
-            self._params.update(chunk)
-        if fitted.cut or fitted.left_out or self._state.get("has_config_file"):
-            self._save_config()
-        if fitted.left_out and not self._state.get("warned_of_budget"):
-            self._state["warned_of_budget"] = True
-            names = ", ".join(fitted.left_out[:10]) + ", ..." * (len(fitted.left_out) > 10)
-            warn(
-                f"mlflow takes {self._limits.params} params a run here, so {len(fitted.left_out)}"
-                f" are only in the artifact {CONFIG_FILE}: {names}"
-            )
+        try:
+            self._send_params(params)
+        except hub.RejectError as error:
+            # Workspaces differ, and a refusal says what this one allows.
+            limit = stated_param_limit(str(error))
+            if limit is None or limit == self._limits.params:
+                raise
+            self._limits = dataclasses.replace(self._limits, params=limit)
+            self._send_params(params)
 
     @hub.hookimpl
     def hub_log_metrics(self, batch: Sequence[hub.Metrics]) -> None:
@@ -139,6 +128,28 @@ class MlflowTracker:
             self._nest()
             if status != "running" and not self._settings.leave_open:
                 self._client.set_terminated(self._id, _STATUSES[status], int(time * 1000))
+
+    def _send_params(self, params: hub.Params) -> None:
+        from mlflow.entities import Param
+
+        fitted = fit_params(params.values, self._params, self._limits)
+        items = list(fitted.params.items())
+        for start in range(0, len(items), BATCH_PARAMS):
+            chunk = items[start : start + BATCH_PARAMS]
+            with translated():
+                self._client.log_batch(
+                    self._id, params=[Param(*i) for i in chunk], synchronous=True
+                )
+            self._params.update(chunk)
+        if fitted.cut or fitted.left_out or self._state.get("has_config_file"):
+            self._save_config()
+        if fitted.left_out and not self._state.get("warned_of_budget"):
+            self._state["warned_of_budget"] = True
+            names = ", ".join(fitted.left_out[:10]) + ", ..." * (len(fitted.left_out) > 10)
+            warn(
+                f"mlflow takes {self._limits.params} params a run here, so {len(fitted.left_out)}"
+                f" are only in the artifact {CONFIG_FILE}: {names}"
+            )
 
     def _nest(self) -> None:
         """Tried at both ends, since the parent's own courier may be the slower one."""
