@@ -83,11 +83,14 @@ def _triggers(settings: Settings) -> str:
 def _warn_if_isolated(command: list[str]) -> None:
     if not Path(command[0]).name.startswith("python"):
         return
-    for word in command[1:]:
+    words = iter(command[1:])
+    for word in words:
         flags = word[1:]
         if not word.startswith("-") or flags[:1] in ("c", "m"):
             return
-        if flags.isalpha() and flags[0] not in "WX" and set(flags) & set("EIS"):
+        if flags in ("W", "X"):
+            next(words, None)
+        elif flags.isalpha() and flags[0] not in "WX" and set(flags) & set("EIS"):
             notices.warn(
                 f"With {word}, Python does not load hub, and nothing is tracked."
                 " Leave it out, or call hub.enable() in the script."

@@ -24,13 +24,14 @@ class HubTrigger:
         if name not in self._modules:
             return None
         self._modules.clear()
-        _enable()
+        _enable(trains=True)
         from importlib.util import find_spec
 
         return find_spec(name)  # From the top again, for the import hooks that were just added.
 
 
-def _enable() -> None:
+def _enable(*, trains: bool) -> None:
+    """Only a process that has imported a framework, and so ``trains``, is told of a failure."""
     try:
         from importlib.util import find_spec
 
@@ -43,7 +44,7 @@ def _enable() -> None:
 
         hub.enable(always=True)
     except Exception as error:  # The user's program must start, whatever is wrong with hub.
-        if sys.stderr is not None:
+        if trains and sys.stderr is not None:
             sys.stderr.write(f"hub: Nothing is tracked in {sys.executable}: {error}\n")
 
 
@@ -52,7 +53,7 @@ def _install() -> None:
         return
     modules = os.environ.get("HUB_ENABLE_ON_IMPORT", "").replace(",", " ").split()
     if not modules or any(name in sys.modules for name in modules):
-        _enable()
+        _enable(trains=bool(modules))
     else:
         sys.meta_path.insert(0, HubTrigger(modules))
 
