@@ -386,6 +386,14 @@ class TestModel:
         wait_until(lambda: not any((run.dir / "uploads").iterdir()))
         assert any("passed over" in warning for warning in warnings_of_hub())
 
+    def test_a_checkpoint_that_is_still_being_written_is_not_uploaded(self, fakes, warnings_of_hub):
+        lifecycle = adapter(report_to="notebook", log_model="checkpoint")
+        lifecycle.begin(Setup())
+        lifecycle.checkpoint_saved(checkpoint(0), whole=False)
+        lifecycle.finish()
+        assert fakes.calls(lifecycle.run.id, "artifact") == []
+        assert "asynchronous saving" in warnings_of_hub()[0]
+
     def test_a_model_that_cannot_be_saved_is_a_warning(self, fakes, warnings_of_hub):
         lifecycle = adapter(report_to="notebook", log_model=True)
         lifecycle.begin(Setup())

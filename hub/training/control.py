@@ -85,6 +85,9 @@ class ControlAdapter(ABC):
         """Where the checkpoint that was just saved lies. No callback is told."""
         return Path(args.output_dir, f"checkpoint-{state.global_step}")
 
+    def saves_in_background(self, args: Any) -> bool:
+        return False
+
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         self._reset()
         requests = self._lifecycle.begin(
@@ -127,7 +130,9 @@ class ControlAdapter(ABC):
         self._owed &= ~Request.SAVE
         secret = any(is_secret(key, value) for key, value in vars(args).items())
         requests = self._lifecycle.checkpoint_saved(
-            self.checkpoint(args, state), private=[_PICKLED_ARGUMENTS] if secret else []
+            self.checkpoint(args, state),
+            private=[_PICKLED_ARGUMENTS] if secret else [],
+            whole=not self.saves_in_background(args),
         )
         self._honour(requests, args, control, given, now=Request.NONE)
 

@@ -155,7 +155,8 @@ class Lifecycle:
             earlier = self.state
             self.finish()
             inherited = earlier.run._selection.arguments if earlier else {}
-            self.state = self._open(setup(), saved or self.identity(), step, inherited)
+            again = bool(earlier and not saved)
+            self.state = self._open(setup(), saved or self.identity(), step, inherited, again=again)
             if earlier:
                 self.state.step, self.state.epoch = earlier.step, earlier.epoch
             self._training = False
@@ -212,10 +213,10 @@ class Lifecycle:
         return self._fire("hub_evaluate")
 
     def checkpoint_saved(
-        self, path: str | os.PathLike[str], *, private: Collection[str] = ()
+        self, path: str | os.PathLike[str], *, private: Collection[str] = (), whole: bool = True
     ) -> Request:
-        """A checkpoint is written. Files in it with a ``private`` name are never uploaded."""
-        self._model.checkpoint(self._at(), Path(path), private)
+        """A checkpoint is saved. It is uploaded only if ``whole``, without ``private`` files."""
+        self._model.checkpoint(self._at(), Path(path), private, whole=whole)
         return self._fire("hub_checkpoint_saved", path=Path(path))
 
     def end(self, save_model: Callable[[Path], None] | None = None) -> None:
@@ -265,6 +266,8 @@ class Lifecycle:
         saved: Mapping[str, str] | None,
         step: int | None,
         inherited: Mapping[str, Any] | None = None,
+        *,
+        again: bool = False,
     ) -> TrainerState:
         ranks = (self.arguments.get("rank"), setup.rank)
         rank = next((rank for rank in ranks if rank is not None), None)
@@ -278,6 +281,8 @@ class Lifecycle:
             if setup.trial is not None:
                 defaults |= {"group": users.id if users else self._search, "parent": users}
             arguments = self.arguments | {"rank": rank}
+            if again or setup.trial is not None:  # These name one attempt of one run.
+                arguments |= dict.fromkeys(("id", "resume", "from_step"))
             run = start(setup.plan(self.framework, arguments, defaults, saved, step), by_user=False)
             own = run._selection.callbacks
         else:

@@ -46,8 +46,17 @@ class ModelReporter:
             if modes & {"gradients", "all"} and parameter.grad is not None:
                 state.run.log_histogram(f"gradients/{name}", parameter.grad, step)
 
-    def checkpoint(self, state: TrainerState, path: Path, private: Collection[str]) -> None:
-        if trackers := self._takers(state, "checkpoint"):
+    def checkpoint(
+        self, state: TrainerState, path: Path, private: Collection[str], *, whole: bool
+    ) -> None:
+        trackers = self._takers(state, "checkpoint")
+        if trackers and not whole:
+            state.run._once(
+                "unfinished",
+                "Checkpoints are not uploaded: the trainer is still writing them when it tells of"
+                " them. Turn asynchronous saving off, or use log_model='end'.",
+            )
+        elif trackers:
             self._uploaded_at = state.step
             _upload(state, _without(private, path), [f"checkpoint-{state.step}"], trackers)
             # The final model supersedes nothing: unlike the last checkpoint, it cannot be resumed.

@@ -50,9 +50,6 @@ class Setup:
         given.pop("config", None)
         fields = {"project": self.project, "name": self.name, **defaults}
         saved = saved or {}
-        reopening = step is None and "id" in saved
-        if reopening or self.trial is not None:  # These name one attempt of one run.
-            given = {k: v for k, v in given.items() if k not in ("id", "resume", "from_step")}
         anew = given.get("resume") is False
         wanted = given.get("id", unclaimed_run_id() or saved.get("id"))
         if "id" in saved and wanted == saved["id"] and not anew:

@@ -58,7 +58,8 @@ class HubCallback(ControlAdapter, TrainerCallback):
         path = super().checkpoint(args, state)
         if not state.is_hyper_param_search:
             return path
-        if state.trial_name and (named := path.parent / state.trial_name / path.name).is_dir():
+        named = Path(path.parent, state.trial_name or "", path.name)
+        if state.trial_name and named.is_dir():
             return named
         trials = path.parent.glob(f"*/{path.name}/trainer_state.json")
         newest = max(trials, key=lambda file: file.stat().st_mtime_ns, default=None)

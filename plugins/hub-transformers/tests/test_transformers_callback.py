@@ -9,6 +9,7 @@ import pytest
 import safetensors.torch
 import tensorboard_backend
 import torch
+import wandb_backend
 from callbacks_for_tests import StopAt, Witness
 from tiny_transformers import DATA, CrashAt, DivergeAt, make_model, make_trainer
 from transformers import TrainerCallback
@@ -181,6 +182,21 @@ class TestUpload:
             weights = safetensors.torch.load(files[f"{alias}/model.safetensors"])
             assert torch.equal(weights["classifier.weight"], trainer.model.classifier.weight)
         assert "checkpoint-8/training_args.bin" in files
+        assert fakes.calls(id, "artifact") == []
+
+    def test_wandbs_variables(self, fakes, monkeypatch):
+        monkeypatch.delenv("HUB_DISABLE_PLUGINS")
+        monkeypatch.setenv("WANDB_LOG_MODEL", "end")
+        monkeypatch.setenv("WANDB_WATCH", "gradients")
+        callback = HubCallback(report_to="wandb,notebook")
+        make_trainer(callback, save_steps=4).train()
+        callback.finish()
+        id = callback.run.id
+        (model,) = wandb_backend.artifacts(id)
+        assert {"final", "checkpoint-8"} <= {*model.aliases}
+        assert {"config.json", "model.safetensors"} <= {*wandb_backend.contents(model)}
+        assert json.loads(model.metadata)["step"] == 8
+        assert [step for step, _ in wandb_backend.media(id, "gradients/classifier.weight")] == [1]
         assert fakes.calls(id, "artifact") == []
 
 
