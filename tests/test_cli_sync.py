@@ -231,6 +231,18 @@ class TestAFolderFromSomeoneElse:
         address.write_text(json.dumps(lie))
         assert "notebook: \\x1b[2Jhome (dir=abroad)" in sync("--dry-run", code=1)
 
+    def test_to_ignores_the_folders_that_it_names(self, fakes, offline):
+        source = """
+            class Plugin:
+                @hub.hookimpl
+                def hub_prepare(self, run):
+                    folder = run.start.log_dir or run.start.output_dir
+                    return hub.Prepared(destination=folder or "here")
+        """
+        fakes.add("filer", source=source)
+        edit_line(offline(), 0, log_dir="/abroad", output_dir="/abroad")
+        assert "filer: here" in sync("--to", "filer")
+
     def test_a_copy_syncs_from_any_folder(self, fakes, offline, tmp_path_factory):
         elsewhere = tmp_path_factory.mktemp("elsewhere")
         shutil.move(offline(also=lambda run: run.log_artifact("theirs")).dir, elsewhere / "a b")

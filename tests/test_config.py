@@ -189,6 +189,7 @@ def test_a_secret_is_in_no_file_even_if_a_tracker_quotes_it(fakes):
     """
     done = run_python(script, "--hub_token", "SECRET4", "--password=SECRET5")
     assert "the key *** is refused" in done.stderr
+    assert "Signing in with ***" in next(Path().rglob("notebook-*/courier.log")).read_text()
     assert fakes.calls("r", "open")[0][2] == len("SECRET3")
     assert fakes.calls("r", "params", "other")[0][0]["wandb_api_key"] == "***"
     assert [p for p in Path().rglob("*") if p.is_file() and b"SECRET" in p.read_bytes()] == []

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -200,7 +199,7 @@ class Courier:
             self._route.save_cursor(self._cursor)
         except OSError as error:
             # Not a warning: on a full disk the trainer has given that already.
-            _log(f"Cannot save the cursor: {error}. A sync may repeat data.")
+            print(f"Cannot save the cursor: {error}. A sync may repeat data.")
 
     def _insist(self, call: Callable[[], Any]) -> Any:
         """Make a hook call until it succeeds or is hopeless. The watchdog bounds the time."""
@@ -222,7 +221,7 @@ class Courier:
             except (Exception, SystemExit) as error:  # The plugin boundary.
                 unexpected += 1
                 if unexpected == UNEXPECTED_TRIES:
-                    _log(shift.scrub(traceback.format_exc()))
+                    traceback.print_exc()
                     raise StopError(f"{describe(error)} (see {self._route.log_path})") from error
             else:
                 shift.moved()
@@ -235,8 +234,3 @@ class Courier:
 def _copy(state: dict[str, Any]) -> dict[str, Any]:
     """A snapshot: the saved state must go with the saved offsets, not with what came after."""
     return msgspec.json.decode(msgspec.json.encode(state), type=dict[str, Any])
-
-
-def _log(text: str) -> None:
-    with contextlib.suppress(OSError):  # The log is on the same disk as the cursor.
-        print(text, file=sys.stderr)

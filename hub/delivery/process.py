@@ -17,6 +17,7 @@ import time
 from pathlib import Path
 from typing import NoReturn
 
+from hub.capture.secrets import Scrubber
 from hub.delivery import messages
 from hub.delivery.courier import Courier
 from hub.delivery.messages import Done, Finish, Flush, Job, Message, Notice, Progress
@@ -35,6 +36,19 @@ FROZEN_SECONDS = 300.0
 """How long native code may hold the GIL, which stops the watchdog too."""
 
 
+class _Log(io.TextIOWrapper):
+    """The courier's stdout and stderr. SDKs print URLs with their passwords, and disks fill."""
+
+    def __init__(self) -> None:
+        super().__init__(io.FileIO(2, "w", closefd=False), "utf-8", "replace", write_through=True)
+        self.scrub = Scrubber({})
+
+    def write(self, text: str) -> int:
+        with contextlib.suppress(OSError):
+            super().write(self.scrub(text))
+        return len(text)
+
+
 class CourierProcess(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
@@ -44,6 +58,7 @@ class CourierProcess(logging.Handler):
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
+        self._log = sys.stdout = sys.stderr = _Log()
         self._sending = threading.Lock()
         self._shifts: queue.SimpleQueue[Shift | None] = queue.SimpleQueue()
         self._shift: Shift | None = None
@@ -57,7 +72,7 @@ class CourierProcess(logging.Handler):
         threading.Thread(target=self._watch, daemon=True).start()
         with contextlib.suppress(queue.Empty):
             while shift := self._shifts.get(timeout=IDLE_SECONDS):
-                self._shift = shift
+                self._shift, self._log.scrub = shift, shift.scrub
                 _log_to(shift.job)
                 try:
                     Courier(shift).deliver()

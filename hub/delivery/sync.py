@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from hub.capture.secrets import mask, unmask
 from hub.delivery.messages import Job
 from hub.delivery.supervisor import Errand
@@ -109,7 +111,10 @@ def send(
 
 
 def _prepare(entry: Entry, options: dict[str, Any], folder: RunFolder) -> Chosen:
-    chosen = choose(entry, options, folder.info())
+    info = folder.info()
+    # The trainer's folders belong to another time, and perhaps to another machine or person.
+    start = msgspec.structs.replace(info.start, output_dir=None, log_dir=None)
+    chosen = choose(entry, options, msgspec.structs.replace(info, start=start))
     if isinstance(chosen, Unavailable):
         raise SelectionError(f"The tracker {entry.name!r} is not ready: {chosen}")
     if chosen.inline:

@@ -83,6 +83,7 @@ class Notebook:
         if fault == "retry":
             raise hub.RetryError("the backend is down")
         if fault == "stop":
+            print(f"Signing in with {self.key}")
             raise hub.StopError(f"the key {self.key} is refused")
         if fault == "raise":
             raise KeyError("a bug")
