@@ -1,0 +1,244 @@
+"""``HubTracker``."""
+
+import sys
+import weakref
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from accelerate.tracking import GeneralTracker
+
+import hub
+from hub.plugins import warn
+from hub.training import Lifecycle, Setup, route
+from hub_accelerate import loop
+from hub_accelerate.arguments import merge
+from hub_accelerate.tables import markdown
+
+
+class HubTracker(GeneralTracker):
+    """Reports an ``Accelerator`` to hub.
+
+    Takes the arguments of ``hub.init``, and ``log_model`` and ``watch``. If a hub run is open, it
+    logs there. Otherwise each ``init_trackers`` gets a run. That opens at the first update or the
+    first thing logged, so that a ``load_state`` before then can name the run to go on with.
+    """
+
+    name = "hub"
+    requires_logging_directory = False
+
+    def __init__(self, project: str | None = None, **arguments: Any) -> None:
+        super().__init__()
+        self._arguments = {"project": project, **arguments}
+        self._lifecycle = _lifecycle(self._arguments)
+        self._routed: list[str] = []
+        self._owner: weakref.ref[Any] | None = None
+        self._hook: Any = None
+        self._project: str | None = None
+        self._last: int | None = None
+        self._highest: int | None = None
+        """Where training stands. The last step may count something else, such as epochs."""
+        self._reset()
+
+    def _reset(self) -> None:
+        self._started = self._began = self._stopping = False
+        self._updated = self._update_unlogged = False
+        self._config: list[Any] = []
+        self._saved: Mapping[str, str] | None = None
+        self._written: Path | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_owner": None, "_hook": None, "_began": False, "_written": None}
+
+    @property
+    def run(self) -> hub.Run | None:
+        """The run, once it has opened."""
+        return self._lifecycle.run
+
+    @property
+    def tracker(self) -> hub.Run:
+        """The run, which this opens if need be."""
+        return self._open()
+
+    def start(self) -> None:
+        if self._began and self._started:
+            self.finish()
+        call = loop.init_call()
+        arguments = merge(self._arguments, call.init_kwargs or {}, self.answers_to)
+        if (own := arguments.get("report_to")) is not None:
+            named = [name for name in self._routed if name != "hub"]
+            arguments["report_to"] = [*(own if isinstance(own, list | tuple) else [own]), *named]
+        elif self._routed:
+            arguments["report_to"] = self._routed
+        if not self._began:
+            self._lifecycle = _lifecycle(arguments)
+            self._lifecycle.check()
+            if self._saved is None:
+                self._last = self._highest = None
+        self._project, self._started = call.project, True
+        if (accelerator := call.accelerator) is not None:
+            self.connect(accelerator)
+            # Each `init_trackers` adds the same object once more, and each would be logged to.
+            places = [index for index, each in enumerate(accelerator.trackers) if each is self]
+            for index in reversed(places[1:]):
+                del accelerator.trackers[index]
+            self._hook = self._hook or loop.before_updates(accelerator, self._updating)
+
+    def store_init_configuration(self, values: Any) -> None:
+        if self._began:
+            self._open().log_params(values)
+        else:
+            self._config.append(dict(values) if isinstance(values, Mapping) else values)
+
+    def log(self, values: Mapping[str, Any], step: int | None = None, **kwargs: Any) -> None:
+        """Log under the keys as given. Without ``step``, it is one more than the last."""
+        self._open()
+        # Many loops save a step before they log it. That row belongs to the checkpoint.
+        belongs, self._update_unlogged = self._update_unlogged, False
+        if not belongs:
+            self._notice_checkpoint()
+        if step is None:
+            step = 0 if self._last is None else self._last + 1
+        self._lifecycle.log(values, step, section=None)
+        self._last = int(step)
+        if self._highest is None or self._last > self._highest:
+            self._highest = self._last
+            if self._written and self._written.is_dir():
+                loop.write_state(self._written, self.state_dict())
+            if self._began:
+                self._honour(self._lifecycle.step_end(self._highest))
+        elif self._lifecycle.state:
+            self._lifecycle.state.step = self._highest
+        self._notice_checkpoint()
+
+    def log_images(self, values: Mapping[str, Any], step: int | None = None, **kwargs: Any) -> None:
+        """Each value is an image, a list or a batch. Several become ``key/0``, ``key/1``, ..."""
+        run = self._open()
+        batched = str(kwargs.get("dataformats", "")).startswith("N")
+        for key, value in values.items():
+            if isinstance(value, list | tuple) or batched or getattr(value, "ndim", 0) == 4:
+                for index, image in enumerate(value):
+                    run.log_image(f"{key}/{index}", image, step)
+            else:
+                run.log_image(key, value, step)
+
+    def log_table(
+        self,
+        table_name: str,
+        columns: list[str] | None = None,
+        data: list[list[Any]] | None = None,
+        dataframe: Any = None,
+        step: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Log a table as a text, in Markdown."""
+        if dataframe is not None:
+            columns, data = list(dataframe.columns), list(dataframe.itertuples(index=False))
+        if data is None:
+            raise hub.UsageError(f"The table {table_name!r} needs data or a dataframe.")
+        self._open().log_text(table_name, markdown(columns, data), step)
+
+    def finish(self, status: hub.Status | None = None) -> None:
+        """End the run, unless it is the user's own. ``end_training`` calls this."""
+        if self._started or self._began:
+            self._open()
+            self._notice_checkpoint()
+            error = sys.exc_info()[1]  # `end_training` often stands in a `finally`.
+            if error is None or (isinstance(error, SystemExit) and not error.code):
+                self._lifecycle.end(partial(loop.save_model, self._accelerator))
+            elif status is None:
+                self._lifecycle.fail(error)
+        self._lifecycle.finish(status)
+        if self._stopping and getattr(self._accelerator, "flag_tensor", None):
+            warn("A callback asked to stop, but the loop did not call check_trigger().")
+        if self._hook:
+            self._hook = self._hook.remove()
+        self._reset()
+
+    def state_dict(self) -> dict[str, Any]:
+        """What a checkpoint carries. ``register_for_checkpointing`` takes a tracker too."""
+        if self._started:
+            self._open()
+        identity = self._saved if self._saved and not self._began else self._lifecycle.identity()
+        return {"run": dict(identity), "step": self._highest}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on with the checkpoint's run. Once training is under way, it only lends weights."""
+        if not (saved := state.get("run")):
+            return
+        self._notice_checkpoint()
+        own = self._began and self._lifecycle.identity().get("id") == saved.get("id")
+        if not (self._updated or (own and self._highest is not None)):
+            self._saved, self._began = saved, False
+            self._last = self._highest = state.get("step")
+
+    def connect(self, accelerator: Any) -> None:
+        """Follow ``save_state`` and ``load_state`` from now on. ``init_trackers`` does this too."""
+        if self._accelerator is not accelerator:
+            self._owner = weakref.ref(accelerator)
+            accelerator.register_save_state_pre_hook(self._saving)
+            accelerator.register_load_state_pre_hook(self._loading)
+
+    def stand_in_for(self, names: list[str]) -> None:
+        """Report to these, which ``log_with`` has named."""
+        self._routed = names
+
+    def answers_to(self, name: str) -> bool:
+        """Whether this has taken the place of the tracker ``name``."""
+        return name in self._routed or (
+            "all" in self._routed and not route([name], [name]).built_in
+        )
+
+    @property
+    def _accelerator(self) -> Any:
+        return self._owner and self._owner()
+
+    def _open(self) -> hub.Run:
+        if not self._began and (self._started or self.run is None):
+            step = self._highest or 0
+            requests = self._lifecycle.begin(self._setup(), step=step, saved=self._saved)
+            self._began = True
+            self._honour(requests)
+        return self._lifecycle.attach(self._setup)
+
+    def _setup(self) -> Setup:
+        setup = Setup(project=self._project, config=self._config)
+        if accelerator := self._accelerator:
+            setup.model = loop.model_of(accelerator)
+            setup.output_dir, setup.log_dir = accelerator.project_dir, accelerator.logging_dir
+            setup.rank = accelerator.process_index if accelerator.num_processes > 1 else None
+        return setup
+
+    def _updating(self) -> None:
+        self._open()
+        self._notice_checkpoint()
+        if not self._updated and self._lifecycle.state:  # It may have been prepared since.
+            self._lifecycle.state.model = loop.model_of(self._accelerator)
+        self._updated = self._update_unlogged = True
+        self._lifecycle.gradients_ready((self._highest or 0) + 1)
+
+    def _saving(self, models: Any, weights: Any, folder: str) -> None:
+        self._notice_checkpoint()
+        if (state := self.state_dict())["run"]:
+            loop.write_state(Path(folder), state)
+        if self._began:
+            self._written = Path(folder).absolute()
+
+    def _loading(self, models: Any, folder: str) -> None:
+        self.load_state_dict(loop.read_state(Path(folder)))
+
+    def _notice_checkpoint(self) -> None:
+        """accelerate has a hook only before it saves, so this waits for the next event."""
+        if (folder := self._written) is not None:
+            self._written = None
+            self._honour(self._lifecycle.checkpoint_saved(folder))
+
+    def _honour(self, requests: hub.Request) -> None:
+        if hub.Request.STOP in requests and (accelerator := self._accelerator):
+            self._stopping = True
+            accelerator.set_trigger()
+
+
+def _lifecycle(arguments: Mapping[str, Any]) -> Lifecycle:
+    return Lifecycle("accelerate", honours=hub.Request.STOP, hears_of_end=False, **arguments)

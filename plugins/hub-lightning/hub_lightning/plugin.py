@@ -1,0 +1,32 @@
+"""The entry points: hub's, and the one that Lightning calls for every ``Trainer``."""
+
+from typing import Any
+from weakref import WeakSet
+
+import hub
+from hub.plugins import require
+
+_enabled = False
+loggers: WeakSet[Any] = WeakSet()
+"""The user's ``HubLogger`` objects. A logger hears too little to do without a callback."""
+
+
+class Lightning:
+    @hub.hookimpl
+    def hub_check(self) -> hub.Unavailable | None:
+        return require("lightning")
+
+    @hub.hookimpl
+    def hub_enable(self) -> None:
+        """Lightning has no ``report_to`` to opt in with, so ``always`` makes no difference."""
+        global _enabled
+        _enabled = True
+
+
+def callbacks() -> list[Any]:
+    """Nothing, unless hub is enabled or the program has made a ``HubLogger``."""
+    if not (_enabled or loggers):
+        return []
+    from hub_lightning.connector import HubConnector
+
+    return [HubConnector(adopts=_enabled)]

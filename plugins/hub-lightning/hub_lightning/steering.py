@@ -1,0 +1,43 @@
+"""Makes a ``Trainer`` stop or validate when a callback asks."""
+
+from typing import Any
+
+import hub
+from hub.plugins import warn
+
+_AFTER_EVERY_BATCH = {
+    "val_check_batch": 1,
+    "check_val_every_n_epoch": None,
+    "_val_check_time_interval": None,
+}
+
+
+class Steering:
+    """Lightning has no call to validate now, so its schedule is changed for one batch."""
+
+    def __init__(self) -> None:
+        self._wanted = False
+        self._warned = False
+        self._schedule: dict[str, Any] = {}
+
+    def take(self, trainer: Any, requests: hub.Request) -> None:
+        if hub.Request.STOP in requests and trainer.state.fn == "fit":
+            trainer.should_stop = True
+            if hub.Request.FAIL in requests:  # No minimum is worth training a broken model for.
+                trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = 0
+        if hub.Request.EVALUATE in requests:
+            self._wanted = trainer.enable_validation
+            if not (self._wanted or self._warned) and trainer.is_global_zero:
+                self._warned = True
+                warn("A callback asked to evaluate, but the trainer has no validation loop.")
+
+    def force_validation(self, trainer: Any) -> None:
+        """At the end of a step: validate next, if that was asked for since the last step."""
+        if self._wanted:
+            self._wanted = False
+            self._schedule = {name: getattr(trainer, name, None) for name in _AFTER_EVERY_BATCH}
+            vars(trainer).update(_AFTER_EVERY_BATCH)
+
+    def restore(self, trainer: Any) -> None:
+        vars(trainer).update(self._schedule)
+        self._schedule = {}

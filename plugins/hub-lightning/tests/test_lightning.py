@@ -1,0 +1,570 @@
+import gc
+import io
+import os
+import pickle
+import runpy
+import signal
+from pathlib import Path
+
+import lightning as L
+import pytest
+import tensorboard_backend
+import torch
+from callbacks_for_tests import StopAt
+from lightning.pytorch import loggers
+from lightning.pytorch.callbacks import LearningRateMonitor, ModelCheckpoint
+from lightning.pytorch.tuner import Tuner
+from torch.utils.data import DataLoader
+
+import hub
+from hub.testing import run_python
+from hub_lightning import HubLogger, Lightning, plugin
+
+EXAMPLE = Path(__file__).parents[3] / "examples" / "lightning_trainer.py"
+DATA = DataLoader(torch.linspace(-1, 1, 8).reshape(8, 1), batch_size=2)
+QUIET = {
+    "accelerator": "cpu",
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+    "log_every_n_steps": 1,
+}
+
+pytestmark = pytest.mark.filterwarnings("ignore:::lightning", "ignore:::pytorch_lightning")
+
+
+@pytest.fixture(autouse=True)
+def _as_a_new_process(monkeypatch):
+    monkeypatch.setenv("HUB_REPORT_TO", "none")
+    monkeypatch.setattr(plugin, "_enabled", False)
+    plugin.loggers.clear()
+    handler = signal.getsignal(signal.SIGINT)  # After a Ctrl-C, Lightning ignores the next.
+    yield
+    signal.signal(signal.SIGINT, handler)
+
+
+class Steps:
+    """Four steps an epoch. `during` is called in each, with the model and the step's number."""
+
+    def prepare(self, during):
+        self.during = during or (lambda model, step: None)
+        self.layer = torch.nn.Linear(1, 1)
+
+    def loss(self, x):
+        return (self.layer(x) - 3 * x).square().mean()
+
+    def training_step(self, x):
+        self.log("train_loss", loss := self.loss(x))
+        self.log("x", float(self.global_step + 1))
+        self.during(self, self.global_step + 1)
+        return loss
+
+    def validation_step(self, x):
+        self.log_dict({"val_loss": self.loss(x), "accuracy": 0.5})
+
+    def test_step(self, x):
+        self.log_dict({"test_loss": self.loss(x), "accuracy": 0.25})
+
+    def predict_step(self, x):
+        return self.layer(x)
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), lr=self.hparams.lr)
+
+
+class Line(Steps, L.LightningModule):
+    def __init__(self, lr=0.1, during=None):
+        super().__init__()
+        self.save_hyperparameters("lr")
+        self.prepare(during)
+
+
+def at(wanted, action):
+    def during(model, step):
+        if step == wanted:
+            if isinstance(action, BaseException):
+                raise action
+            action(model)
+
+    return Line(during=during)
+
+
+def fit(logger, model=None, ckpt_path=None, validation=DATA, **arguments):
+    trainer = L.Trainer(logger=logger, **QUIET | {"max_epochs": 2} | arguments)
+    trainer.fit(model or Line(), DATA, validation, ckpt_path=ckpt_path)
+    return trainer
+
+
+def every(steps, **arguments):
+    return [ModelCheckpoint("out", "{step}", every_n_train_steps=steps, **arguments)]
+
+
+def only_run():
+    (run,) = hub.list_runs()
+    return run
+
+
+def steps(run, key="train/x"):
+    return [point.step for point in run.history(key)]
+
+
+def events(run, kind):
+    return [event for event in run.events() if isinstance(event, kind)]
+
+
+def checkpoints(folder="."):
+    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*.ckpt"))
+
+
+class Recorder:
+    def __init__(self, **requests):
+        self.calls, self.requests = [], requests
+
+    def note(self, hook, state):
+        self.calls.append((hook, state.step))
+        if request := self.requests.get(f"{hook}_{state.step}"):
+            getattr(state, f"request_{request}")()
+
+    @hub.hookimpl
+    def hub_train_begin(self, state):
+        self.note("begin", state)
+
+    @hub.hookimpl
+    def hub_step_end(self, state):
+        self.note("step", state)
+
+    @hub.hookimpl
+    def hub_epoch_end(self, state):
+        self.note("epoch", state)
+
+    @hub.hookimpl
+    def hub_evaluate(self, state):
+        assert state.metrics["eval/accuracy"] == 0.5
+        self.note("evaluate", state)
+
+    @hub.hookimpl
+    def hub_checkpoint_saved(self, state, path):
+        assert torch.load(path)["global_step"] == state.step
+        self.note("saved", state)
+
+    @hub.hookimpl
+    def hub_train_end(self, state):
+        self.note("end", state)
+
+
+def test_fit_then_test_is_one_run_with_hubs_names_at_the_global_step():
+    logger = HubLogger("line")
+    logger.log_hyperparams({"early": True})
+    fit(logger).test(dataloaders=DATA, ckpt_path="best", verbose=False)
+    logger.finish()
+    run = only_run()
+    assert (run.project, run.status) == ("line", "finished")
+    assert {key: steps(run, key) for key in run.summary} == {
+        **{f"train/{key}": list(range(1, 9)) for key in ("loss", "x", "epoch")},
+        **{f"eval/{key}": [4, 8] for key in ("loss", "accuracy")},
+        **{f"test/{key}": [8] for key in ("loss", "accuracy")},
+    }
+    assert [point.value for point in run.history("train/epoch")] == [n / 4 for n in range(1, 9)]
+    assert all(point.step == point.value for point in run.history("train/x"))
+    (first, *_) = events(run, hub.Params)  # Some backends show only the first.
+    assert (first.values["lr"], first.values["early"], first.values["trainer/max_epochs"]) == (
+        0.1,
+        True,
+        2,
+    )
+
+
+def test_with_accumulation_a_step_is_an_update():
+    recorder = Recorder()
+    fit(HubLogger(callbacks=[recorder]), accumulate_grad_batches=2)
+    assert steps(only_run()) == [n for hook, n in recorder.calls if hook == "step"] == [1, 2, 3, 4]
+
+
+def test_a_step_of_the_users_own_stays_and_keys_do_not_collide():
+    def log(model):
+        model.logger.log_metrics({"seen": 1, "loss": 7}, step=1000)
+        model.logger.experiment.log_text("note", "hello")
+
+    trainer = fit(HubLogger(), at(2, log), max_epochs=1, callbacks=[LearningRateMonitor()])
+    run = only_run()
+    assert steps(run, "train/seen") == steps(run, "train/loss_") == [1000]
+    assert steps(run, "train/loss") == [1, 2, 3, 4]
+    assert (set(steps(run, "train/lr-SGD")), len(events(run, hub.Text))) == ({0, 1, 2, 3}, 1)
+
+    class Several(Line):
+        def test_step(self, x, batch_idx, dataloader_idx):
+            self.log("accuracy", float(dataloader_idx))
+
+    trainer.test(Several(), [DATA, DATA], verbose=False)
+    assert only_run().summary["test/accuracy/dataloader_idx_1"] == 1
+
+
+def test_crash_and_resume_is_one_run_in_every_backend(mlflow_store):
+    trackers = "mlflow,tensorboard"
+    with pytest.raises(MemoryError):
+        fit(HubLogger(report_to=trackers), at(7, MemoryError()), callbacks=every(4))
+    id = only_run().id
+    assert (only_run().status, mlflow_store.status(id)) == ("failed", "FAILED")
+
+    def look(model):
+        model.logger.run.flush(90)
+        assert (only_run().status, mlflow_store.status(id)) == ("running", "RUNNING")
+
+    logger = HubLogger(report_to=trackers)
+    trainer = fit(logger, at(6, look), "out/step=4.ckpt", callbacks=every(4))
+    trainer.validate(dataloaders=DATA, ckpt_path="best", verbose=False)
+    trainer.test(dataloaders=DATA, ckpt_path="best", verbose=False)
+    trainer.predict(dataloaders=DATA, ckpt_path="best")
+    logger.finish()
+    assert steps(only_run()) == list(range(1, 9))
+    assert [run.info.status for run in mlflow_store.runs()] == ["FINISHED"]
+    assert mlflow_store.history(id, "test/accuracy") == [(8, 0.25)]
+    board = tensorboard_backend.scalars(id)
+    assert board["train/x"] == [(step, step) for step in range(1, 9)]
+    assert board["test/accuracy"] == [(8, 0.25)]
+
+
+def test_a_fresh_start_in_the_same_folder_is_a_new_run_even_with_the_same_logger():
+    logger = HubLogger()
+    for _ in range(2):
+        fit(logger, max_epochs=1, callbacks=every(4))
+    logger.finish()
+    assert [(steps(r), r.status) for r in hub.list_runs()] == [([1, 2, 3, 4], "finished")] * 2
+
+
+def test_another_fit_of_the_same_trainer_goes_on_in_the_run():
+    trainer = fit(HubLogger(), model := Line(), max_epochs=1)
+    trainer.fit_loop.max_epochs = 2
+    trainer.fit(model, DATA, DATA)
+    assert steps(only_run()) == list(range(1, 9))
+
+
+def test_a_checkpoint_with_no_steps_left_still_names_the_run_for_test():
+    fit(first := HubLogger(), callbacks=every(8), max_steps=8)
+    first.finish()
+    trainer = fit(HubLogger(), None, "out/step=8.ckpt", None, max_steps=8)
+    trainer.test(trainer.lightning_module, DATA, verbose=False)
+    assert steps(only_run(), "test/loss") == [8]
+
+
+def test_logging_before_the_first_step_of_a_resume_opens_no_second_run():
+    class Eager(Line):
+        def on_fit_start(self):
+            self.logger.log_metrics({"size": 2})
+
+    fit(first := HubLogger(), max_epochs=1, callbacks=every(4))
+    first.finish()
+    fit(HubLogger(), Eager(), "out/step=4.ckpt")
+    assert (steps(only_run()), steps(only_run(), "train/size")) == (list(range(1, 9)), [4])
+
+
+def test_checkpoints_resume_with_and_without_hub(recwarn):
+    fit(False, max_epochs=1, callbacks=every(4))
+    fit(HubLogger(), None, "out/step=4.ckpt", callbacks=every(4))
+    fit(False, None, "out/step=8.ckpt", max_epochs=3, callbacks=every(4))
+    assert steps(only_run()) == [5, 6, 7, 8]
+    assert not [each for each in recwarn if "Hub" in str(each.message)]
+
+
+def test_a_new_trainer_tests_in_the_loggers_run():
+    fit(logger := HubLogger(), model := Line())
+    L.Trainer(logger=logger, **QUIET).test(model, DATA, verbose=False)
+    assert steps(only_run(), "test/loss") == [8]
+
+
+@pytest.mark.parametrize(
+    "action", [KeyboardInterrupt(), lambda _: os.kill(os.getpid(), signal.SIGTERM)]
+)
+def test_ctrl_c_and_sigterm_are_killed(action):
+    with pytest.raises(SystemExit):
+        fit(HubLogger(), at(3, action))
+    assert only_run().status == "killed"
+
+
+@pytest.mark.parametrize(
+    "action", [KeyboardInterrupt(), lambda _: os.kill(os.getpid(), signal.SIGTERM)]
+)
+def test_they_are_killed_in_the_users_run_too(action):
+    with pytest.raises(SystemExit), hub.init():
+        fit(HubLogger(), at(3, action))
+    assert only_run().status == "killed"
+
+
+def test_the_users_run_is_borrowed_and_left_open():
+    with hub.init(callbacks=[StopAt(2)]) as run:
+        fit(logger := HubLogger())
+        logger.finish()
+        assert run.is_open
+    assert steps(only_run()) == [1, 2]
+
+
+def test_trials_are_runs_in_one_group_with_their_params():
+    class TrialPruned(Exception):
+        pass
+
+    fit(HubLogger(trial={"width": 1}), max_epochs=1)
+    with pytest.raises(TrialPruned):
+        fit(HubLogger(trial={"width": 2}), at(3, TrialPruned()))
+    runs = hub.list_runs()
+    assert [(run.params["width"], run.status) for run in runs] == [(1, "finished"), (2, "finished")]
+    assert runs[0].group == runs[1].group is not None
+
+
+def test_the_tuner_opens_no_run():
+    trainer = L.Trainer(logger=HubLogger(), max_epochs=1, **QUIET)
+    Tuner(trainer).lr_find(model := Line(), DATA, num_training=3, update_attr=False)
+    assert hub.list_runs() == []
+    trainer.fit(model, DATA)
+    assert steps(only_run()) == [1, 2, 3, 4]
+
+
+def test_hooks_fire_in_order():
+    fit(HubLogger(callbacks=[recorder := Recorder()]), limit_train_batches=2)
+    epochs = [
+        [("step", n - 1), ("step", n), ("evaluate", n), ("epoch", n), ("saved", n)] for n in (2, 4)
+    ]
+    assert recorder.calls == [("begin", 0), *epochs[0], *epochs[1], ("end", 4)]
+
+
+def test_the_shared_callback_stops_training():
+    assert fit(HubLogger(callbacks=[StopAt(3)])).global_step == 3
+    assert steps(only_run()) == [1, 2, 3]
+
+
+def test_save_and_evaluate_requests_are_honoured_once():
+    recorder = Recorder(step_1="save", saved_1="save", step_2="evaluate", epoch_4="evaluate")
+    fit(HubLogger(callbacks=[recorder]), enable_checkpointing=False, check_val_every_n_epoch=2)
+    assert checkpoints() == ["checkpoints/checkpoint-1.ckpt"]
+    assert recorder.calls.count(("saved", 1)) == 1
+    assert steps(only_run(), "eval/loss") == [2, 5, 8]
+    fit(HubLogger(), None, "checkpoints/checkpoint-1.ckpt", max_epochs=1)
+    assert steps(only_run())[:3] == [1, 2, 3]
+
+
+def test_an_evaluate_request_without_validation_warns(warnings_of_hub):
+    class Blind(Line):
+        validation_step = None
+
+    fit(HubLogger(callbacks=[Recorder(step_1="evaluate")]), Blind(), validation=None)
+    assert ["no validation loop" in warning for warning in warnings_of_hub()] == [True]
+
+
+def test_nan_guard_stops_and_fails_the_run_despite_min_epochs():
+    model = at(2, lambda model: model.layer.bias.data.fill_(float("nan")))
+    trainer = fit(logger := HubLogger(callbacks="nan_guard"), model, min_epochs=2)
+    logger.finish()
+    assert (trainer.global_step, only_run().status) == (4, "failed")
+
+
+def test_checkpoints_are_uploaded_despite_rotation(fakes):
+    model = Line(during=lambda model, step: model.logger.run.flush(90))
+    logger = HubLogger(report_to="notebook", log_model="checkpoint")
+    fit(logger, model, callbacks=every(3, save_last=True))
+    logger.finish()
+    uploads = fakes.calls(only_run().id, "artifact")
+    aliases = [["checkpoint-3"], ["checkpoint-6"], ["final", "checkpoint-8"]]
+    assert [upload[2] for upload in uploads] == aliases
+    assert [upload[3]["train/x"] for upload in uploads] == [3, 6, 8]
+    contents = [content for upload in uploads for content in upload[1].values()]
+    assert len({content for content in contents if "global_step" in content}) == 3
+
+
+def test_the_final_model_reaches_mlflow_by_its_variable(mlflow_store, monkeypatch):
+    monkeypatch.setenv("HF_MLFLOW_LOG_ARTIFACTS", "1")
+    fit(logger := HubLogger(report_to="mlflow"), model := Line(), enable_checkpointing=False)
+    logger.finish()
+    files = mlflow_store.files(only_run().id)
+    (saved,) = [content for name, content in files.items() if name.endswith("model.ckpt")]
+    assert Line.load_from_checkpoint(io.BytesIO(saved)).layer.weight == model.layer.weight
+
+
+def test_watch_takes_histograms_every_100_steps_and_nothing_is_uploaded_unasked():
+    fit(HubLogger(watch="gradients"), None, None, None, max_epochs=26, enable_checkpointing=False)
+    found = {(each.key, each.step) for each in events(only_run(), hub.Histogram)}
+    assert found == {(f"gradients/layer.{n}", s) for n in ("weight", "bias") for s in (1, 101)}
+    assert not events(only_run(), hub.Artifact)
+
+
+def test_checkpoints_lie_where_the_default_logger_puts_them():
+    for logger in (True, HubLogger(), HubLogger(), True):
+        fit(logger, max_epochs=1, default_root_dir="root")
+    expected = [f"lightning_logs/version_{n}/checkpoints/epoch=0-step=4.ckpt" for n in range(4)]
+    assert checkpoints("root") == expected
+
+
+def test_a_logger_given_after_the_trainer_was_made_works_and_resumes():
+    for epochs, path in ((1, None), (2, "out/step=4.ckpt")):
+        plugin.loggers.clear()
+        trainer = L.Trainer(max_epochs=epochs, callbacks=every(4), **QUIET)
+        trainer.logger = HubLogger()
+        trainer.fit(Line(), DATA, ckpt_path=path)
+    assert steps(only_run()) == list(range(1, 9))
+
+
+def test_a_logger_that_was_replaced_hears_no_more():
+    trainer = fit(HubLogger(callbacks=[recorder := Recorder()]), model := Line(), max_epochs=1)
+    trainer.logger, trainer.fit_loop.max_epochs = None, 2
+    trainer.fit(model, DATA, DATA)
+    assert recorder.calls[-1] == ("end", 4)
+
+
+def test_mistakes_are_refused_before_training():
+    with pytest.raises(hub.UsageError, match="log_model"):
+        HubLogger(log_model="often")
+    with pytest.raises(hub.SelectionError, match="Did you mean 'mlflow'"):
+        fit(HubLogger(report_to="mlfow"))
+
+
+def test_a_logger_pickles_without_its_run_and_keeps_no_trainer_alive():
+    fit(logger := HubLogger())
+    assert pickle.loads(pickle.dumps(logger)).run is None
+    logger.finish()
+    del logger
+    gc.collect()
+    assert not plugin.loggers
+
+
+def test_fabric_logs_at_the_steps_given():
+    fabric = L.Fabric(accelerator="cpu", loggers=HubLogger())
+    fabric.logger.log_hyperparams({"lr": 1})
+    fabric.log_dict({"loss": 2, "val_loss": 3}, step=5)
+    fabric.logger.finalize("success")
+    run = only_run()
+    assert (run.summary, run.params) == ({"train/loss": 2, "eval/loss": 3}, {"lr": 1})
+    assert (steps(run, "train/loss"), run.status) == ([5], "finished")
+
+
+def test_installing_changes_no_trainer():
+    trainer = fit(False, max_epochs=1)
+    assert ([type(c) for c in trainer.callbacks], hub.list_runs()) == ([ModelCheckpoint], [])
+
+
+def test_the_example_runs():
+    runpy.run_path(str(EXAMPLE), run_name="__main__")
+    assert steps(only_run(), "eval/loss") == [10, 20, 30]
+    assert only_run().summary["test/loss"] < 0.01
+
+
+TWO_RANKS = """
+    import pathlib, runpy, sys
+    import lightning as L, torch
+    from callbacks_for_tests import StopAt
+    from hub_lightning import HubLogger
+    import hub
+
+    class Line(runpy.run_path(sys.argv[1])["Line"]):
+        def on_train_end(self):
+            pathlib.Path(f"rank-{self.global_rank}").write_text(str(self.global_step))
+
+    class AsksOnRankOne:
+        @hub.hookimpl
+        def hub_step_end(self, state):
+            if (state.rank, state.step) == (1, 1):
+                state.request_save()
+                state.request_evaluate()
+
+    if __name__ == "__main__":
+        logger = HubLogger(
+            report_to="notebook", log_model="end", callbacks=[StopAt(3, rank=1), AsksOnRankOne()]
+        )
+        trainer = L.Trainer(
+            logger=logger, accelerator="cpu", devices=2, strategy=sys.argv[2], max_epochs=5,
+            log_every_n_steps=1, enable_progress_bar=False,
+        )
+        data, model = torch.utils.data.DataLoader(torch.randn(40, 1), batch_size=2), Line()
+        trainer.fit(model, data, data)
+        trainer.test(model, data)
+"""
+
+
+@pytest.mark.parametrize("strategy", ["ddp", "ddp_fork"])
+def test_two_ranks_make_one_run_and_heed_requests_of_one_rank(strategy, fakes):
+    run_python(TWO_RANKS, str(EXAMPLE), strategy)
+    run = only_run()
+    assert [Path(f"rank-{rank}").read_text() for rank in (0, 1)] == ["3", "3"]
+    assert [steps(run, f"{part}/loss") for part in ("train", "eval", "test")] == [
+        [1, 2, 3],
+        [1, 3],
+        [3],
+    ]
+    assert "lightning_logs/version_0/checkpoints/checkpoint-1.ckpt" in checkpoints()
+    assert [list(files) for _, files, *_ in fakes.calls(run.id, "artifact")] == [["model.ckpt"]]
+    assert run.status == fakes.status(run.id) == "finished"
+
+
+class TestEnabled:
+    @pytest.fixture(autouse=True)
+    def _enabled(self, _as_a_new_process):
+        Lightning().hub_enable()
+
+    @pytest.mark.parametrize("make", [lambda _: True, lambda _: False, loggers.CSVLogger])
+    def test_a_script_is_tracked_and_its_folders_stay(self, make, monkeypatch):
+        with_hub = fit(make("with"), max_epochs=1, default_root_dir="with")
+        monkeypatch.setattr(plugin, "_enabled", False)
+        without = fit(make("without"), max_epochs=1, default_root_dir="without")
+        assert steps(only_run()) == [1, 2, 3, 4]
+        assert checkpoints("with") == checkpoints("without") != []
+        assert os.path.relpath(with_hub.log_dir, "with") == os.path.relpath(
+            without.log_dir, "without"
+        )
+
+    def test_tensorboard_gets_each_point_once_and_its_logger_still_serves(self):
+        def log(model):
+            model.logger.experiment.add_text("direct", "hello")
+            model.logger.log_metrics({"extra": 1})
+
+        trainer = fit(loggers.TensorBoardLogger("logs", "mine"), at(2, log), max_epochs=1)
+        trainer.loggers[-1].finish()
+        run, reader = only_run(), tensorboard_backend.EventAccumulator
+        scalars = tensorboard_backend.scalars(run.id, "logs/mine")
+        assert scalars["train/x"] == [(step, step) for step in range(1, 5)]
+        assert len(scalars["train/extra"]) == 1
+        tags = reader("logs/mine/version_0").Reload().Tags()
+        assert (tags["scalars"], tags["tensors"]) == ([], ["direct/text_summary"])
+        assert Path("logs/mine/version_0/hparams.yaml").read_text() == "lr: 0.1\n"
+
+    def test_the_mlflow_loggers_run_is_the_only_one(self, mlflow_store):
+        theirs = loggers.MLFlowLogger("mine", "first", mlflow_store.uri, tags={"team": "a"})
+        trainer = fit([theirs, loggers.TensorBoardLogger("logs")], max_epochs=1)
+        trainer.loggers[-1].finish()
+        (run,) = mlflow_store.runs()
+        assert (run.info.run_id, run.info.run_name) == (theirs.run_id, "first")
+        assert (run.data.params["lr"], "x" in run.data.metrics) == ("0.1", False)
+        history = mlflow_store.client.get_metric_history(theirs.run_id, "train/x")
+        assert sorted(point.step for point in history) == steps(only_run()) == [1, 2, 3, 4]
+
+    def test_a_logger_that_hub_lacks_goes_on_logging(self):
+        fit(loggers.CSVLogger("logs"), max_epochs=1)
+        assert "train_loss" in Path("logs/lightning_logs/version_0/metrics.csv").read_text()
+
+    def test_the_users_own_logger_is_not_doubled_nor_by_a_reused_list(self):
+        shared = []
+        L.Trainer(callbacks=shared, **QUIET)
+        fit(HubLogger(callbacks=[recorder := Recorder()]), callbacks=shared, max_epochs=1)
+        assert steps(only_run()) == [n for h, n in recorder.calls if h == "step"] == [1, 2, 3, 4]
+
+    def test_a_new_trainer_tests_in_the_models_run(self):
+        fit(False, model := Line())
+        L.Trainer(logger=False, **QUIET).test(model, DATA, verbose=False)
+        assert steps(only_run(), "test/loss") == [8]
+
+    def test_code_for_a_logger_that_the_script_lacks_does_not_raise(self, warnings_of_hub):
+        fit(False, Line(during=lambda m, _: m.logger and m.logger.experiment.add_scalar("a", 1)))
+        assert ["add_scalar" in warning for warning in warnings_of_hub()] == [True]
+
+    def test_a_dev_run_is_not_tracked(self):
+        fit(True, fast_dev_run=True)
+        assert hub.list_runs() == []
+
+    def test_the_package_pytorch_lightning_is_served_too(self):
+        import pytorch_lightning as pl
+
+        class Old(Steps, pl.LightningModule):
+            def __init__(self, lr=0.1):
+                super().__init__()
+                self.save_hyperparameters("lr")
+                self.prepare(None)
+
+        trainer = pl.Trainer(max_epochs=1, logger=False, **QUIET)
+        trainer.fit(model := Old(), DATA, DATA)
+        trainer.test(model, DATA, verbose=False)
+        assert (steps(only_run()), steps(only_run(), "test/loss")) == ([1, 2, 3, 4], [4])
