@@ -1,0 +1,21 @@
+"""A Trainer for plain PyTorch. Only ``Trainer`` imports torch."""
+
+from typing import TYPE_CHECKING
+
+from hub_torch.early_stopping import Best
+from hub_torch.errors import CheckpointError
+from hub_torch.plugin import Torch
+from hub_torch.result import TrainingResult
+
+if TYPE_CHECKING:
+    from hub_torch.trainer import Trainer
+
+__all__ = ["Best", "CheckpointError", "Torch", "Trainer", "TrainingResult"]
+
+
+def __getattr__(name: str) -> object:
+    if name != "Trainer":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from hub_torch.trainer import Trainer
+
+    return Trainer

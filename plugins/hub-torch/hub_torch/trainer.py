@@ -1,0 +1,363 @@
+"""``Trainer``: it checks the arguments and puts the parts together."""
+
+import json
+import os
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from inspect import signature
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from torch.nn.parameter import is_lazy
+from torch.optim import Optimizer
+
+import hub
+from hub.plugins import file_name, say, warn
+from hub.training import Lifecycle, Setup, metric_name
+from hub_torch import latency
+from hub_torch.checkpoint_file import Checkpoint
+from hub_torch.checkpoints import Checkpoints, find_latest, locate
+from hub_torch.display import Display
+from hub_torch.early_stopping import Mode, usual_mode
+from hub_torch.evaluation import ComputeMetrics, Evaluator
+from hub_torch.feed import Feed
+from hub_torch.inference import Predictor
+from hub_torch.loaders import check_loader
+from hub_torch.loop import Loop
+from hub_torch.objective import Objective
+from hub_torch.options import Interval, Options, Precision
+from hub_torch.placement import Device, Placement
+from hub_torch.progress import Progress
+from hub_torch.result import TrainingResult
+from hub_torch.schedule import Schedule
+from hub_torch.update import Updater, make_average
+
+StrPath = str | os.PathLike[str]
+
+_SEARCH = f"search-{secrets.token_hex(4)}"
+"""The group of this process's trials, each of which has a Trainer of its own."""
+
+
+class Trainer:
+    """Trains, evaluates and times an ``nn.Module``, and reports to hub.
+
+    The model is called with each batch: a mapping, or an object with ``to_dict()``, as keywords,
+    and a tuple by position. It returns the batch's mean loss, or a mapping or object with ``loss``.
+    A step is one optimizer update.
+
+    If a hub run is open, the Trainer logs there. Otherwise each training gets a run, which stays
+    open for ``evaluate()`` until the next one starts, ``finish()`` is called or the process ends.
+
+    Args:
+        model: It may be wrapped in ``DataParallel``, DDP or ``torch.compile``.
+        config: Logged as the run's params.
+        log_dir: For checkpoints, latency reports and trackers' files. Default: ``trainer_output``.
+        num_epochs: ``None`` sets no limit.
+        max_steps: Stop after this many steps.
+        loss_fn: ``loss_fn(output, target)``, for a model that returns logits. The target is the
+            last of a tuple or the ``label_key`` of a mapping, and the model does not get it.
+        compute_metrics: ``compute_metrics(predictions, targets)`` over a whole evaluation.
+        label_key: The target's key in a mapping.
+        count_samples: From a batch to the number of terms in its loss, such as its tokens.
+            Default: the length of its first tensor.
+        grad_max_norm: Clip the gradient to this norm, once for each step.
+        gradient_accumulation_steps: Batches for each step, on each rank.
+        learning_rate_scheduler: A scheduler, or a function from the optimizer to one.
+        scheduler_interval: Default: ``"metric"`` for ``ReduceLROnPlateau``, else ``"step"``.
+        exponential_moving_average: The decay of a copy of the weights that is used to evaluate.
+        metric_key: The evaluation metric that picks the best checkpoint and stops training.
+        metric_mode: ``"min"`` or ``"max"``. Well-known metrics need none.
+        early_stopping_threshold: Stop after this many evaluations without a better score.
+        max_eval_examples: Sample predictions to log as text at each evaluation.
+        verbose_step_count: Steps between reports of the loss.
+        eval_and_save_step_count: Steps between evaluations and checkpoints, or ``"epoch"``.
+        save_checkpoint: Whether to write checkpoints.
+        max_to_keep: The newest checkpoints to keep, besides the best. ``None`` keeps all.
+        resume_from: A checkpoint or a ``log_dir``; or ``"latest"``, for this ``log_dir``'s if any.
+        device: A list of GPUs means ``DataParallel``. Default: the model's GPU, any, or the CPU.
+        precision: ``"fp32"``, or mixed ``"bf16"`` or ``"fp16"``.
+        shard_loaders: Under torchrun, divide plain DataLoaders' batches among the ranks.
+        progress_bar: Default: a bar on a terminal, else plain lines. ``False`` is silent.
+        trial: In a hyperparameter search, this trial's params.
+        report_to: As in ``hub.init``.
+        callbacks: Names, or objects with trainer hooks.
+        **run_arguments: ``log_model``, ``watch``, and the other arguments of ``hub.init``.
+    """
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        *,
+        config: object = None,
+        log_dir: StrPath | None = None,
+        num_epochs: int | None = 20,
+        max_steps: int | None = None,
+        loss_fn: Callable[[Any, Any], torch.Tensor] | None = None,
+        compute_metrics: ComputeMetrics | None = None,
+        label_key: str = "labels",
+        count_samples: Callable[[Any], float] | None = None,
+        grad_max_norm: float | None = None,
+        gradient_accumulation_steps: int = 1,
+        learning_rate_scheduler: Any = None,
+        scheduler_interval: Interval | None = None,
+        exponential_moving_average: float | None = None,
+        metric_key: str = "loss",
+        metric_mode: Mode | None = None,
+        early_stopping_threshold: int | None = 10,
+        max_eval_examples: int = 5,
+        verbose_step_count: int = 100,
+        eval_and_save_step_count: int | Literal["epoch"] = "epoch",
+        save_checkpoint: bool = True,
+        max_to_keep: int | None = 10,
+        resume_from: StrPath | None = None,
+        device: Device | Sequence[Device] | None = None,
+        precision: Precision = "fp32",
+        shard_loaders: bool = True,
+        progress_bar: bool | None = None,
+        trial: Mapping[str, Any] | None = None,
+        report_to: Any = "all",
+        callbacks: Any = None,
+        **run_arguments: Any,
+    ) -> None:
+        _check_names(run_arguments)
+        _expect("model", model, torch.nn.Module, "a torch.nn.Module")
+        _expect("metric_key", metric_key, str, "a metric's name")
+        _expect("log_dir", log_dir, str | os.PathLike | None, "a path")
+        _expect("resume_from", resume_from, str | os.PathLike | None, "a path, or 'latest'")
+        _expect("loss_fn", loss_fn, Callable | None, "a function")
+        _expect("compute_metrics", compute_metrics, Callable | None, "a function")
+        _expect("count_samples", count_samples, Callable | None, "a function")
+        self._options = Options(
+            num_epochs=num_epochs,
+            max_steps=max_steps,
+            gradient_accumulation_steps=gradient_accumulation_steps,
+            grad_max_norm=grad_max_norm,
+            scheduler_interval=scheduler_interval,
+            exponential_moving_average=exponential_moving_average,
+            metric_key=metric_name(metric_key, "eval"),
+            metric_mode=metric_mode or usual_mode(metric_key),
+            early_stopping_threshold=early_stopping_threshold,
+            max_eval_examples=max_eval_examples,
+            verbose_step_count=verbose_step_count,
+            eval_and_save_step_count=eval_and_save_step_count,
+            save_checkpoint=save_checkpoint,
+            max_to_keep=max_to_keep,
+            precision=precision,
+            shard_loaders=shard_loaders,
+        )
+        if trial is not None and hub.current_run() is None:
+            run_arguments.setdefault("group", _SEARCH)
+        self._lifecycle = Lifecycle(
+            "torch", config=config, report_to=report_to, callbacks=callbacks, **run_arguments
+        )
+        self._lifecycle.check()
+        self._placement = Placement(model, device, precision)
+        if isinstance(loss_fn, torch.nn.Module):
+            loss_fn.to(self._placement.device)  # It may hold class weights.
+        self._objective = Objective(self._placement, loss_fn, label_key, count_samples)
+        self._compute_metrics = compute_metrics
+        self._scheduler = learning_rate_scheduler
+        self._progress_bar = False if self._placement.ranks.rank else progress_bar
+        self._trial = trial
+        self._log_dir_given = log_dir is not None
+        self.log_dir = Path(log_dir or "trainer_output").expanduser().absolute()
+
+        self._average: Any = None
+        self._progress = Progress()
+        self._resume: Checkpoint | None = None
+        if resume_from == "latest":
+            resume_from = self._placement.ranks.on_first(lambda: find_latest(self.log_dir))
+        if resume_from is not None:
+            self._resume = self._load(resume_from)
+            self._progress.load_state_dict(self._resume.state["progress"])
+
+    @property
+    def model(self) -> torch.nn.Module:
+        """The live model, without wrappers."""
+        return self._placement.module
+
+    @property
+    def evaluation_model(self) -> torch.nn.Module:
+        """What evaluates and predicts: the moving average if there is one, else ``model``."""
+        return self.model if self._average is None else self._average.module
+
+    @property
+    def device(self) -> torch.device:
+        return self._placement.device
+
+    @property
+    def run(self) -> hub.Run | None:
+        return self._lifecycle.run
+
+    def train(self, loader: Iterable[Any], optimizer: Optimizer) -> TrainingResult:
+        """Train without evaluating, and so without a best score or early stopping."""
+        return self._train(loader, None, optimizer)
+
+    def train_and_evaluate(
+        self, train_loader: Iterable[Any], valid_loader: Iterable[Any], optimizer: Optimizer
+    ) -> TrainingResult:
+        """Train, evaluating as ``eval_and_save_step_count`` says and at the end."""
+        if isinstance(valid_loader, Iterator):
+            raise hub.UsageError(
+                "valid_loader can be read only once, but each evaluation reads it."
+                " Pass a DataLoader, a list, or another iterable that restarts."
+            )
+        return self._train(train_loader, self._evaluator(valid_loader, "eval"), optimizer)
+
+    def evaluate(self, loader: Iterable[Any], *, section: str = "eval") -> dict[str, float]:
+        """Log and return ``eval/loss`` and the metrics; with ``section="test"``, ``test/loss``."""
+        evaluator = self._evaluator(loader, section)
+        self._attach()
+        metrics, notes = evaluator.evaluate(self.evaluation_model)
+        self._lifecycle.log(notes | metrics, self._progress.step, self._progress.epoch)
+        self._lifecycle.evaluated()
+        return metrics
+
+    def predict(
+        self,
+        raw_feature: Any,
+        raw_to_tensor_fn: Callable[[Any], Any],
+        arguments: Any = None,
+        interactive: bool = False,
+    ) -> Any:
+        """Predict for one raw example, which ``raw_to_tensor_fn`` makes into a batch of one.
+
+        Returns ``model.predict(output, arguments)``, else ``model.make_predictions(output)``,
+        else the output. With ``interactive``, it prompts for examples of the form of
+        ``raw_feature`` until the input ends, and returns the list of their predictions.
+        """
+        predictor = Predictor(self.evaluation_model, self._placement, raw_to_tensor_fn)
+        return (predictor.converse if interactive else predictor.predict)(raw_feature, arguments)
+
+    def evaluate_inference_latency(
+        self,
+        raw_examples: Iterable[Any],
+        raw_to_tensor_fn: Callable[[Any], Any],
+        token_key: str | int | None = None,
+        max_latency: float = 1000,
+        *,
+        warmup: int = 3,
+    ) -> latency.LatencyReport:
+        """Time examples one by one, up to the first that takes over ``max_latency`` ms.
+
+        ``token_key`` names the field of the batch, or else of the raw example, whose tokens are
+        counted. The report is also logged, and saved as ``<model>-<device>.json`` in ``log_dir``.
+        """
+        predictor = Predictor(self.evaluation_model, self._placement, raw_to_tensor_fn)
+        run = self._attach()
+        report = latency.measure(predictor, raw_examples, token_key, max_latency, warmup)
+        self._lifecycle.log(latency.as_metrics(report), self._progress.step)
+        if self._placement.ranks.rank == 0:
+            path = self.log_dir / f"{file_name(report['model'])}-{self.device.type}.json"
+            self.log_dir.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+            run.log_artifact(path, kind="latency")
+        return report
+
+    def load_checkpoint(self, path: StrPath) -> None:
+        """Take a checkpoint's weights and their moving average, and nothing else of it."""
+        self._load(path)
+        self._resume = None
+
+    def finish(self, status: hub.Status | None = None) -> None:
+        """End the run now, unless it is the user's own."""
+        self._lifecycle.finish(status)
+
+    def _train(
+        self, loader: Iterable[Any], evaluator: Evaluator | None, optimizer: Optimizer
+    ) -> TrainingResult:
+        check_loader(loader, "The training loader")
+        _expect("optimizer", optimizer, Optimizer, "a torch.optim.Optimizer")
+        _check_optimizes(optimizer, self.model)
+        options, placement, resume = self._options, self._placement, self._resume
+        schedule = Schedule(self._scheduler, optimizer, options)
+        if schedule.interval == "metric" and evaluator is None:
+            raise hub.UsageError("This scheduler steps on a metric. Use train_and_evaluate().")
+        self._average = None  # Or there would be two copies at once.
+        updater = Updater(self._objective, optimizer, schedule, options)
+        loop = Loop(
+            options=options,
+            placement=placement,
+            lifecycle=self._lifecycle,
+            feed=Feed(loader, self._objective, options),
+            updater=updater,
+            evaluator=evaluator,
+            checkpoints=Checkpoints(self.log_dir, options.max_to_keep, placement.ranks),
+            display=Display(self._progress_bar),
+        )
+        if resume:
+            loop.resume(resume)
+            if placement.ranks.rank == 0:
+                say(f"Resuming at step {loop.progress.step}, from {resume.path}")
+        self._resume = resume = None  # Its tensors would stay in memory for the whole training.
+        self._average, self._progress = updater.average, loop.progress
+        settings = {"class": type(optimizer).__name__, **optimizer.defaults}
+        return loop.run(self._setup({"optimizer": settings}))
+
+    def _evaluator(self, loader: Iterable[Any], section: str) -> Evaluator:
+        check_loader(loader, "The loader to evaluate on")
+        return Evaluator(loader, self._objective, self._compute_metrics, self._options, section)
+
+    def _attach(self) -> hub.Run:
+        """The run for results outside training: the last one, or that of ``resume_from``."""
+        saved = self._resume.state["run"] if self._resume else None
+        return self._lifecycle.attach(self._setup, saved=saved)
+
+    def _load(self, path: StrPath) -> Checkpoint:
+        given = Path(path).expanduser().absolute()
+        checkpoint = Checkpoint(self._placement.ranks.on_first(lambda: locate(given)))
+        checkpoint.restore({"model": self.model})
+        self._average = None
+        if "ema" in checkpoint.state:
+            self._average = make_average(self.model, self._options)
+            checkpoint.restore({"ema": self._average})
+            if self._average is None and self._placement.ranks.rank == 0:
+                warn(
+                    f"The scores of {checkpoint.path} are those of its moving average, which is"
+                    " not loaded. Pass exponential_moving_average to use it."
+                )
+        return checkpoint
+
+    def _setup(self, *more_config: object) -> Setup:
+        ranks = self._placement.ranks
+        sizes = (each.numel() for each in self.model.parameters() if not is_lazy(each))
+        model = {"class": type(self.model).__name__, "parameter_count": sum(sizes)}
+        trainer = vars(self._options) | {"device": str(self.device), "world_size": ranks.size}
+
+        def gather(number: int) -> list[int]:
+            return [int(each) for (each,) in ranks.gather_numbers(number)]
+
+        return Setup(
+            config=[{"model": model, "trainer": trainer}, *more_config],
+            model=self.model,
+            output_dir=self.log_dir,
+            log_dir=self.log_dir if self._log_dir_given else None,
+            rank=ranks.rank if ranks.size > 1 else None,
+            trial=self._trial,
+            gather=gather if ranks.size > 1 else None,
+        )
+
+
+def _expect(name: str, value: object, kind: Any, wanted: str) -> None:
+    if not isinstance(value, kind):
+        raise hub.UsageError(f"{name} is a {type(value).__name__}. Pass {wanted}.")
+
+
+def _check_names(run_arguments: Iterable[str]) -> None:
+    of_run = [*signature(hub.init).parameters, "log_model", "watch"]
+    for name in run_arguments:
+        if name not in of_run:
+            near = get_close_matches(name, [*signature(Trainer).parameters, *of_run], 1)
+            hint = f"Did you mean {near[0]!r}?" if near else "See help(hub_torch.Trainer)."
+            raise hub.UsageError(f"Trainer takes no argument {name!r}. {hint}")
+
+
+def _check_optimizes(optimizer: Optimizer, model: torch.nn.Module) -> None:
+    """An optimizer left over from an earlier model would train nothing, in silence."""
+    own = set(model.parameters())
+    if not any(each in own for group in optimizer.param_groups for each in group["params"]):
+        raise hub.UsageError(
+            "The optimizer holds none of this model's parameters. Make it from model.parameters()."
+        )
