@@ -70,7 +70,11 @@ def main() -> None:
         sys.exit(1)
     except OSError as error:
         _drop_unwritten()
-        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+        _fail(
+            f"{error.filename}: {error.strerror}."
+            if error.filename
+            else f"{error.strerror or error}."
+        )
     except KeyboardInterrupt:
         sys.exit(130)
 

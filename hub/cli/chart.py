@@ -6,14 +6,15 @@ its picture, so users' text never passes through it, and no value can overflow i
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from hub.cli import formats
 from hub.cli.curve import Curve
-from hub.cli.layout import remark, side_by_side
+from hub.cli.layout import remark, sections, side_by_side
 from hub.cli.screen import Line, Screen, Span
 
-HEIGHT = 11
+HEIGHT, TALL = 11, 17
 """Lines of a chart: title, frame, an odd number of rows so that one is the middle, and steps."""
 _NARROWEST = 38
 _GAP = 2
@@ -48,28 +49,33 @@ def per_row(screen: Screen) -> int:
     return max(min(2, (screen.width + _GAP) // (_NARROWEST + _GAP)), screen.width // 55, 1)
 
 
-def grid(screen: Screen, charts: Mapping[str, Series], *, log: bool) -> list[Line]:
+def grid(
+    screen: Screen, charts: Mapping[str, Series], *, log: bool, tall: bool = True
+) -> list[Line]:
+    """With ``tall``, a single row of charts gets more height."""
     titled, across = list(charts.items()), min(per_row(screen), len(charts) or 1)
     pitch = (screen.width + _GAP) // across
-    lines = []
-    for start in range(0, len(titled), across):
-        row = titled[start : start + across]
-        lines += side_by_side([_chart(screen, *each, pitch - _GAP, log) for each in row], pitch)
-    return lines
+    size = pitch - _GAP, TALL if tall and len(titled) == across else HEIGHT
+    drawn = [_chart(screen, title, series, size, log) for title, series in titled]
+    return sections(
+        side_by_side(drawn[at : at + across], pitch) for at in range(0, len(drawn), across)
+    )
 
 
 def sparkline(curve: Curve, width: int) -> str:
-    """A curve in one line. Each bar is the value farthest from the median, so spikes show."""
+    """A curve in one line."""
     _, values = curve.points()
     if len(values) < 2:
         return ""
-    bars, median = min(width, len(values)), sorted(values)[len(values) // 2]
-    cuts = [len(values) * index // bars for index in range(bars + 1)]
-    peaks = [max(values[cuts[i] : cuts[i + 1]], key=lambda v: abs(v - median)) for i in range(bars)]
-    return "".join(_BARS[round(7 * y)] for y in _fractions(peaks, min(values), max(values)))
+    bars, heights = min(width, len(values)), _fractions(values, min(values), max(values))
+    cuts = pairwise(len(values) * index // bars for index in range(bars + 1))
+    return "".join(_BARS[round(7 * sum(heights[a:b]) / (b - a))] for a, b in cuts)
 
 
-def _chart(screen: Screen, title: str, series: Series, width: int, log: bool) -> list[Line]:
+def _chart(
+    screen: Screen, title: str, series: Series, size: tuple[int, int], log: bool
+) -> list[Line]:
+    width, height = size
     drawn = [(pen, *curve.points()) for pen, curve in series]
     notes = []
     if log and all(value > 0 for _, _, values in drawn for value in values):
@@ -83,11 +89,18 @@ def _chart(screen: Screen, title: str, series: Series, width: int, log: bool) ->
     note = f" ({', '.join(notes)})"[: width - 8] if notes else ""
     top = [Span(screen.clip(title, width - len(note)), "bold"), Span(note, "dim")]
     drawn = [each for each in drawn if each[1]]
-    return [top, *(_plot(screen, drawn, width, log) if drawn else [remark("Nothing to plot.")])]
+    return [
+        top,
+        *(_plot(screen, drawn, width, height - 1, log) if drawn else [remark("Nothing to plot.")]),
+    ]
 
 
 def _plot(
-    screen: Screen, drawn: Sequence[tuple[Pen, list[int], list[float]]], width: int, log: bool
+    screen: Screen,
+    drawn: Sequence[tuple[Pen, list[int], list[float]]],
+    width: int,
+    height: int,
+    log: bool,
 ) -> list[Line]:
     import plotext
     from rich.ansi import AnsiDecoder
@@ -98,7 +111,7 @@ def _plot(
     figure = plotext.figure
     figure.clear()
     figure.theme("colorless")
-    figure.plot_size(width, HEIGHT - 1)
+    figure.plot_size(width, height)
     for pen, steps, values in drawn:
         marker = plotext.marker(pen.symbol or "braille", pixel=plotext.pixel(pen.colour))
         xs = [_place(step, first, last) for step in steps]
@@ -117,7 +130,7 @@ def _plot(
             line += [Span(text.plain[at:start], "dim"), Span(text.plain[start:end], str(style))]
             at = end
         lines.append([*line, Span(text.plain[at:], "dim")])
-    return lines[: HEIGHT - 1]
+    return lines[:height]
 
 
 def _place(step: int, first: int, last: int) -> float:

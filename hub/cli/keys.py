@@ -54,7 +54,7 @@ def select(keys: Collection[str], patterns: Sequence[str], *, strict: bool = Tru
 
 def leading(keys: Sequence[str], most: int | None) -> list[str]:
     """The first of keys that are ``by_interest``, with like beside like."""
-    return sorted(keys[:most], key=_order)
+    return sorted(keys[:most], key=lambda key: (rank(key), bool(_HELD_OUT.match(key))))
 
 
 def _order(key: str) -> tuple[int, bool]:

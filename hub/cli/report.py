@@ -52,8 +52,8 @@ class Report:
         title = self._title()
         footer = [*self._trackers(links=False), remark("Following. Ctrl-C leaves the run running.")]
         room = self.screen.height - len(title) - len(footer) - 3
-        rows = max(0, room - min(len(self.keys()), 4) - 2) // chart.HEIGHT
-        charts = self._charts(rows * chart.per_row(self.screen))
+        rows = max(0, room - min(len(self.keys()), 4) - 1) // (chart.HEIGHT + 1)
+        charts = self._charts(rows * chart.per_row(self.screen), tall=False)
         return sections([title, self._metrics(max(1, room - len(charts) - 2)), charts, footer])
 
     def keys(self) -> list[str]:
@@ -82,6 +82,9 @@ class Report:
 
     def _facts(self) -> list[Line]:
         info = self.digest.info
+        command = info.start.command
+        if command and not self.everything:  # The interpreter's folder would crowd out the rest.
+            command = [Path(command[0]).name, *command[1:]]
         facts = {
             "id": info.id,
             "project": info.project,
@@ -91,7 +94,7 @@ class Report:
             "notes": info.notes,
             "started": formats.date(info.created),
             "framework": info.start.framework,
-            "command": shlex.join(info.start.command),
+            "command": shlex.join(command),
             "folder": _nearby(self.digest.folder.path),
         }
         return self._pairs([(name, value) for name, value in facts.items() if value])
@@ -165,7 +168,7 @@ class Report:
                 return lines + paragraph(self.screen, problem, "red")
         return lines
 
-    def _charts(self, most: int | None) -> list[Line]:
+    def _charts(self, most: int | None, *, tall: bool = True) -> list[Line]:
         curves, (pen,) = self.digest.curves, chart.pens(self.screen, 1)
         chosen = self.keys()
         if not self.patterns:
@@ -174,7 +177,7 @@ class Report:
                 chosen = [key for key in chosen if keys.rank(key) < keys.BOOKKEEPING] or chosen
             chosen = keys.leading(chosen, most)
         charts = {key: [(pen, curves[key])] for key in chosen[:most]}
-        return chart.grid(self.screen, charts, log=self.log)
+        return chart.grid(self.screen, charts, log=self.log, tall=tall)
 
     def _others(self) -> list[Line]:
         others = list(self.digest.others.values())

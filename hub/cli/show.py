@@ -68,14 +68,14 @@ def _redraw(report: Report) -> None:
 def _narrate(report: Report) -> None:
     """Where nothing can be redrawn: a line with the metrics that moved, whenever some did."""
     digest = report.digest
-    seen: dict[str, int] = {}
+    seen: dict[str, tuple[int, int, str]] = {}
     while True:
-        curves = digest.curves
-        chosen = keys.select(curves, report.patterns, strict=False)
-        if moved := [key for key in chosen if seen.get(key) != curves[key].count]:
-            values = "  ".join(f"{key}={formats.number(curves[key].last)}" for key in moved)
+        now = {k: (c.count, c.last_step, formats.number(c.last)) for k, c in digest.curves.items()}
+        chosen = keys.select(now, report.patterns, strict=False)
+        if moved := [key for key in chosen if seen.get(key) != now[key]]:
+            values = "  ".join(f"{key}={now[key][-1]}" for key in moved)
             report.screen.write([[Span(f"step {digest.step}  {values}")]])
-            seen |= {key: curves[key].count for key in moved}
+        seen = now
         if digest.status != "running":
             return
         time.sleep(REFRESH_SECONDS)
