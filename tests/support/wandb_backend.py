@@ -3,11 +3,15 @@
 The SDK has no reader, and this one is kept apart from the plugin's so that each checks the other.
 """
 
+import contextlib
 import html
 import json
+import os
 import re
 import struct
 from pathlib import Path
+
+import psutil
 
 from hub_wandb.names import STEP, run_id
 
@@ -56,9 +60,10 @@ def scalars(hub_id, dir=".", id=None):
     """For each key, its `(step, value)` pairs in the order written."""
     found = {}
     for row in rows(hub_id, dir, id):
-        for key, value in row.items():
+        is_media = any(key.endswith("._type") for key in row)
+        for key, value in row.items() if STEP in row and not is_media else ():
             is_own = key in (STEP, "_step", "_timestamp", "_runtime")
-            if STEP in row and isinstance(value, int | float) and not is_own:
+            if isinstance(value, int | float) and not is_own:
                 found.setdefault(key, []).append((row[STEP], value))
     return found
 
@@ -107,3 +112,18 @@ def artifacts(hub_id, dir=".", id=None):
 
 def contents(artifact):
     return {entry.path: Path(entry.local_path).read_bytes() for entry in artifact.manifest.contents}
+
+
+def service():
+    """The SDK's process that works for a courier in this test's folder. Its parent is that."""
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.name() == "wandb-core" and process.cwd() == os.getcwd():
+                return process
+    return None
+
+
+def files_with(secret, *folders):
+    paths = [path for folder in folders for path in Path(folder).rglob("*") if path.is_file()]
+    assert paths
+    return [path for path in paths if secret.encode() in path.read_bytes()]

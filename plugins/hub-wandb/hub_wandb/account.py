@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from hub.plugins import env_text
+from hub.plugins import absolute, env_text
 
 _CLOUD_HOSTS = ("api.forge.coreweave.com", "api.wandb.ai")
 """The default server's two names. The SDK takes a key that is stored under the older one."""
@@ -23,7 +23,7 @@ def setting(name: str) -> str | None:
     if value := env_text(f"WANDB_{name.upper()}"):
         return value
     home = Path(os.path.expanduser(env_text("WANDB_CONFIG_DIR") or "~/.config/wandb"))
-    for path in (data_folder(".") / "settings", home / "settings"):
+    for path in (data_folder(absolute(".")) / "settings", home / "settings"):
         parser = configparser.ConfigParser()
         with contextlib.suppress(configparser.Error, UnicodeError):  # The SDK passes it over too.
             parser.read(path)

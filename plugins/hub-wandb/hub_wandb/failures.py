@@ -6,23 +6,26 @@ from collections.abc import Iterator
 
 import hub
 
-_CREDENTIALS = re.compile(r"\b40[13]\b|not logged in|permission|unauthorized", re.IGNORECASE)
-_GONE = re.compile(r"\b4(00|04|09|10)\b|deleted", re.IGNORECASE)
+# The SDK keeps no status code, only a message, in which a run's name may look like one.
+_STATUS = r"(?i)\b(error|status|code|http):? "
+_CREDENTIALS = re.compile(rf"{_STATUS}40[13]\b|not logged in|permission|unauthorized")
+_GONE = re.compile(rf"{_STATUS}4(00|04|09|10)\b|deleted")
 _PASSING = re.compile(
-    r"\b(429|5\d\d)\b|timed? ?out|deadline exceeded|connection (refused|reset)|no such host",
-    re.IGNORECASE,
+    rf"{_STATUS}(429|5\d\d)\b|timed out|\btimeout\b|deadline exceeded|giving up after|dial tcp"
+    "|connection reset"
 )
 
 
 @contextlib.contextmanager
 def translated() -> Iterator[None]:
     from wandb import errors
+    from wandb.sdk.lib.service.service_connection import WandbApiFailedError
 
     try:
         yield
     except errors.UsageError as error:
         raise hub.StopError(_brief(error)) from error
-    except (errors.CommError, TimeoutError) as error:
+    except (errors.CommError, WandbApiFailedError, TimeoutError) as error:
         message = _brief(error)
         # The SDK also calls it an authentication error when it could not reach the server.
         if is_passing(error):

@@ -6,7 +6,6 @@ the summary the places of all segments: whatever is read back says what need not
 
 import hashlib
 import re
-from collections.abc import Mapping
 from functools import lru_cache
 
 import hub
@@ -28,10 +27,6 @@ class Marks:
         for segment, offset in re.findall(r"\b([0-9a-f]{12}):(\d{1,18})\b", str(text)):
             self._offsets[segment] = max(self._offsets.get(segment, 0), int(offset))
 
-    def add_from(self, row: Mapping[str, object]) -> None:
-        self.add(row.get(IN_ROW))
-        self.add(row.get(IN_SUMMARY))
-
     def offset(self, segment: str) -> int:
         return self._offsets.get(_digest(segment), 0)
 
@@ -41,6 +36,16 @@ class Marks:
 
 def mark(event: hub.Event) -> str:
     return f"{_digest(event.segment)}:{event.offset}"
+
+
+def stamped(marks: object, rows: int) -> str:
+    """Marks that count only once the server has this many rows: a summary can overtake them."""
+    return f"{marks} @{rows}"
+
+
+def rows_needed(text: object) -> int | None:
+    found = re.search(r"@(\d{1,18})\Z", str(text))
+    return int(found[1]) if found else None
 
 
 @lru_cache(maxsize=1024)

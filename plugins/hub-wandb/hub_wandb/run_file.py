@@ -3,6 +3,7 @@
 After a 7-byte header it is a LevelDB log: blocks of 32 KiB, filled with checksummed fragments.
 """
 
+import os
 import struct
 import zlib
 from collections.abc import Iterator
@@ -16,12 +17,14 @@ _WHOLE, _LAST = 1, 4
 class RunFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._at = _FILE_HEADER
+        self.end = _FILE_HEADER
+        """Where the last record that was read ends."""
+        self._damaged = False
 
     def new_records(self) -> Iterator[bytes]:
         """The records since the last call, up to the first that is incomplete or damaged."""
         with self.path.open("rb") as file:
-            file.seek(self._at)
+            file.seek(self.end)
             pieces = []
             while True:
                 if (room := -file.tell() % _BLOCK) < _FRAGMENT.size:
@@ -32,8 +35,14 @@ class RunFile:
                 checksum, length, kind = _FRAGMENT.unpack(head)
                 pieces.append(file.read(length))
                 if zlib.crc32(pieces[-1], zlib.crc32(head[-1:])) != checksum:
+                    self._damaged = len(pieces[-1]) == length
                     return
                 if kind in (_WHOLE, _LAST):
-                    self._at = file.tell()
+                    self.end = file.tell()
                     yield b"".join(pieces)
                     pieces = []
+
+    def trim(self) -> None:
+        """Once all is read, cut off half a record. `wandb sync` would stop there, for good."""
+        if not self._damaged and self.path.stat().st_size > self.end:
+            os.truncate(self.path, self.end)

@@ -2,24 +2,23 @@
 
 import contextlib
 import os
-import platform
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
-
-import psutil
 
 import hub
 from hub.plugins import warn
 from hub_wandb import account
 from hub_wandb.failures import translated
 from hub_wandb.receipts import FLUSH_SECONDS
+from hub_wandb.service import Service, outwait
 from hub_wandb.settings import SIGN_IN, Settings
+from hub_wandb.trainer import trainer_is_here, trainer_settings
 
 EXIT_CODES = {"running": 0, "finished": 0, "failed": 1, "killed": 255}
-SERVICE_PATIENCE = 15.0
+INIT_SECONDS = (10.0, 10.0, 30.0, 90.0)
+"""For each try. hub does the retrying; the SDK's own 90 s would hide why nothing arrives."""
 
 _DECIDED = ("MODE", "DIR", "RESUME", "NAME", "NOTES", "TAGS", "RUN_GROUP", "JOB_TYPE", "SWEEP_ID")
 """Variables that the settings have taken in. A sync's own must not leak into the run."""
@@ -29,7 +28,9 @@ class Session:
     def __init__(self, run: hub.RunInfo, settings: Settings, state: dict[str, Any]) -> None:
         self._run, self._settings, self._state = run, settings, state
         self._environment = dict(os.environ)
-        self.is_live = _trainer_is_here(run)
+        self._tries = 0
+        self.is_live = settings.live and trainer_is_here(run)
+        self._service: Service | None = None
         self.native: Any = None
         self.leaves_open = False
         """Whether ``finish`` leaves the run's state alone. The SDK must know that at the start."""
@@ -39,30 +40,31 @@ class Session:
 
         settings = self._settings
         _make_writable(account.data_folder(settings.dir))
-        _outwait(self._state.get("service"))
-        self.leaves_open = leaves_open
+        outwait(self._state.get("service"))
         # Whether the run may exist is a question for its first opening only.
         first = not (settings.offline or self._state.get("opened"))
         strict = first and not (settings.resume == "never" and self._run.resumed)
+        self._tries += 1
         argv, sys.argv = sys.argv, self._run.start.command[1:] or [""]  # No setting holds these.
         try:
             self._set_environment()
             with translated():
                 self.native = wandb.init(
                     resume=settings.resume if strict else "allow",
-                    settings=wandb.Settings(**self._sdk_settings()),
+                    settings=wandb.Settings(**self._sdk_settings(leaves_open)),
                 )
         except BaseException:
             self.release()
             raise
         finally:
             sys.argv = argv
-        services = [[p.pid, p.create_time()] for p in psutil.Process().children()]
-        self._state.update(opened=True, service=[platform.node(), services])
+        self._service, self.leaves_open = Service(), leaves_open
+        self._state.update(opened=True, service=self._service.identity)
         self._take_over_media()
         return self.native
 
     def finish(self, status: hub.Status) -> None:
+        """The SDK ignores a second call."""
         with translated():
             self.native.finish(exit_code=EXIT_CODES[status])
         self._state.pop("files", None)
@@ -71,7 +73,10 @@ class Session:
         """The SDK reads variables and credentials once, and the next run may have others."""
         import wandb
 
-        with contextlib.suppress(SystemExit):  # How it reports a service that had died.
+        if self._service:
+            self._service.dismiss()
+        # Both are how it reports a service that had died.
+        with contextlib.suppress(SystemExit, ConnectionError):
             wandb.teardown()
         os.environ.clear()
         os.environ.update(self._environment)
@@ -93,8 +98,9 @@ class Session:
         given |= {"BASE_URL": settings.base_url}
         os.environ.update({f"WANDB_{name}": value for name, value in given.items() if value})
 
-    def _sdk_settings(self) -> dict[str, Any]:
+    def _sdk_settings(self, leaves_open: bool) -> dict[str, Any]:
         settings = self._settings
+        timeout = INIT_SECONDS[min(self._tries, len(INIT_SECONDS)) - 1]
         chosen: dict[str, Any] = {
             "mode": "offline" if settings.offline else "online",
             "root_dir": settings.dir,
@@ -105,12 +111,15 @@ class Session:
             "run_notes": settings.notes,
             "run_tags": settings.tags or None,
             "sweep_id": settings.sweep_id,
+            "init_timeout": None
+            if settings.offline or account.setting("init_timeout")
+            else timeout,
             "console": "off",
             "silent": True,
             "stop_fn": _ignore_stop,
-            "x_update_finish_state": not self.leaves_open,
+            "x_update_finish_state": not leaves_open,
             "x_transaction_log_flush_interval": FLUSH_SECONDS if settings.offline else None,
-            **trainer_settings(self._run),
+            **trainer_settings(self._run, live=self.is_live),
         }
         return {name: value for name, value in chosen.items() if value is not None}
 
@@ -126,51 +135,6 @@ class Session:
                     if path.is_file():
                         self.native.save(path, base_path=folder, policy="now", glob=False)
         self._state["files"] = [*earlier, self.native.dir]
-
-
-def trainer_settings(run: hub.RunInfo) -> dict[str, Any]:
-    """Settings that point the SDK at the trainer, or stop it from describing the courier."""
-    start = run.start
-    executable, program = (*start.command, None, None)[:2]
-    settings = {"host": os.getenv("WANDB_HOST") or start.host, "label_disable": True}
-    settings |= {"x_executable": executable, "program": program}
-    if not _trainer_is_here(run):
-        off = ("x_disable_stats", "x_disable_meta", "x_disable_machine_info", "disable_git")
-        return (
-            settings | dict.fromkeys(off, True) | {"x_save_requirements": False, "save_code": False}
-        )
-    script = Path(start.cwd, program or "")
-    if os.path.isfile(script):
-        settings["program_abspath"] = str(script)
-        if script.is_relative_to(start.cwd) and ".." not in script.parts:
-            settings["program_relpath"] = str(script.relative_to(start.cwd))
-    if hub.read_run(Path(run.dir)).status != "running":
-        return settings | {"x_disable_stats": True}  # The process is busy with something else.
-    return settings | {"x_stats_pid": start.pid}
-
-
-def _trainer_is_here(run: hub.RunInfo) -> bool:
-    try:
-        process = psutil.Process(run.start.pid)
-        # A later process may have been given the same pid.
-        alive = process.status() != psutil.STATUS_ZOMBIE
-        alive = alive and process.create_time() < run.start.time + 1
-    except (psutil.Error, ValueError, OverflowError):
-        return False
-    return bool(alive) and run.start.host == platform.node()
-
-
-def _outwait(service: list[Any] | None) -> None:
-    """A killed courier's service writes on for a moment, and that has to be counted."""
-    host, processes = service or ("", [])
-    deadline = time.monotonic() + SERVICE_PATIENCE
-    for pid, created in processes if host == platform.node() else ():
-        with contextlib.suppress(psutil.Error):
-            process = psutil.Process(pid)
-            while process.create_time() == created and process.status() != psutil.STATUS_ZOMBIE:
-                if time.monotonic() > deadline:
-                    return
-                time.sleep(0.05)
 
 
 def _make_writable(folder: Path) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar, get_args
 import msgspec
 
 import hub
-from hub.plugins import env_flag, env_text
+from hub.plugins import absolute, env_flag, env_text
 from hub_wandb import account, names
 
 T = TypeVar("T", bound=str)
@@ -37,6 +37,8 @@ class Settings(msgspec.Struct, kw_only=True, omit_defaults=True):
     id: str
     borrowed: bool = False
     """The user opened the run, and will end it. Nothing else is set."""
+    live: bool = False
+    """Prepared by the trainer for a courier of its own, rather than for or by a sync."""
     offline: bool = False
     dir: str = ""
     base_url: str | None = None
@@ -112,8 +114,9 @@ def resolve(run: hub.RunInfo, options: Options) -> Settings:
     tags = [tag.strip() for tag in (*run.tags, *(env_text("WANDB_TAGS") or "").split(","))]
     return Settings(
         id=id or names.run_id(run.id),
+        live=run.start.pid == os.getpid() and not env_flag("HUB_OFFLINE"),
         offline=offline,
-        dir=os.path.abspath(os.path.expanduser(options.dir or env_text("WANDB_DIR") or ".")),
+        dir=absolute(options.dir or env_text("WANDB_DIR") or "."),
         base_url=None if offline else account.base_url(),
         api_key=None if offline else _text(options.api_key),
         entity=_text(options.entity) or account.setting("entity"),

@@ -10,7 +10,7 @@ import hub
 from hub.plugins import require
 from hub_wandb import account, artifacts, config, names
 from hub_wandb.failures import translated
-from hub_wandb.marks import IN_ROW, IN_SUMMARY, Marks, mark
+from hub_wandb.marks import IN_ROW, IN_SUMMARY, Marks, mark, stamped
 from hub_wandb.receipts import FileReceipts, ServerReceipts
 from hub_wandb.session import Session
 from hub_wandb.settings import (
@@ -52,18 +52,20 @@ class WandbTracker:
 
     @hub.hookimpl
     def hub_open(self, run: hub.RunInfo, settings: Settings, state: dict[str, Any]) -> str | None:
-        self._run, self._settings = run, settings
+        self._settings = settings
         self._config: dict[str, list[Any]] = state.setdefault("config", {})
         self._sent = Marks()
         self._segments: set[str] = set()
         self._on_axis: set[str] = set()
-        self._unmarked = self._finished = False
+        self._unmarked = False
+        self._rows = 0
         if settings.borrowed:
             self._native = open_run()
             return None if self._native.offline else str(self._native.url)
 
         self._receipts = (FileReceipts if settings.offline else ServerReceipts)(settings)
-        self._session = Session(run, settings, state)
+        if not hasattr(self, "_session"):  # It counts the tries.
+            self._session = Session(run, settings, state)
         # A sync of a run that goes on must leave it open. If this guess is wrong, closing mends it.
         running = hub.read_run(Path(run.dir)).status == "running"
         self._native = self._session.start(leaves_open=running and not self._session.is_live)
@@ -133,8 +135,7 @@ class WandbTracker:
         if self._settings.borrowed:
             return None
         if self._unmarked:
-            self._native.summary[IN_SUMMARY] = str(self._sent)
-            self._unmarked = False
+            self._mark_summary()
         self._receipts.update(self._sent)
         return {segment: self._receipts.held.offset(segment) for segment in self._segments}
 
@@ -143,25 +144,33 @@ class WandbTracker:
         if self._settings.borrowed:
             return
         session = self._session
-        if not self._finished:
-            session.finish(status)
-            self._finished = True
+        session.finish(status)
         self._receipts.settle(self._sent)
-        if session.leaves_open != (status == "running"):
-            session.release()
-            self._native = session.start(leaves_open=status == "running")
-            session.finish(status)
         session.release()
+        running = status == "running"
+        if isinstance(self._receipts, FileReceipts):
+            if running:
+                self._receipts.leave_open()
+        elif session.leaves_open != running:
+            session.start(leaves_open=running)
+            session.finish(status)
+            session.release()
 
     def _begin(self) -> None:
         native = self._native
+        self._rows = self._receipts.rows_at_open
         native.define_metric(names.STEP, hidden=True)
         native.define_metric(IN_ROW, hidden=True)
         native.define_metric("*", step_metric=names.STEP)
         # The SDK sends config when it sees fit, so no mark can vouch for it.
         self._send_config(list(self._config))
         if native.resumed:  # The marks that it came with may be ahead of its rows.
-            native.summary.update({IN_ROW: "", IN_SUMMARY: str(self._sent)})
+            native.summary[IN_ROW] = ""
+            self._mark_summary()
+
+    def _mark_summary(self) -> None:
+        self._native.summary[IN_SUMMARY] = stamped(self._sent, self._rows)
+        self._unmarked = False
 
     def _send_config(self, keys: list[str]) -> None:
         if keys:
@@ -188,6 +197,7 @@ class WandbTracker:
                     self._native.define_metric(key, step_metric=names.STEP)
                     self._on_axis.add(key)
             else:
-                row |= {"_runtime": max(0.0, event.time - self._run.created), IN_ROW: mark(event)}
+                row[IN_ROW] = stamped(mark(event), self._rows + 1)
             self._native.log(row)
+        self._rows += 1
         self._note(event)
