@@ -36,7 +36,7 @@ class RecordFile:
 
     def read(self) -> Iterator[tuple[int, Any]]:
         """Each stored value, with its place. Writing goes on after the last that is whole."""
-        from google.protobuf.message import DecodeError
+        from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
         self._size = 0
         with _translated(self._path), self._path.open("rb") as file:
@@ -66,7 +66,7 @@ class RecordFile:
         """Write what was added. After a failure it can be called again, and repeats nothing."""
         with _translated(self._path), self._path.open("r+b") as file:
             file.truncate(self._size)
-            for place, data in ((self._size, self._pending), *self._patches):
+            for place, data in ((self._size, bytes(self._pending)), *self._patches):
                 file.seek(place)
                 file.write(data)
         self._size += len(self._pending)

@@ -1,6 +1,5 @@
 """The hooks."""
 
-import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import msgspec
 
 import hub
-from hub.plugins import rename, require, run_folder, to_json
+from hub.plugins import absolute, rename, require, run_folder, to_json
 from hub_visualdl import hparams
 from hub_visualdl.record_file import RecordFile
 
@@ -37,8 +36,7 @@ class VisualDLTracker:
 
     @hub.hookimpl
     def hub_prepare(self, run: hub.RunInfo, options: Options) -> hub.Prepared:
-        chosen = options.log_dir or options.dir or run.start.log_dir or "runs"
-        log_dir = os.path.abspath(os.path.expanduser(chosen))
+        log_dir = absolute(options.log_dir or options.dir or run.start.log_dir or "runs")
         return hub.Prepared(destination=log_dir, settings=Settings(log_dir))
 
     @hub.hookimpl
