@@ -87,7 +87,8 @@ class TrackerContract:
         """The files of a logged folder, by their paths within it."""
         raise NotImplementedError
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, **arguments: Any) -> None:
+        super().__init_subclass__(**arguments)
         for reader, tests in _NEEDED_BY.items():
             inherited = getattr(cls, reader) is getattr(TrackerContract, reader)
             for test in tests:
