@@ -1,0 +1,5 @@
+"""Reports a run's evaluations to the Ray Tune trial that it runs in. Ray is never imported."""
+
+from hub_ray.tracker import RayTracker
+
+__all__ = ["RayTracker"]

@@ -1,0 +1,56 @@
+"""Ends a trial's runs when the trial ends, as hub ends a script's when its process does.
+
+A trial is one thread of a worker, which may go on to other trials, and which Ray kills without
+waiting for exit hooks. Tune tells a trial's code of no ending, so two methods of the worker's
+session are wrapped.
+"""
+
+import threading
+from typing import Any
+
+import hub
+from hub.plugins import open_run
+
+_RETURNED = "__duplicate__"
+"""The key of the report with which Tune says that the trial's function has returned."""
+_UNWIND_SECONDS = 2.0
+_DELIVERY_SECONDS = 60.0
+
+_run_ids: list[str] = []
+
+
+def finish_with_trial(session: Any, run_id: str) -> None:
+    _run_ids.append(run_id)
+    if "finish" in vars(session):  # A worker has one session for all its trials.
+        return
+    report, finish = session.report, session.finish
+    ended: threading.Thread | None = None
+
+    def report_after_finishing(metrics: dict[str, Any], *rest: Any, **named: Any) -> Any:
+        if threading.current_thread() is ended:  # Nobody would answer, and it would never unwind.
+            raise SystemExit(0)
+        if _RETURNED in metrics:
+            _finish_runs(None)
+        return report(metrics, *rest, **named)
+
+    def finish_with_runs(*given: Any, **named: Any) -> Any:
+        nonlocal ended
+        ended = thread = session.training_thread
+        # A trial that is being stopped waits in a report. One whose thread is gone has raised.
+        status: hub.Status = "finished" if thread.is_alive() else "failed"
+        try:
+            return finish(*given, **named)
+        finally:
+            if _run_ids:
+                thread.join(_UNWIND_SECONDS)  # Its own `with` and `finally` blocks come first.
+                _finish_runs(status)
+                thread.join(_DELIVERY_SECONDS)  # Tune fails a reused worker that is still busy.
+                _run_ids.clear()
+
+    session.report, session.finish = report_after_finishing, finish_with_runs
+
+
+def _finish_runs(status: hub.Status | None) -> None:
+    for id in reversed(_run_ids):
+        if run := open_run(id):
+            run.finish(status)
