@@ -9,6 +9,7 @@ import hub
 
 hub.enable()  # From here on, report_to goes through hub.
 set_seed(0)
+torch.set_num_threads(1)  # The model is too small to gain from more.
 
 digits = load_digits()
 examples = [

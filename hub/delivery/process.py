@@ -7,6 +7,7 @@ and a watchdog notices the supervisor's death and ends a process that is getting
 import contextlib
 import faulthandler
 import io
+import itertools
 import logging
 import os
 import queue
@@ -66,6 +67,7 @@ class CourierProcess(logging.Handler):
 
     def serve(self) -> NoReturn:
         faulthandler.enable()
+        _wind_dead_mans_switch()
         logger = logging.getLogger("hub")
         logger.handlers, logger.propagate = [self], False
         threading.Thread(target=self._take_orders, daemon=True).start()
@@ -109,13 +111,10 @@ class CourierProcess(logging.Handler):
         self._shifts.put(None)
 
     def _watch(self) -> None:
-        armed_at, ticks = -FROZEN_SECONDS, 0
-        while True:
+        for ticks in itertools.count(1):
             time.sleep(TICK_SECONDS)
-            ticks += 1
-            if time.monotonic() - armed_at > FROZEN_SECONDS / 10:
-                faulthandler.dump_traceback_later(FROZEN_SECONDS, exit=True)
-                armed_at = time.monotonic()
+            if ticks % 100 == 0:
+                _wind_dead_mans_switch()
             shift = self._shift
             if ticks % 2 == 0 and self._supervisor and self._supervisor.is_dead():
                 self._shifts.put(None)
@@ -141,6 +140,11 @@ class CourierProcess(logging.Handler):
         if hasattr(os, "killpg") and os.getsid(0) == os.getpgid(0):
             os.killpg(0, signal.SIGKILL)  # The courier's own group: with it go the SDK's helpers.
         os._exit(1)
+
+
+def _wind_dead_mans_switch() -> None:
+    """faulthandler's timer needs no GIL, so it ends even a process that is frozen."""
+    faulthandler.dump_traceback_later(FROZEN_SECONDS, exit=True)
 
 
 def _log_to(job: Job) -> None:

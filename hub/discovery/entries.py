@@ -87,7 +87,13 @@ def _entry_points(_paths: tuple[tuple[str, int], ...]) -> list["EntryPoint"]:
     """Cached until a folder on ``sys.path`` changes, as it does when a package is installed."""
     import importlib_metadata
 
-    return [point for point in importlib_metadata.entry_points() if point.group.startswith("hub.")]
+    # Only the few distributions that mention hub have their entry points parsed.
+    found = (
+        distribution.entry_points
+        for distribution in importlib_metadata.distributions()
+        if "[hub." in (distribution.read_text("entry_points.txt") or "")
+    )
+    return [point for points in found for point in points if point.group.startswith("hub.")]
 
 
 def _modified(path: str) -> int:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shlex
-from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -89,6 +88,8 @@ def link(uri: str, native: Any) -> str:
         return f"{uri}/#/experiments/{native.info.experiment_id}/runs/{native.info.run_id}"
     if uri.startswith(("azureml:", "databricks")):
         return f"run {native.info.run_id} in {uri}"
+    from importlib.metadata import distributions
+
     # mlflow-skinny, which is all that logging needs, has no pages to show.
     viewer = "" if any(distributions(name="mlflow")) else "pip install mlflow && "
     return f"{viewer}mlflow ui --backend-store-uri {shlex.quote(uri)}"
