@@ -28,7 +28,7 @@ _NOT_FOUND, _NOT_EXECUTABLE = 127, 126  # As in a shell.
 def run(
     command: Annotated[
         list[str],
-        typer.Argument(metavar="-- COMMAND...", help="Such as: python train.py --lr 0.1"),
+        typer.Argument(metavar="COMMAND", help="After --, such as: python train.py --lr 0.1"),
     ],
     report_to: Annotated[
         list[str] | None,

@@ -6,12 +6,12 @@ from typing import Any
 from hub.plugins import warn
 
 _ARGUMENTS = {
-    "wandb": {key: key for key in ("name", "id", "tags", "notes", "group", "resume", "config")},
+    "wandb": {key: key for key in ("name", "id", "tags", "notes", "group", "config")},
     "mlflow": {"run_name": "name", "description": "notes"},
 }
 """For each of accelerate's own trackers, its keys that are about the run, and hub's for them."""
 _OPTIONS = {
-    "wandb": {key: key for key in ("entity", "dir", "mode", "job_type")},
+    "wandb": {key: key for key in ("entity", "dir", "mode", "resume")},
     "mlflow": {key: key for key in ("experiment_name", "run_id", "tags", "nested_run")}
     | {"logging_dir": "artifact_location"},
     "tensorboard": {},
@@ -36,9 +36,8 @@ def merge(
                 options.setdefault(name, {})[_OPTIONS.get(name, {}).get(key, key)] = value
             else:
                 warn(f"Ignored init_kwargs[{name!r}][{key!r}]: hub has no counterpart for it.")
-    # W&B takes words here, and goes on with a run whose id it is given.
-    if (resume := arguments.pop("resume", "allow")) not in (False, "never") and "id" in arguments:
-        arguments["resume"] = bool(resume)
+    if "id" in arguments:  # Whether the run may exist is for W&B's own `resume` to say.
+        arguments["resume"] = True
     for layer in (init_kwargs.get("hub", {}), own):
         arguments |= {key: value for key, value in layer.items() if value is not None}
         for name, values in (layer.get("options") or {}).items():

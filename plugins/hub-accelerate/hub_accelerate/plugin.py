@@ -25,13 +25,14 @@ class Accelerate:
 
 
 def _route_names(module: ModuleType) -> None:
-    from accelerate import tracking
-
-    from hub_accelerate.tracker import HubTracker
-
+    """accelerate is still being imported, perhaps for ``HubTracker``: imports wait for a call."""
     built_in = module.filter_trackers
 
     def filter_trackers(log_with: Any, logging_dir: Any = None) -> list[Any]:
+        from accelerate import tracking
+
+        from hub_accelerate.tracker import HubTracker
+
         given = log_with if isinstance(log_with, list | tuple) else [log_with]
         given = [each for each in given if each is not None]
         objects = [each for each in given if isinstance(each, tracking.GeneralTracker)]
@@ -55,12 +56,12 @@ def _route_names(module: ModuleType) -> None:
 
 
 def _wrap_accelerator(module: ModuleType) -> None:
-    from hub_accelerate.tracker import HubTracker
-
     accelerator = module.Accelerator
     construct, find, log = accelerator.__init__, accelerator.get_tracker, accelerator.log
 
-    def ours(trackers: list[Any]) -> list[HubTracker]:
+    def ours(trackers: list[Any]) -> list[Any]:
+        from hub_accelerate.tracker import HubTracker
+
         return [each for each in trackers if isinstance(each, HubTracker)]
 
     @wraps(construct)

@@ -196,6 +196,10 @@ class HubTracker(GeneralTracker):
 
     def _open(self) -> hub.Run:
         if not self._began and (self._started or self.run is None):
+            if not self._saved:
+                # A loop that resumes by `id` alone may be at any step, so nothing is abandoned.
+                self._lifecycle.attach(self._setup)
+                self._config = []
             step = self._highest or 0
             requests = self._lifecycle.begin(self._setup(), step=step, saved=self._saved)
             self._began = True

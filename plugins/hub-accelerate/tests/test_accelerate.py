@@ -19,6 +19,7 @@ from callbacks_for_tests import StopAt
 from PIL import Image
 
 import hub
+from hub.testing import run_python
 from hub_accelerate import Accelerate, HubTracker, plugin
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "accelerate_loop.py"
@@ -169,6 +170,12 @@ def test_a_resume_keeps_a_step_logged_after_its_save_and_steps_beside_epochs():
     loop.load_state("checkpoint")
     loop.train(5, 5).end_training()
     assert steps(only_run()) == [1, 2, 3, 4, 5]
+
+
+def test_a_resume_by_id_alone_abandons_nothing():
+    for first in (1, 3):
+        started(HubTracker(id="mine", resume=True)).train(first, first + 1).end_training()
+    assert steps(only_run()) == [1, 2, 3, 4]
 
 
 def test_loading_the_best_checkpoint_after_training_abandons_nothing():
@@ -323,6 +330,22 @@ class TestEnabled:
         run = mlflow_store.run(only_run().id)
         assert (run.info.run_name, run.data.tags["team"]) == ("first", "a")
         assert "'colour'" in warnings_of_hub()[0]
+
+    def test_init_kwargs_for_wandb_name_the_run(self):
+        given = {"name": "first", "id": "abc", "resume": "allow", "tags": ["a"], "dir": "there"}
+        started("wandb", init_kwargs={"wandb": given}).train(1, 1).end_training()
+        assert (only_run().id, only_run().name, only_run().tags) == ("abc", "first", ["a"])
+        assert [path.name for path in Path("there").rglob("*.wandb")] == ["run-abc.wandb"]
+
+    def test_enabling_may_come_before_the_first_import(self):
+        done = run_python("""
+            import hub
+            hub.enable()
+            from hub_accelerate import HubTracker
+            from accelerate import Accelerator
+            assert type(Accelerator(cpu=True, log_with="hub").log_with[0]) is HubTracker
+        """)
+        assert "Could not enable" not in done.stderr
 
     def test_an_unknown_name_gets_hubs_error(self):
         with pytest.raises(hub.SelectionError, match="Did you mean 'tensorboard'"):

@@ -532,6 +532,17 @@ class TestEnabled:
         history = mlflow_store.client.get_metric_history(theirs.run_id, "train/x")
         assert sorted(point.step for point in history) == steps(only_run()) == [1, 2, 3, 4]
 
+    def test_the_wandb_loggers_run_is_the_only_one(self):
+        theirs = loggers.WandbLogger("first", project="mine", offline=True)
+        try:
+            fit(theirs, max_epochs=1).loggers[-1].finish()
+            summary = dict(theirs.experiment.summary)
+        finally:
+            theirs.experiment.finish()
+        assert (summary["train/x"], "x" in summary) == (4, False)
+        assert len(list(Path().rglob("*.wandb"))) == 1
+        assert (only_run().project, only_run().name) == ("mine", "first")
+
     def test_a_logger_that_hub_lacks_goes_on_logging(self):
         fit(loggers.CSVLogger("logs"), max_epochs=1)
         assert "train_loss" in Path("logs/lightning_logs/version_0/metrics.csv").read_text()
