@@ -21,8 +21,8 @@ _FLAGS = dict.fromkeys(("1", "true", "yes", "y", "on", "t"), True) | dict.fromke
 
 
 class Settings(msgspec.Struct, kw_only=True):
-    dir: str = "hub_runs"
-    project: str = "uncategorized"
+    dir: Annotated[str, msgspec.Meta(min_length=1)] = "hub_runs"
+    project: Annotated[str, msgspec.Meta(min_length=1)] = "uncategorized"
     report_to: str | list[str] = "all"
     offline: bool = False
     disable_plugins: str | list[str] = []
@@ -104,7 +104,7 @@ def _read(path: Path) -> Settings:
         raise SettingsError(f"{path} is not UTF-8 (byte {error.start}). Save it so.") from None
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(
-            f"{path} is not valid TOML: {error}. Put text in straight quotes,"
+            f"{path} is not valid TOML: {error}. Use plain spaces, put text in straight quotes,"
             " and Windows paths in single ones."
         ) from None
     _refuse_escapes(data, path)

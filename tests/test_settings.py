@@ -32,6 +32,8 @@ def test_hub_toml_reads_the_same_however_it_was_saved(encoding, newline):
         (b"[mlflow]\nx = 1", r"unknown key 'mlflow'.*options"),
         (b"offline = 3", "Expected `bool`.*offline"),
         (b"finish_timeout = -1", "finish_timeout"),
+        (b'project = ""', "length >= 1.*project"),
+        ('project =\u00a0"x"'.encode(), "plain spaces"),
         (b"project = x", "not valid TOML.*line 1"),
         ("project = \u201cx\u201d".encode(), "straight quotes"),
         (b'project = "caf\xe9"', "not UTF-8"),
