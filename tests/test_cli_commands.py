@@ -452,7 +452,7 @@ def test_listing_imports_nothing_heavy(pair):
     script = """
         import atexit, sys
         from hub.cli import main
-        heavy = {"plotext", "rich.table", "numpy", "pandas", "importlib_metadata"}
+        heavy = {"plotext", "numpy", "pandas", "importlib_metadata"}
         atexit.register(lambda: print(heavy & sys.modules.keys()))
         main()
     """

@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from hub.cli import formats
-from hub.cli.curve import Curve
+from hub.cli.curve import Curve, thin
 from hub.cli.layout import remark, sections, side_by_side
 from hub.cli.screen import Line, Screen, Span
 
@@ -76,7 +76,8 @@ def _chart(
     screen: Screen, title: str, series: Series, size: tuple[int, int], log: bool
 ) -> list[Line]:
     width, height = size
-    drawn = [(pen, *curve.points()) for pen, curve in series]
+    # Drawing is slow, and a cell is only two dots wide.
+    drawn = [(pen, *thin(*curve.points(), 4 * width)) for pen, curve in series]
     notes = []
     if log and all(value > 0 for _, _, values in drawn for value in values):
         drawn = [(pen, steps, list(map(math.log10, values))) for pen, steps, values in drawn]

@@ -26,7 +26,8 @@ class Curve:
         self._steps.fromlist(steps)
         self._values.fromlist(values)
         if len(self._steps) > 4 * BUCKETS:
-            self._thin()
+            steps, values = thin(*self.points(), BUCKETS)
+            self._steps, self._values = array("q", steps), array("d", values)
 
     def points(self) -> tuple[list[int], list[float]]:
         """The finite points that were kept, by step."""
@@ -53,17 +54,19 @@ class Curve:
         kept = [index for index, ok in enumerate(finite) if ok]
         return [steps[index] for index in kept], [values[index] for index in kept]
 
-    def _thin(self) -> None:
-        steps, values = self.points()
-        # Widths are powers of two, so a later, wider bucket is made of whole earlier ones.
-        shift = ((steps[-1] - steps[0]) // BUCKETS).bit_length()
-        kept, start = {0, len(steps) - 1}, 0
-        while start < len(steps):
-            end = bisect_left(steps, ((steps[start] >> shift) + 1) << shift, start)
-            bucket = values[start:end]
-            kept.add(start + bucket.index(min(bucket)))
-            kept.add(start + bucket.index(max(bucket)))
-            start = end
-        order = sorted(kept)
-        self._steps = array("q", [steps[index] for index in order])
-        self._values = array("d", [values[index] for index in order])
+
+def thin(steps: list[int], values: list[float], buckets: int) -> tuple[list[int], list[float]]:
+    """Of points in order of step: both ends, and the extremes of about ``buckets`` ranges."""
+    if len(steps) <= 2 * buckets:
+        return steps, values
+    # Widths are powers of two, so a later, wider bucket is made of whole earlier ones.
+    shift = ((steps[-1] - steps[0]) // buckets).bit_length()
+    kept, start = {0, len(steps) - 1}, 0
+    while start < len(steps):
+        end = bisect_left(steps, ((steps[start] >> shift) + 1) << shift, start)
+        bucket = values[start:end]
+        kept.add(start + bucket.index(min(bucket)))
+        kept.add(start + bucket.index(max(bucket)))
+        start = end
+    order = sorted(kept)
+    return [steps[index] for index in order], [values[index] for index in order]

@@ -14,7 +14,7 @@ from hub.journal.codec import Damaged
 from hub.journal.folder import RunFolder
 from hub.names import encodable
 
-_PENDING_POINTS = 200_000
+_PENDING_POINTS = 100_000
 
 
 class Logged(msgspec.Struct):

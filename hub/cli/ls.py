@@ -24,7 +24,7 @@ from hub.settings import load_settings
 
 TAIL_EVENTS = 10
 """The least that is read of a run."""
-EFFORT = 300_000
+EFFORT = 200_000
 """Shared among the runs, so few are read further back than many. A value costs 1, an event 10."""
 KEY_METRICS = 3
 

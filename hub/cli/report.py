@@ -52,7 +52,7 @@ class Report:
         title = self._title()
         footer = [*self._trackers(links=False), remark("Following. Ctrl-C leaves the run running.")]
         room = self.screen.height - len(title) - len(footer) - 3
-        rows = max(0, room - min(len(self.keys()), 4) - 1) // (chart.HEIGHT + 1)
+        rows = max(0, room - min(len(self.keys()), 2) - 1) // (chart.HEIGHT + 1)
         charts = self._charts(rows * chart.per_row(self.screen), tall=False)
         return sections([title, self._metrics(max(1, room - len(charts) - 2)), charts, footer])
 
