@@ -24,6 +24,12 @@ AZURE = Limits(
 BATCH_PARAMS = 100
 
 
+def stated_param_limit(refusal: str) -> int | None:
+    """Azure ML's limit differs between workspaces, and a refusal says what it is."""
+    match = re.search(r"FieldName=Parameters, Limit=(\d+)", refusal)
+    return int(match[1]) if match else None
+
+
 @lru_cache(maxsize=20_000)
 def fit_key(key: str, limit: int = 250) -> str:
     """MLflow wants a normal relative path of word characters. A colon fails on Windows."""

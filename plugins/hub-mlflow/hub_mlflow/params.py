@@ -9,11 +9,14 @@ from typing import Any
 from hub_mlflow.limits import Limits, fit_key, fit_value
 
 _IMPORTANT = re.compile(
-    r"learning_rate|(^|_)lr($|_)|batch_size|accumulat|^optim|beta_?[12s]|adam_|momentum|decay"
-    r"|grad_(max_)?norm$|clip_(val|norm|grad)|grad(ient)?_clip|schedule|warmup|epochs$"
-    r"|^(max|num|total|train)_(train_|training_)?steps$|precision|^(b|t)f(16|32)$|^fp16$|seed$"
+    r"learning_rate|(^|_)lr($|_)|batch_size|accum|^optim|_optim(izer)?$|beta_?[12s]|adam_|momentum"
+    r"|decay|grad_(max_)?norm$|clip_(val|norm|grad)|grad(ient)?_clip|schedule|warmup"
+    r"|epochs$|^(max|num|n)_epoch$|^(max|num|total|train)_(train_|training_)?(steps|iters)$"
+    r"|precision|^(b|t)f(16|32)$|^fp16(_opt_level)?$|^(use_)?amp$|^(torch_)?dtype$|(^|_)seed$"
     r"|^(eval|evaluation|save)_(strategy|steps)$|best_model|greater_is_better"
+    r"|name_or_path$|^lora_(r|rank|alpha|dropout)$|^r$"
 )
+_LABEL_TABLES = {"id2label", "label2id"}
 
 
 @dataclass
@@ -27,7 +30,7 @@ class Fitted:
 def fit_params(values: Mapping[str, Any], stored: Mapping[str, str], limits: Limits) -> Fitted:
     """A changed param goes beside the old one, as ``key.v2``. Those that matter most go first."""
     fitted = Fitted()
-    for key in sorted(values, key=_rank):
+    for key in sorted(values, key=lambda key: _rank(key, values[key])):
         value = fit_value(values[key], limits.param_length)
         fitted.cut |= value != str(values[key])
         for version in itertools.count(1):
@@ -44,6 +47,14 @@ def fit_params(values: Mapping[str, Any], stored: Mapping[str, str], limits: Lim
     return fitted
 
 
-def _rank(key: str) -> tuple[bool, int]:
-    parts = key.lower().split("/")
-    return not any(_IMPORTANT.search(part) for part in parts), len(parts)
+def _rank(key: str, value: object) -> tuple[int, bool, int]:
+    """Lowest first. Within a tier, what is set comes before what is not, then the shallower."""
+    snake_case = re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", key).lower()
+    *groups, name = re.split(r"[/.]", snake_case)
+    if _LABEL_TABLES.intersection(groups):  # There may be thousands, under any name.
+        tier = 3
+    elif _IMPORTANT.search(name):
+        tier = 0
+    else:
+        tier = 1 if any(map(_IMPORTANT.search, groups)) else 2
+    return tier, value is None, len(groups)
