@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 import hub
+from hub.plugins import absolute
 from hub_jsonl.lines import epoch_of, to_lines
 from hub_jsonl.loss_file import LossFile
 
@@ -39,7 +40,7 @@ class JsonlTracker:
             raise hub.OptionError(
                 f"jsonl cannot write in {folder!r}. Give a local or mounted folder as its dir."
             )
-        path = os.path.abspath(os.path.join(os.path.expanduser(folder), name)) if folder else name
+        path = os.path.join(absolute(folder), name) if folder else name
         return hub.Prepared(
             destination=path if folder else f"{name} in the run's folder",
             settings=Settings(path=path, all_metrics=options.all_metrics),
