@@ -61,7 +61,7 @@ class Loop:
 
 def started(log_with, config=None, init_kwargs=None, **arguments):
     loop = Loop(log_with, **arguments)
-    loop.init_trackers("line", config, init_kwargs)
+    loop.init_trackers("line", config, init_kwargs or {})
     return loop
 
 
@@ -176,6 +176,16 @@ def test_a_resume_by_id_alone_abandons_nothing():
     for first in (1, 3):
         started(HubTracker(id="mine", resume=True)).train(first, first + 1).end_training()
     assert steps(only_run()) == [1, 2, 3, 4]
+
+
+def test_resume_false_branches_off_and_leaves_the_checkpoints_run_alone():
+    loop = started(HubTracker()).train(1, 2)
+    loop.save_state("checkpoint")
+    loop.train(3, 4).end_training()
+    loop = started(HubTracker(resume=False))
+    loop.load_state("checkpoint")
+    loop.train(3, 3).end_training()
+    assert [steps(run) for run in hub.list_runs()] == [[1, 2, 3, 4], [3]]
 
 
 def test_loading_the_best_checkpoint_after_training_abandons_nothing():

@@ -177,9 +177,10 @@ class HubRelay(Callback):
             self._training = False
             self.lifecycle.end()
             self._carry(trainer)
+        self._steering.release(trainer)
 
     def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
-        self._steering.restore(trainer)
+        self._steering.release(trainer)
         if not self._used or (run := self.lifecycle.run) is None:
             return
         if trainer.received_sigterm:  # Lightning turns it into an exit with code 0.

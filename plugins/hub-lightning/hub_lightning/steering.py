@@ -19,12 +19,13 @@ class Steering:
         self._wanted = False
         self._warned = False
         self._schedule: dict[str, Any] = {}
+        self._overridden: list[tuple[Any, str, Any]] = []
 
     def take(self, trainer: Any, requests: hub.Request) -> None:
         if hub.Request.STOP in requests and trainer.state.fn == "fit":
             trainer.should_stop = True
-            if hub.Request.FAIL in requests:  # No minimum is worth training a broken model for.
-                trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = 0
+            if hub.Request.FAIL in requests:
+                self._give_up(trainer)
         if hub.Request.EVALUATE in requests:
             self._wanted = trainer.enable_validation
             if not (self._wanted or self._warned) and trainer.is_global_zero:
@@ -41,3 +42,20 @@ class Steering:
     def restore(self, trainer: Any) -> None:
         vars(trainer).update(self._schedule)
         self._schedule = {}
+
+    def release(self, trainer: Any) -> None:
+        """Training is over: undo every change."""
+        self.restore(trainer)
+        while self._overridden:
+            setattr(*self._overridden.pop())
+
+    def _give_up(self, trainer: Any) -> None:
+        """A broken model is neither trained to a minimum, nor saved over the last good one."""
+        changes = [(trainer.fit_loop, "min_epochs"), (trainer.fit_loop.epoch_loop, "min_steps")]
+        changes += [
+            (c, n) for c in trainer.checkpoint_callbacks for n in ("save_top_k", "save_last")
+        ]
+        for owner, name in changes:
+            if hasattr(owner, name):
+                self._overridden.append((owner, name, getattr(owner, name)))
+                setattr(owner, name, 0)

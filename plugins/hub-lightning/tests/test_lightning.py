@@ -10,6 +10,8 @@ import lightning as L
 import pytest
 import tensorboard_backend
 import torch
+import visualdl_backend
+import wandb_backend
 from callbacks_for_tests import StopAt
 from lightning.pytorch import loggers
 from lightning.pytorch.callbacks import LearningRateMonitor, ModelCheckpoint
@@ -199,17 +201,21 @@ def test_a_step_of_the_users_own_stays_and_keys_do_not_collide():
 
 
 def test_crash_and_resume_is_one_run_in_every_backend(mlflow_store):
-    trackers = "mlflow,tensorboard"
+    trackers = {
+        "report_to": "mlflow,tensorboard,visualdl,wandb",
+        "options": {"visualdl": {"log_dir": "visual"}},
+    }
     with pytest.raises(MemoryError):
-        fit(HubLogger(report_to=trackers), at(7, MemoryError()), callbacks=every(4))
+        fit(HubLogger(**trackers), at(7, MemoryError()), callbacks=every(4))
     id = only_run().id
     assert (only_run().status, mlflow_store.status(id)) == ("failed", "FAILED")
+    assert wandb_backend.status(id) == "failed"
 
     def look(model):
         model.logger.run.flush(90)
         assert (only_run().status, mlflow_store.status(id)) == ("running", "RUNNING")
 
-    logger = HubLogger(report_to=trackers)
+    logger = HubLogger(**trackers)
     trainer = fit(logger, at(6, look), "out/step=4.ckpt", callbacks=every(4))
     trainer.validate(dataloaders=DATA, ckpt_path="best", verbose=False)
     trainer.test(dataloaders=DATA, ckpt_path="best", verbose=False)
@@ -218,9 +224,12 @@ def test_crash_and_resume_is_one_run_in_every_backend(mlflow_store):
     assert steps(only_run()) == list(range(1, 9))
     assert [run.info.status for run in mlflow_store.runs()] == ["FINISHED"]
     assert mlflow_store.history(id, "test/accuracy") == [(8, 0.25)]
-    board = tensorboard_backend.scalars(id)
-    assert board["train/x"] == [(step, step) for step in range(1, 9)]
-    assert board["test/accuracy"] == [(8, 0.25)]
+    for board in (tensorboard_backend.scalars(id), visualdl_backend.scalars(id, "visual")):
+        assert board["train/x"] == [(step, step) for step in range(1, 9)]
+        assert board["test/accuracy"] == [(8, 0.25)]
+    assert {path.name for path in Path().rglob("*.wandb")} == {f"run-{id}.wandb"}
+    assert wandb_backend.scalars(id)["test/accuracy"] == [(8, 0.25)]
+    assert wandb_backend.status(id) == "finished"
 
 
 def test_a_fresh_start_in_the_same_folder_is_a_new_run_even_with_the_same_logger():
@@ -348,11 +357,13 @@ def test_an_evaluate_request_without_validation_warns(warnings_of_hub):
     assert ["no validation loop" in warning for warning in warnings_of_hub()] == [True]
 
 
-def test_nan_guard_stops_and_fails_the_run_despite_min_epochs():
-    model = at(2, lambda model: model.layer.bias.data.fill_(float("nan")))
+def test_nan_guard_stops_despite_min_epochs_fails_the_run_and_spares_the_good_checkpoint():
+    model = at(5, lambda model: model.layer.bias.data.fill_(float("nan")))
     trainer = fit(logger := HubLogger(callbacks="nan_guard"), model, min_epochs=2)
     logger.finish()
-    assert (trainer.global_step, only_run().status) == (4, "failed")
+    assert (trainer.global_step, only_run().status) == (7, "failed")
+    assert [Path(path).name for path in checkpoints()] == ["epoch=0-step=4.ckpt"]
+    assert (trainer.min_epochs, trainer.checkpoint_callback.save_top_k) == (2, 1)
 
 
 def test_checkpoints_are_uploaded_despite_rotation(fakes):
@@ -389,6 +400,8 @@ def test_checkpoints_lie_where_the_default_logger_puts_them():
         fit(logger, max_epochs=1, default_root_dir="root")
     expected = [f"lightning_logs/version_{n}/checkpoints/epoch=0-step=4.ckpt" for n in range(4)]
     assert checkpoints("root") == expected
+    fit(HubLogger(save_dir="elsewhere"), max_epochs=1, default_root_dir="root")
+    assert checkpoints("elsewhere") == expected[:1]
 
 
 def test_a_logger_given_after_the_trainer_was_made_works_and_resumes():
