@@ -11,7 +11,7 @@ import visualdl_backend
 from callbacks_for_tests import StopAt, Witness
 from paddlenlp.peft import LoRAConfig, LoRAModel, PrefixConfig, PrefixModelForCausalLM
 from paddlenlp.peft.prefix import llama_postprocess_past_key_value
-from paddlenlp.trainer import integrations
+from paddlenlp.trainer import TrainerCallback, integrations
 from paddlenlp.trainer import trainer as trainer_module
 from paddlenlp.transformers import LlamaConfig, LlamaForCausalLM
 from tiny_paddlenlp import DATA, SIZES, CrashAt, DivergeAt, make_model, make_trainer
@@ -36,17 +36,28 @@ def checkpoints():
     return sorted(int(path.name.split("-")[1]) for path in Path("out").glob("checkpoint-*"))
 
 
+class History(TrainerCallback):
+    """PaddleNLP 3 keeps none."""
+
+    def __init__(self):
+        self.rows = []
+
+    def on_log(self, args, state, control, logs, **given):
+        self.rows.append(logs | {"step": state.global_step})
+
+
 def test_params_and_metrics_arrive_once_each(mlflow_store):
+    logged = History()
     callback = HubCallback(report_to="mlflow,tensorboard,visualdl", watch="all")
     trainer = make_trainer(
-        callback, eval_steps=4, learning_rate=0.01, run_name="first", logging_dir="logs"
+        callback, logged, eval_steps=4, learning_rate=0.01, run_name="first", logging_dir="logs"
     )
     trainer.train()
     predicted = trainer.predict(DATA).metrics
     trainer.log(predicted)
     callback.finish()
 
-    id, history = callback.run.id, trainer.state.log_history
+    id, history = callback.run.id, logged.rows
     expected = {
         "train/loss": [(row["step"], row["loss"]) for row in history if "loss" in row],
         "eval/loss": [(row["step"], row["eval_loss"]) for row in history if "eval_loss" in row],
@@ -168,18 +179,16 @@ def holding(secret):
 
 class TestCallbacks:
     def test_hooks_fire_in_order(self):
-        witness = Witness()
-        trainer = make_trainer(
-            journal_only(callbacks=witness), max_steps=2, eval_steps=2, save_steps=2
-        )
-        trainer.train()
+        witness, logged = Witness(), History()
+        callback = journal_only(callbacks=witness)
+        make_trainer(callback, logged, max_steps=2, eval_steps=2, save_steps=2).train()
         assert witness.seen == [
             ("train_begin", 0),
             ("step_end", 1),
             *[(hook, 2) for hook in ("step_end", "evaluate", "checkpoint_saved")],
             *[(hook, 2) for hook in ("epoch_end", "train_end")],
         ]
-        assert witness.metrics["step_end", 1]["train/loss"] == trainer.state.log_history[0]["loss"]
+        assert witness.metrics["step_end", 1]["train/loss"] == logged.rows[0]["loss"]
         assert (witness.paths[0] / "model_state.pdparams").exists()
 
     def test_stop_save_and_evaluate_requests(self):
@@ -190,7 +199,10 @@ class TestCallbacks:
 
     def test_nan_guard(self):
         callback = journal_only(callbacks="nan_guard")
-        assert make_trainer(callback, DivergeAt(4), save_steps=2).train().global_step == 4
+        trainer = make_trainer(callback, DivergeAt(4), save_steps=2)
+        if hasattr(trainer, "_check_loss_valid"):  # PaddleNLP 3 raises first, except under fp16.
+            trainer._check_loss_valid = lambda loss: None
+        assert trainer.train().global_step == 4
         callback.finish()
         assert (hub.read_run(callback.run.id).status, checkpoints()) == ("failed", [2])
 
