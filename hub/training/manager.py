@@ -8,7 +8,6 @@ from hub.capture.config import fields_of
 from hub.discovery.catalog import TRACKERS
 from hub.discovery.entries import by_name, installed
 from hub.errors import UsageError
-from hub.run import registry
 from hub.run.start import RunPlan, start
 from hub.settings import load_settings, to_flag
 
@@ -70,7 +69,7 @@ class MetricManager:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self.run.finish(registry.status_after(error))
+        self.run.__exit__(type_, error, traceback)
 
 
 def _switches(given: Mapping[str, Any]) -> dict[str, bool]:
