@@ -9,10 +9,11 @@ import hub
 # The SDK keeps no status code, only a message, in which a run's name may look like one.
 _STATUS = r"(?i)\b(error|status|code|http):? "
 _CREDENTIALS = re.compile(rf"{_STATUS}40[13]\b|not logged in|permission|unauthorized")
+_MALFORMED = re.compile(r"(?i)API.key|token")
 _GONE = re.compile(rf"{_STATUS}4(00|04|09|10)\b|deleted")
 _PASSING = re.compile(
     rf"{_STATUS}(429|5\d\d)\b|timed out|\btimeout\b|deadline exceeded|giving up after|dial tcp"
-    "|connection reset"
+    r"|connection reset|in time\b"
 )
 
 
@@ -30,7 +31,8 @@ def translated() -> Iterator[None]:
         # The SDK also calls it an authentication error when it could not reach the server.
         if is_passing(error):
             raise hub.RetryError(message) from error
-        if isinstance(error, errors.AuthenticationError) or _CREDENTIALS.search(message):
+        malformed = isinstance(error, errors.AuthenticationError) and _MALFORMED.search(message)
+        if malformed or _CREDENTIALS.search(message):
             raise hub.StopError(f"{message}. Check the API key and the entity") from error
         if _GONE.search(message):
             raise hub.StopError(f"{message}. Sync it with another wandb.id or project") from error

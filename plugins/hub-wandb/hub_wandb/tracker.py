@@ -1,7 +1,6 @@
 """The hooks."""
 
 import html
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
@@ -124,8 +123,7 @@ class WandbTracker:
 
     @hub.hookimpl
     def hub_log_artifact(self, artifact: hub.Artifact, path: Path) -> None:
-        # A sync holds back files outside the run's folder, so later marks say nothing of them.
-        if self._is_new(artifact) or os.path.isabs(artifact.path):
+        if self._is_new(artifact):
             wait = not (self._settings.borrowed or self._settings.offline)
             artifacts.log_artifact(self._native, artifact, path, wait=wait)
             self._note(artifact)
