@@ -10,10 +10,10 @@ Fields = dict[str, Any] | tuple[Any, ...]
 
 
 def fields_of(batch: Any) -> Fields:
-    if isinstance(batch, tuple | list):  # The default collation turns tuples into lists.
-        return tuple(batch)
-    if isinstance(batch, Mapping):
+    if isinstance(batch, (dict, Mapping)):  # `dict` first: the abstract check is slow.
         return dict(batch)
+    if isinstance(batch, (tuple, list)):  # The default collation turns tuples into lists.
+        return tuple(batch)
     return dict(batch.to_dict()) if hasattr(batch, "to_dict") else (batch,)
 
 
@@ -26,7 +26,7 @@ def size_of(fields: Fields) -> int | None:
     values = fields.values() if isinstance(fields, dict) else fields
     for value in values:
         if getattr(value, "ndim", 0):
-            return len(value)
+            return int(value.shape[0])
     for value in values:
         if isinstance(value, Mapping) and (size := size_of(dict(value))) is not None:
             return size
@@ -39,7 +39,7 @@ def to_device(value: Any, device: torch.device) -> Any:
         return value.to(device, non_blocking=device.type == "cuda")
     if hasattr(value, "to"):  # PackedSequence, BatchEncoding, graphs.
         return value.to(device)
-    if isinstance(value, Mapping):
+    if isinstance(value, (dict, Mapping)):
         return {key: to_device(item, device) for key, item in value.items()}
     if isinstance(value, tuple | list):
         items = [to_device(item, device) for item in value]

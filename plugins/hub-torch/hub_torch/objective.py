@@ -89,7 +89,7 @@ class Objective:
 
 
 def field(output: Any, name: str) -> Any:
-    return output.get(name) if isinstance(output, Mapping) else getattr(output, name, None)
+    return output.get(name) if isinstance(output, (dict, Mapping)) else getattr(output, name, None)
 
 
 def _mean_of_replicas(losses: torch.Tensor, rows: int, devices: int) -> torch.Tensor:

@@ -45,7 +45,7 @@ class Updater:
         optimizer.zero_grad()
 
     def update(self, window: Window, gradients_ready: Callable[[], None]) -> Any:
-        """Returns the sum of this rank's samples' losses. It stays on the device."""
+        """Returns the sum of this rank's samples' losses: a number, or a tensor on its GPU."""
         total = self._accumulate(window)
         if self.scaler:
             self.scaler.unscale_(self.optimizer)
@@ -87,9 +87,8 @@ class Updater:
                 weight = samples * ranks / window.samples
                 weighted = loss if weight == 1 else loss * weight
                 (self.scaler.scale(weighted) if self.scaler else weighted).backward()
-            if samples:
-                term = loss.detach() * samples
-                total = term if number == 1 else total + term
+            if samples:  # Reading a number is cheapest on a CPU, but would wait for a GPU.
+                total += (loss.item() if loss.is_cpu else loss.detach()) * samples
         return total
 
     def _step(self) -> bool:

@@ -8,6 +8,7 @@ import pytest
 import tensorboard_backend
 import torch
 from callbacks_for_tests import StopAt
+from torch.optim.lr_scheduler import MultiStepLR, OneCycleLR, ReduceLROnPlateau
 from torch.utils.data import DataLoader, WeightedRandomSampler
 from torch_toys import (
     CrashAt,
@@ -109,6 +110,27 @@ def test_a_resumed_training_is_bit_for_bit_an_unbroken_one(name, every, crash):
 @pytest.mark.parametrize("name", WITH_WORKERS)
 def test_so_is_one_whose_loader_has_workers(name):
     crash_and_resume(WITH_WORKERS[name], 5)
+
+
+@pytest.mark.parametrize(
+    "scheduler",
+    [
+        lambda optimizer: OneCycleLR(optimizer, 0.1, total_steps=9),
+        lambda optimizer: MultiStepLR(optimizer, [2, 6]),
+        lambda optimizer: ReduceLROnPlateau(optimizer, patience=1, threshold=0.5),
+    ],
+)
+def test_so_is_one_with_another_scheduler(scheduler):
+    crash_and_resume(LOADERS["shuffled and augmented"], 5, learning_rate_scheduler=scheduler)
+
+
+def test_the_scaler_is_restored():
+    x, labels = points(4, dtype=torch.float32).tensors
+    data = [(x * 1e6, labels), (x, labels)]  # Each epoch overflows once, and halves the scale.
+    for epochs in (1, 2):
+        model = Net(dtype=torch.float32)
+        trainer = trainer_for(model, num_epochs=epochs, precision="fp16", resume_from="latest")
+        assert trainer.train(data, sgd(model)).metrics["train/loss_scale"] == 2 ** (16 - epochs)
 
 
 def test_a_training_killed_mid_epoch_resumes_bit_for_bit_as_one_run_in_every_backend(mlflow_store):
