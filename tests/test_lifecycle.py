@@ -214,6 +214,17 @@ class TestStatus:
         assert status(lifecycle.run) == expected
 
 
+@pytest.mark.parametrize("same_adapter", [True, False])
+def test_training_in_an_except_block_does_not_fail_the_earlier_run(same_adapter):
+    lifecycle = adapter()
+    earlier = trained(lifecycle)
+    try:
+        raise KeyError
+    except KeyError:
+        trained(lifecycle if same_adapter else adapter())
+    assert status(earlier) == "finished"
+
+
 class TestResume:
     @pytest.fixture
     def saved(self):

@@ -129,7 +129,7 @@ class Lifecycle:
             self._setup, state.model = setup, setup.model
             state.run.log_params(setup.params(self.arguments.get("config")))
         else:
-            self.finish()
+            self._conclude()
             self._forget()
             state = self._open(setup, saved, step)
         if state.run in _resting:
@@ -153,7 +153,7 @@ class Lifecycle:
         """
         if self.state is None or not self._is_current(self.state.run):
             earlier = self.state
-            self.finish()
+            self._conclude()
             inherited = earlier.run._selection.arguments if earlier else {}
             again = bool(earlier and not saved)
             self.state = self._open(setup(), saved or self.identity(), step, inherited, again=again)
@@ -228,7 +228,7 @@ class Lifecycle:
         self._training = False
         if self._setup.trial is not None:
             self._expect("finished")
-            self.finish()
+            self._conclude()
             return
         self._rest()
         awaited = [c.name for c in state.run._selection.chosen if c.prepared.wait_at_train_end]
@@ -238,13 +238,13 @@ class Lifecycle:
     def fail(self, error: BaseException) -> None:
         """Training ended with this exception."""
         self._expect("finished")
-        self.finish(registry.status_after(error))
+        self._conclude(registry.status_after(error))
 
     def finish(self, status: Status | None = None) -> None:
         """End the run, unless it is borrowed: whoever opens a run closes it."""
         if self.state and self._owned:
             if self._training:  # A later evaluation must not make a crash look like a success.
-                self._ended_as = status or self.state.run.default_status
+                self._ended_as = status or registry.status_now(self.state.run)
             self.state.run.finish(status)
         self._training = False
 
@@ -276,7 +276,8 @@ class Lifecycle:
         self._owned = users is None or setup.trial is not None
         if users is None or self._owned:
             while _resting:
-                _resting.pop().finish()
+                rested = _resting.pop()
+                rested.finish(rested.default_status)
             defaults = dict(users._selection.arguments if users else inherited or {})
             if setup.trial is not None:
                 defaults |= {"group": users.id if users else self._search, "parent": users}
@@ -303,6 +304,11 @@ class Lifecycle:
             rank=rank,
         )
         return self.state
+
+    def _conclude(self, status: Status | None = None) -> None:
+        """An exception that the caller is handling says nothing of how this run went."""
+        if self.state:
+            self.finish(status or self.state.run.default_status)
 
     def _is_current(self, run: Run) -> bool:
         """Outside training, a run that the user has opened since takes the place of ``run``."""
