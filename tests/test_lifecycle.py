@@ -199,6 +199,9 @@ class TestStatus:
         train(lifecycle, [1])
         lifecycle.finish()
         assert status(lifecycle.run) == expected
+        lifecycle.attach(Setup)
+        lifecycle.finish()
+        assert status(lifecycle.run) == expected
 
     @pytest.mark.parametrize(
         ("error", "expected"),

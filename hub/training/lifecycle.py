@@ -244,7 +244,8 @@ class Lifecycle:
         """End the run, unless it is borrowed: whoever opens a run closes it."""
         if self.state and self._owned:
             if self._training:  # A later evaluation must not make a crash look like a success.
-                self._ended_as = status or registry.status_now(self.state.run)
+                run = self.state.run
+                self._ended_as = status or registry.status_now(run) or run.default_status
             self.state.run.finish(status)
         self._training = False
 
