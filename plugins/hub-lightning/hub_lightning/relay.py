@@ -256,7 +256,7 @@ class HubRelay(Callback):
         return Setup(
             config=[{"trainer": settings}, *config],
             model=trainer.lightning_module,
-            output_dir=None if "://" in _folder(trainer) else _folder(trainer),
+            output_dir=_output_dir(trainer),
             rank=trainer.global_rank if trainer.world_size > 1 else None,
             trial=self._trial,
             gather=partial(_gather, trainer.strategy) if trainer.world_size > 1 else None,
@@ -297,6 +297,13 @@ def _last_save(callback: Any) -> tuple[int, str]:
 def _folder(trainer: Any) -> str:
     chosen = getattr(trainer.checkpoint_callback, "dirpath", None)
     return str(chosen or os.path.join(trainer.default_root_dir, "checkpoints"))
+
+
+def _output_dir(trainer: Any) -> Path | None:
+    """Trackers write here, so it is the folder above one that is for checkpoints alone."""
+    if "://" in (folder := _folder(trainer)):
+        return None
+    return Path(folder).parent if Path(folder).name == "checkpoints" else Path(folder)
 
 
 def _gather(strategy: Any, number: int) -> list[int]:

@@ -404,6 +404,12 @@ def test_checkpoints_lie_where_the_default_logger_puts_them():
     assert checkpoints("elsewhere") == expected[:1]
 
 
+def test_trackers_files_stay_out_of_the_checkpoint_folder():
+    fit(logger := HubLogger(report_to="jsonl"), max_epochs=1)
+    logger.finish()
+    assert sorted(os.listdir("lightning_logs/version_0")) == ["checkpoints", "training_logs.jsonl"]
+
+
 def test_a_logger_given_after_the_trainer_was_made_works_and_resumes():
     for epochs, path in ((1, None), (2, "out/step=4.ckpt")):
         plugin.loggers.clear()
