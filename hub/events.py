@@ -32,6 +32,7 @@ class Start(Event, kw_only=True):
     host: str
     pid: int
     process_start: float
+    boot: str | None = None
     resumed: bool = False
     from_step: Step | None = None
     command: list[str] = []

@@ -150,6 +150,28 @@ def test_torn_and_damaged_lines_hold_nothing_up(fakes, offline):
     assert fakes.points("r") == [point for point in POINTS if point[0] != 2]
 
 
+def test_a_file_that_is_not_there_yet_is_sent_by_a_later_sync_or_given_up(fakes, offline):
+    Path("model").write_text("weights")
+    for id in ("r", "lost"):
+        run = offline(id, also=lambda run: run.log_artifact("model"))
+        (run.dir / "files").rename(f"{id} files")
+    assert "cannot read files/" in sync(code=1)
+    assert (fakes.points("r"), fakes.status("r")) == (POINTS, "finished")
+    Path("r files").rename("hub_runs/r/files")
+    sync("r")
+    sync("lost", "--skip-held")
+    sync()
+    assert [len(fakes.calls(id, "artifact")) for id in ("r", "lost")] == [1, 0]
+
+
+def test_a_setting_that_was_taken_for_a_secret_is_asked_for_again(fakes, offline):
+    os.mkdir("pool_token=cls")
+    offline(options={"notebook": {"dir": "pool_token=cls"}})
+    assert "--option notebook.KEY=VALUE" in sync(code=1)
+    sync("--option", "notebook.dir=pool_token=cls")
+    assert fakes.points("r", dir="pool_token=cls") == POINTS
+
+
 def test_a_lost_cursor_or_from_start_sends_everything_again(fakes, offline):
     run = offline()
     sync()
@@ -200,7 +222,7 @@ class TestAFolderFromSomeoneElse:
     def test_files_outside_it_wait_until_they_are_asked_for(self, fakes, offline):
         offline(also=lambda run: run.log_artifact("private", copy=False))
         for _ in range(2):
-            assert f"--outside-files sends: {Path('private').absolute()}\n" in sync(code=1)
+            assert sync(code=1).count(f"{Path('private').absolute()} lies outside") == 1
         assert (fakes.points("r"), fakes.calls("r", "artifact")) == (POINTS, [])
         sync("--outside-files")
         sync()

@@ -122,6 +122,10 @@ def test_a_small_object_that_unfolds_without_end_is_cut_short(warnings_of_hub):
         "PGPASSWORD",
         "openai_key",
         "secret_key_base",
+        "KAGGLE_KEY",
+        "api_key_2",
+        "db_pass",
+        "token_hf",
     ],
 )
 def test_secrets_are_masked_at_any_depth(key):
@@ -146,6 +150,9 @@ def test_secrets_are_masked_at_any_depth(key):
         ("use_auth_token", True),
         ("hub_token", None),
         ("author", "me"),
+        ("forward_pass", "fast"),
+        ("prompt", "Predict the next token: a"),
+        ("repo", "ssh://git@host/x"),
         ("url", "https://host:8080/a@b"),
     ],
 )
@@ -162,6 +169,15 @@ def test_look_alikes_are_not_masked(key, value):
         ("run --lr 1 --api-key abc --x", "run --lr 1 --api-key *** --x"),
         ("Client(password='a b', port=1)", "Client(password=***, port=1)"),
         ('{"hub_token": "abc", "lr": 1}', '{"hub_token": ***, "lr": 1}'),
+        ("postgresql://me:a/b@db/x", "postgresql://me:***@db/x"),
+        ("https://0123456789abcdef0123@host", "https://***@host"),
+        ("curl -H 'X: Bearer abc.def-1'", "curl -H 'X: Bearer ***'"),
+        ("lr: 1\napi_key: abc", "lr: 1\napi_key: ***"),
+        ([("api_key", "abc")], [["api_key", "***"]]),
+        (
+            {"wandb": {"key": "abc"}, "sort": {"key": "a"}},
+            {"wandb": {"key": "***"}, "sort": {"key": "a"}},
+        ),
         (["--hub_token", "a b", "--lr", "1"], ["--hub_token", "***", "--lr", "1"]),
         (["--password=a b", "db.password=c"], ["--password=***", "db.password=***"]),
         (["--use_auth_token", "--lr", "1"], ["--use_auth_token", "--lr", "1"]),

@@ -2,6 +2,9 @@
 
 import os
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -104,6 +107,43 @@ def test_finish_gives_up_on_a_tracker_that_gets_nowhere(fakes, fault, warnings_o
     assert "notebook lacks" in warnings_of_hub()[-1]
     assert f"hub sync {run.dir}" in warnings_of_hub()[-1]
     wait_until(lambda: all(map(is_gone, fakes.pids(run.id))))
+
+
+def test_an_upload_gets_no_extra_time_from_a_backend_that_is_down(fakes, warnings_of_hub):
+    with Path("huge").open("wb") as file:
+        file.truncate(2**29)  # Sparse, and worth more patience than this test is given.
+    with hub.init(report_to="notebook", finish_timeout=1) as run:
+        assert run.flush(90)
+        fakes.fault("retry")
+        run.log_artifact("huge", copy=False)
+    assert "the backend is down" in warnings_of_hub()[-1]
+
+
+def test_texts_that_cannot_be_stored_wait_for_a_sync_and_metrics_do_not(fakes, warnings_of_hub):
+    fakes.fault("no text")
+    with hub.init(report_to="notebook") as run:
+        for step in range(50):
+            run.log({"x": step, "note": f"at {step}"}, step)
+    assert (fakes.points(run.id), fakes.status(run.id)) == (points(range(50)), "finished")
+    set_aside, summary = warnings_of_hub()
+    assert "set text data aside: PermissionError" in set_aside
+    assert "hub sync" in summary
+    assert next(run.dir.rglob("cursor.json")).read_text().count("PermissionError") == 1
+    fakes.fault(None)
+    for _ in range(2):
+        subprocess.run([sys.executable, "-m", "hub", "sync"], check=True)
+    assert fakes.calls(run.id, "text") == [["note", step, f"at {step}"] for step in range(50)]
+    assert fakes.points(run.id) == points(range(50))
+
+
+def test_a_stop_after_a_restart_is_still_reported(fakes, warnings_of_hub):
+    run = hub.init(report_to="notebook")
+    assert run.flush(90)
+    os.kill(*fakes.pids(run.id), signal.SIGKILL)
+    fakes.fault("stop")
+    log(run, [1])
+    assert not run.flush(90)
+    assert ["is refused" in warning for warning in warnings_of_hub()] == [False, True]
 
 
 def test_finish_outlasts_its_timeout_while_delivery_makes_progress(fakes, warnings_of_hub):

@@ -143,8 +143,13 @@ def test_an_attempt_sorts_after_one_from_a_clock_that_ran_ahead():
 
 @pytest.mark.parametrize(
     ("change", "status"),
-    [({}, "running"), ({"process_start": -5.0}, "killed"), ({"host": "far", "pid": -1}, "running")],
-    ids=["alive", "pid reused", "another host"],
+    [
+        ({}, "running"),
+        ({"process_start": -5.0}, "killed"),
+        ({"boot": "an earlier one"}, "killed"),
+        ({"host": "far", "pid": -1}, "running"),
+    ],
+    ids=["alive", "pid reused", "rebooted", "another host"],
 )
 def test_without_an_end_record_the_owner_decides_the_status(change, status):
     run, segment = record([])

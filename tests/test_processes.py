@@ -39,6 +39,8 @@ def alive(pids):
         ("pass", 0, "finished"),
         ("1 / 0", 1, "failed"),
         ("with run: 1 / 0", 1, "failed"),
+        ("try: 1 / 0\nfinally: run.finish()", 1, "failed"),
+        ("import atexit; atexit.register(run.finish); 1 / 0", 1, "failed"),
         ("with run: sys.exit(3)", 3, "failed"),
         ("signal.signal(2, signal.default_int_handler); signal.raise_signal(2)", -2, "killed"),
         ("os.kill(os.getpid(), signal.SIGTERM)", -signal.SIGTERM, "killed"),
@@ -133,6 +135,17 @@ def test_a_quick_restart_ends_with_the_last_attempts_status(fakes):
         fakes.fault(None)
     wait_until(lambda: not alive([old]))
     assert (fakes.points("r"), fakes.status("r")) == ([(0, 0), (1, 1)], "finished")
+
+
+def test_a_process_that_resumes_a_live_run_joins_it(fakes):
+    with hub.init(id="r", report_to="notebook") as run:
+        run.log({"x": 0})
+        run_python("import hub; hub.init().log({'x': 1})", env={"HUB_RUN_ID": "r"})
+        restart = "import hub; hub.init(id='r', resume=True, from_step=0)"
+        assert "still going on" in run_python(restart, exit_code=1).stderr
+        run.finish("failed")
+    assert (fakes.points("r"), fakes.calls("r", "close")) == ([(0, 0), (1, 1)], [["failed"]])
+    assert hub.read_run("r").status == "failed"
 
 
 def test_forked_children_log_to_the_run_but_never_finish_it(fakes):

@@ -73,6 +73,18 @@ def test_an_exit_in_answer_to_ctrl_c_is_killed():
     assert hub.read_run(run.id).status == "killed"
 
 
+def test_a_run_inside_an_exception_handler_is_not_failed_by_it():
+    outer = start()
+    try:
+        raise ImportError
+    except ImportError:
+        inner = start()
+        inner.finish()
+        with outer:
+            pass
+    assert [hub.read_run(run.id).status for run in (inner, outer)] == ["finished"] * 2
+
+
 def test_only_the_first_finish_counts():
     with start() as run:
         with pytest.raises(hub.UsageError, match="'finished', 'failed' or 'killed'"):
@@ -153,8 +165,11 @@ def test_hub_run_id_names_and_resumes_the_first_run_only(monkeypatch):
     assert [start().id == id for _ in range(2)] == [True, False]
 
 
-@pytest.mark.parametrize("variable", ["RANK", "PADDLE_TRAINER_ID", "SLURM_PROCID", "PMI_RANK"])
+@pytest.mark.parametrize(
+    "variable", ["RANK", "PADDLE_TRAINER_ID", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID", "PMI_RANK"]
+)
 def test_other_ranks_record_nothing(monkeypatch, variable):
+    monkeypatch.setenv("LOCAL_RANK", "0")
     monkeypatch.setenv(variable, "1")
     with hub.init(config={"a": 1}) as run:
         run.log({"x": 1})

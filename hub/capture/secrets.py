@@ -15,13 +15,15 @@ def _words(text: str) -> frozenset[str]:
 
 _SECRET_ENDING = re.compile(
     r"(password|passwd|passphrase|secret|credential|authorization|apikey|accesskey|secretkey"
-    r"|privatekey|authtoken|accesstoken|apitoken|connectionstring)s?\d*\Z"
+    r"|privatekey|authtoken|accesstoken|apitoken|connectionstring)s?\Z"
 )
 _SECRET_LAST_WORDS = _words("pwd auth bearer cookie webhook")
 _KEY_OWNERS = _words(
     "api access secret private account auth license licence encryption signing client service"
     " app master subscription ssh sas aws s3 azure gcp wandb comet hf hub openai anthropic"
+    " kaggle github gemini mistral cohere together openrouter deepseek neptune clearml"
 )
+_PASS_OWNERS = _words("db database sql mysql postgres pg redis mongo smtp ftp proxy user admin")
 # Any other `*_token` is taken for a credential: a masked word costs less than a leaked key.
 _VOCABULARY_TOKENS = _words(
     "bos eos unk pad sep cls mask eod eot eoi boi sos start end stop begin special prefix suffix"
@@ -29,11 +31,14 @@ _VOCABULARY_TOKENS = _words(
     " padding unknown class instance think"
 )
 _SPECIAL_TOKEN = re.compile(r"<.*>|\[.*\]|-?\d{1,6}", re.DOTALL)
-_WORD = re.compile(r"[A-Z]?[a-z]+\d*|[A-Z]+\d*(?![a-z])|\d+")
+_WORD = re.compile(r"[Ss]3|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
-_URL_PASSWORD = re.compile(r"(?<=://)([^/\s:@]*:)([^/\s]*)(?=@)")
+# A password may hold a slash, but `host:8080/a@b` holds no password.
+_URL_PASSWORD = re.compile(r"(?<=://)([^/\s:@]*:)([^/\s]*|(?!\d*/)[^\s@]{1,200})(?=@)")
+_URL_TOKEN = re.compile(r"(https?://)[\w.-]{20,}(?=@)")
+_BEARER = re.compile(r"\b(Bearer |Authorization: Basic )[\w.~+/=-]{6,}")
 _VALUE = r"""(?P<value>"[^"]*"|'[^']*'|[^\s&;,"'}]+)"""
-_ASSIGNMENT = re.compile(r"""(?<![\w.-])(?P<name>[\w.-]{1,100})(?:=|["']\s*:\s*)""")
+_ASSIGNMENT = re.compile(r"""(?<![\w.-])(?P<name>[\w.-]{1,100})(?:=|["']\s*:\s*|(?<! token): +)""")
 _FLAG = re.compile(r"(?<!\S)(?P<name>--?[A-Za-z][\w.-]{0,100})\s+(?!--)")
 _VALUE_AFTER = re.compile(_VALUE)
 _WELL_KNOWN = re.compile(r"\b(?:hf_[A-Za-z0-9]{30,}|gh[pousr]_[A-Za-z0-9]{30,}|sk-[\w-]{32,})")
@@ -46,18 +51,24 @@ def is_secret(key: str, value: object) -> bool:
     words = [word.lower() for word in _WORD.findall(key[-200:])]
     if not words:
         return False
+    if words[0] == "token" and len(words) == 2 and words[1] in _KEY_OWNERS:
+        words.reverse()
     last, before = words[-1], words[-2] if len(words) > 1 else ""
     if last == "token":
         is_text = isinstance(value, str | bytes) and not _SPECIAL_TOKEN.fullmatch(str(value))
         return is_text and before not in _VOCABULARY_TOKENS
     if last in ("key", "keys") or words[-2:] in (["key", "id"], ["key", "base"]):
         return not _KEY_OWNERS.isdisjoint(words[-3:-1])
+    if last == "pass":
+        return before in _PASS_OWNERS
     return last in _SECRET_LAST_WORDS or bool(_SECRET_ENDING.search(before + last))
 
 
 def mask_text(text: str) -> str:
     """Mask URL passwords, and what follows ``--flag``, ``name=`` or ``"name":`` of a secret."""
-    text = _WELL_KNOWN.sub(MASK, _URL_PASSWORD.sub(rf"\1{MASK}", text))
+    text = _WELL_KNOWN.sub(MASK, text)
+    for pattern in (_URL_PASSWORD, _URL_TOKEN, _BEARER):
+        text = pattern.sub(rf"\1{MASK}", text)
     for pattern in (_ASSIGNMENT, _FLAG):
         pieces, done = [], 0
         for match in pattern.finditer(text):
@@ -97,12 +108,21 @@ def mask_arguments(arguments: Iterable[Any]) -> list[Any]:
     return masked
 
 
-def mask(data: Any) -> Any:
-    """A copy of plain data with its secrets masked, at any depth."""
+def mask(data: Any, above: str = "") -> Any:
+    """A copy of plain data with its secrets masked, at any depth.
+
+    A key is judged alone and with those ``above`` it: ``wandb/key`` is a secret, ``key`` is none.
+    """
     if isinstance(data, dict):
-        return {key: MASK if is_secret(key, value) else mask(value) for key, value in data.items()}
+        return {
+            key: MASK
+            if is_secret(key, value) or is_secret(f"{above}/{key}", value)
+            else mask(value, f"{above}/{key}"[-200:])
+            for key, value in data.items()
+        }
     if isinstance(data, list | tuple):
-        return mask_arguments(data)
+        is_pair = len(data) == 2 and isinstance(data[0], str) and data[0].isidentifier()
+        return [data[0], MASK] if is_pair and is_secret(*data) else mask_arguments(data)
     return mask_text(data) if isinstance(data, str) else data
 
 
@@ -142,5 +162,5 @@ def unmask(saved: Any, fresh: Any) -> Any:
         if saved == MASK or (isinstance(fresh, str) and mask_text(fresh) == saved):
             return fresh
         # Clients fall back on their own variables only if the URL has no user either.
-        return re.sub(rf"(?<=://)[^/\s:@]*:{re.escape(MASK)}@", "", saved)
+        return re.sub(rf"(?<=://)([^/\s:@]*:)?{re.escape(MASK)}@", "", saved)
     return saved

@@ -15,7 +15,8 @@ class Backlog(msgspec.Struct, kw_only=True):
     link: str | None
     delivered: bool
     bytes_behind: int
-    files_held: int
+    held: list[str]
+    """Why texts or files were set aside."""
     rejected: int
     problem: str | None
 
@@ -23,7 +24,7 @@ class Backlog(msgspec.Struct, kw_only=True):
         """What is undelivered, in a word or two."""
         if self.bytes_behind:
             return formats.size(self.bytes_behind)
-        return formats.count(self.files_held, "file") if self.files_held else "status"
+        return "texts or files" if self.held else "status"
 
 
 def backlogs(folder: RunFolder, attempt: str, status: Status) -> list[Backlog]:
@@ -47,7 +48,7 @@ def backlogs(folder: RunFolder, attempt: str, status: Status) -> list[Backlog]:
                 link=cursor.link,
                 delivered=told and not behind and not cursor.held,
                 bytes_behind=behind,
-                files_held=len(cursor.held),
+                held=list(dict.fromkeys(each.reason for each in cursor.held)),
                 rejected=cursor.rejected,
                 problem=problem,
             )

@@ -209,11 +209,10 @@ class Report:
                 lines += [line, [Span(f"  {place}")]]
             else:
                 lines.append(beside)
-            if backlog.problem:
-                lines += paragraph(screen, backlog.problem, "red", indent=2)
+            for problem in filter(None, [backlog.problem, *backlog.held]):
+                lines += paragraph(screen, problem, "red", indent=2)
         if digest.status != "running" and not all(each.delivered for each in digest.backlogs):
-            held = " --outside-files" * any(each.files_held for each in digest.backlogs)
-            lines.append([Span(f"Send the rest: {self._sync_command()}{held}", "yellow")])
+            lines.append([Span(f"Send the rest: {self._sync_command()}", "yellow")])
         return lines
 
     def _sync_command(self) -> str:

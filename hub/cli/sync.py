@@ -44,6 +44,9 @@ def sync(
         bool,
         typer.Option("--outside-files", help="Also send files logged with copy=False."),
     ] = False,
+    skip_held: Annotated[
+        bool, typer.Option("--skip-held", help="Give up on texts and files that were set aside.")
+    ] = False,
 ) -> None:
     """Send trackers what they lack. Exits with 1 if anything is left."""
     if mark_killed and not runs:
@@ -66,7 +69,13 @@ def sync(
                     _say(record.id, f"-> {_describe(leg)}")
             if not dry_run:
                 patience = min(settings.finish_timeout if timeout is None else timeout, 1e9)
-                send(legs, timeout=patience, outside_files=outside_files, again=from_start)
+                send(
+                    legs,
+                    timeout=patience,
+                    outside_files=outside_files,
+                    from_start=from_start,
+                    skip_held=skip_held,
+                )
         except JournalError as error:  # One bad folder must not hold up the others.
             _say(record.id, str(error))
             complete = False

@@ -2,8 +2,8 @@
 
 import contextlib
 import os
-import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,14 @@ import filelock
 import msgspec
 
 from hub import notices
-from hub.delivery.dispatch import Dispatcher
+from hub.delivery.aside import Aside, kind_of
+from hub.delivery.dispatch import Dispatcher, MissingFileError
 from hub.delivery.messages import Flushed, Opened
+from hub.delivery.retries import insist
 from hub.delivery.shift import Shift
 from hub.discovery.plugin import Plugin
-from hub.errors import RejectError, RetryError, StopError, describe
-from hub.events import Artifact, Event, Metrics, Offsets, Status
+from hub.errors import StopError, describe
+from hub.events import Artifact, Event, Metrics, Offsets, Params, Start, Status
 from hub.journal import disk, files, uploads
 from hub.journal.codec import Damaged
 from hub.journal.folder import RunFolder
@@ -24,8 +26,6 @@ from hub.journal.routes import Cursor, Route, covers
 
 POLL_SECONDS = 0.8
 BATCH_POINTS = 1_000
-FIRST_BACKOFF, LONGEST_BACKOFF, LONGEST_BACKOFF_AT_END = 0.25, 15.0, 1.0
-UNEXPECTED_TRIES = 4
 
 
 class Courier:
@@ -55,7 +55,8 @@ class Courier:
 
     def _acquire(self, lock: filelock.BaseFileLock) -> bool:
         """Wait for the route's lock. Returns false if its holder is doing this job already."""
-        seen: Offsets = {}
+        sizes: Offsets = {}
+        behind = None
         while True:
             with contextlib.suppress(filelock.Timeout):
                 lock.acquire(blocking=False)
@@ -64,8 +65,10 @@ class Courier:
                 attempt, status, _ = self._folder.outcome()
                 if status == "running" and attempt != self._job.attempt:
                     return False
-            if seen != (seen := self._route.cursor().offsets):
-                self._shift.moved()
+                # The holder's progress counts only towards what there was to deliver by now.
+                sizes = sizes or self._folder.sizes()
+                if behind != (behind := self._route.cursor().behind(sizes)):
+                    self._shift.moved()
             self._shift.sleep(0.2)
 
     def _work(self) -> None:
@@ -75,16 +78,23 @@ class Courier:
         self._handed: Offsets = {}
         self._state = _copy(self._cursor.state)
         plugin = Plugin.load("tracker", job.tracker, job.target)
-        self._dispatcher = Dispatcher(plugin, self._folder, notices.warn, notices.say, self._insist)
+        retrying = partial(
+            insist, shift, self._route.log_path, lambda: self._save(problem=shift.problem)
+        )
+        self._dispatcher = Dispatcher(plugin, self._folder, notices.warn, notices.say, retrying)
+        self._aside = Aside(self._folder, [] if job.skip_held else self._cursor.held)
+        self._refused: dict[str, str] = {}
         self._rejected_before = self._cursor.rejected
         shift.moved()
         link = self._dispatcher.open(self._folder.info(), job.settings, self._state)
         link = link and shift.scrub(link)
         self._save(link=link, closed=None, state=_copy(self._state), problem=None)
         shift.report(Opened(link))
-        held = list(self._cursor.held) if job.outside_files else []
-        for artifact in held:
-            self._send(artifact)
+        # Under another segment's name, lest a tracker that goes by offsets take them for repeats.
+        late = f"+{disk.token()}"
+        for event, start in self._aside.earlier_events():
+            if self._dispatcher.wants(event):
+                self._send(event, start, event.segment + late)
 
         answered = 0
         while True:
@@ -92,7 +102,8 @@ class Courier:
             ticket, outcome = shift.ticket, self._outcome() if shift.ending else None
             self._drain()
             if ticket > answered:
-                shift.report(Flushed(ticket, covers(self._cursor.offsets, self._passed)))
+                whole = covers(self._cursor.offsets, self._passed) and not self._cursor.held
+                shift.report(Flushed(ticket, whole))
                 answered = ticket
             if outcome:
                 break
@@ -101,8 +112,8 @@ class Courier:
 
         attempt, status, time = outcome
         self._dispatcher.close(status, time)
-        still_held = [artifact for artifact in self._cursor.held if artifact not in held]
-        self._advance(self._passed, closed=(attempt, status), held=still_held)
+        self._aside.forget_earlier()
+        self._advance(self._passed, closed=(attempt, status))
 
     def _outcome(self) -> tuple[str, Status, float]:
         if self._shift.orphaned:
@@ -128,13 +139,12 @@ class Courier:
                 self._send_batch(batch)
                 self._confirm(sizes)
                 batch, points = [], 0
-            self._passed[event.segment] = event.offset
+            start, self._passed[event.segment] = self._passed.get(event.segment, 0), event.offset
             if row is not None:
                 batch.append(row)
                 points += len(row.values)
             elif wanted:
-                self._send(event)
-                self._handed[event.segment] = event.offset
+                self._send(event, start, event.segment)
                 self._confirm(sizes)
         if batch:
             self._send_batch(batch)
@@ -148,34 +158,53 @@ class Courier:
                 f"{self._job.tracker} passed over a damaged line, which ends at byte"
                 f" {event.offset} of {event.segment}.",
             )
-        if not self._dispatcher.wants(event):
-            return False
-        if isinstance(event, Artifact) and files.is_outside(event):
-            # Only this very training, or the user's word, vouches for a path in a journal.
-            ours = self._job.attempt and event.segment.startswith(self._job.attempt)
-            if not (ours or self._job.outside_files):
-                if event not in self._cursor.held:
-                    self._cursor.held.append(event)
-                return False
-        return True
+        return self._dispatcher.wants(event)
 
     def _send_batch(self, batch: list[Metrics]) -> None:
         self._dispatcher.send_metrics(batch)
         self._handed.update((row.segment, row.offset) for row in batch)
 
-    def _send(self, event: Event) -> None:
-        if isinstance(event, Artifact):
-            self._shift.allow_upload(event.size)
-        self._dispatcher.send(event)
+    def _send(self, event: Event, start: int, segment: str) -> None:
+        """Hand over an event that is no row of metrics, or set it aside."""
+        kind = kind_of(event)
+        reason = self._refused.get(kind) or self._forbidden(event)
+        if reason is None:
+            self._shift.allow_upload(event.size if isinstance(event, Artifact) else 0)
+            try:
+                self._dispatcher.send(msgspec.structs.replace(event, segment=segment))
+            except StopError as error:
+                if isinstance(event, Params | Start):
+                    raise
+                # Often only the store for files is broken. If all is, the next metrics will tell.
+                reason = self._shift.scrub(describe(error)).rstrip(".")
+                if not isinstance(error, MissingFileError):
+                    self._refused[kind] = reason
+                self._shift.moved()
+                self._shift.trouble(None)
+                self._once(kind, f"{self._job.tracker} has set {kind} data aside: {reason}.")
+        if reason is None:
+            self._aside.delivered(event)
+            self._handed[segment] = event.offset
+        else:
+            self._aside.add(event, start, reason)
+
+    def _forbidden(self, event: Event) -> str | None:
+        """Only this very training, or the user's word, vouches for a path in a journal."""
+        if not (isinstance(event, Artifact) and files.is_outside(event)):
+            return None
+        ours = self._job.attempt and event.segment.startswith(self._job.attempt)
+        if ours or self._job.outside_files:
+            return None
+        return f"{event.path} lies outside the run's folder, and needs --outside-files"
 
     def _confirm(self, sizes: Offsets) -> None:
-        holds: Mapping[str, int] | None = self._dispatcher.flush()
-        if not isinstance(holds, Mapping) or covers(
-            self._cursor.offsets | dict(holds), self._handed
-        ):
-            self._advance(self._passed)
-        else:
+        holds = self._dispatcher.flush()
+        lags = isinstance(holds, Mapping)
+        if lags and not covers(self._cursor.offsets | dict(holds), self._handed):
             self._advance({name: min(at, self._passed.get(name, 0)) for name, at in holds.items()})
+        else:
+            self._aside.forget_earlier()
+            self._advance(self._passed)
         self._shift.left = sum(max(0, n - self._passed.get(name, 0)) for name, n in sizes.items())
         if self._shift.orphaned and self._job.attempt is None:
             raise StopError("the sync was interrupted")
@@ -186,6 +215,7 @@ class Courier:
         if ahead or changes:
             self._save(
                 offsets=offsets | ahead,
+                held=self._aside.behind(offsets | ahead),
                 state=_copy(self._state),
                 rejected=self._rejected_before + self._dispatcher.rejected,
                 problem=None,
@@ -200,35 +230,6 @@ class Courier:
         except OSError as error:
             # Not a warning: on a full disk the trainer has given that already.
             print(f"Cannot save the cursor: {error}. A sync may repeat data.")
-
-    def _insist(self, call: Callable[[], Any]) -> Any:
-        """Make a hook call until it succeeds or is hopeless. The watchdog bounds the time."""
-        shift = self._shift
-        backoff, failures, unexpected = FIRST_BACKOFF, 0, 0
-        while True:
-            try:
-                result = call()
-            except RejectError:
-                shift.moved()
-                raise
-            except StopError:
-                raise
-            except RetryError as error:
-                failures += 1
-                if failures > 1:  # One hiccup is not worth two warnings.
-                    shift.trouble(describe(error))
-                    self._save(problem=shift.problem)
-            except (Exception, SystemExit) as error:  # The plugin boundary.
-                unexpected += 1
-                if unexpected == UNEXPECTED_TRIES:
-                    traceback.print_exc()
-                    raise StopError(f"{describe(error)} (see {self._route.log_path})") from error
-            else:
-                shift.moved()
-                shift.trouble(None)
-                return result
-            shift.sleep(min(backoff, LONGEST_BACKOFF_AT_END) if shift.ending else backoff)
-            backoff = min(backoff * 2, LONGEST_BACKOFF)
 
 
 def _copy(state: dict[str, Any]) -> dict[str, Any]:

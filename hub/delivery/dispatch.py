@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from hub.discovery.plugin import Plugin
-from hub.errors import JournalError, RejectError
+from hub.errors import JournalError, RejectError, StopError
 from hub.events import (
     Artifact,
     Event,
@@ -35,6 +35,10 @@ _HOOKS: dict[type[Event], tuple[str, str]] = {
 
 Insist = Callable[[Callable[[], Any]], Any]
 """Makes one hook call, as often as it sees fit."""
+
+
+class MissingFileError(StopError):
+    """A logged file is not there, as in a folder that is only half copied."""
 
 
 class Dispatcher:
@@ -123,6 +127,8 @@ class Dispatcher:
             name = _subject(event)
             self._warn_once(name, f"{self._plugin.name} does not get {name!r}: {error}.")
             return
+        except OSError as error:
+            raise MissingFileError(f"cannot read {event.path}: {error.strerror}") from error
         self._plugin.call(hook, path=path, **arguments)
 
     def _split(self, event: Event, error: RejectError) -> None:

@@ -45,7 +45,7 @@ class Inline:
         try:
             call()
         except Exception as error:  # The plugin boundary.
-            self._stopped = isinstance(error, StopError)
+            self._stopped = type(error) is StopError
             if not self._warned:
                 self._warned = True
                 notices.warn(

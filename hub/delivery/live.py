@@ -47,7 +47,7 @@ class LiveDelivery:
                 tracker=each.name,
                 target=each.target,
                 settings=prepared.settings,
-                supervisor=Process(run.start.host, run.start.pid, run.start.process_start),
+                supervisor=Process.that_wrote(run.start),
                 timeout=timeout,
                 attempt=attempt,
             )

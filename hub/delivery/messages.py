@@ -29,6 +29,7 @@ class Job(Message, kw_only=True):
     """The live attempt to follow. A sync has none: it delivers what is there."""
     outside_files: bool = False
     from_start: bool = False
+    skip_held: bool = False
 
 
 class Flush(Message):

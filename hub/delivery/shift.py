@@ -27,7 +27,7 @@ class Shift:
         self.left = 0
         self.ended_at = None if job.attempt else time.monotonic()
         self._moved_at = time.monotonic()
-        self._allowance = 0.0
+        self.allowance = 0.0
         self._wake = threading.Event()
 
     @property
@@ -48,19 +48,19 @@ class Shift:
 
     def moved(self) -> None:
         """Delivery made progress."""
-        self._moved_at, self._allowance = time.monotonic(), 0.0
+        self._moved_at, self.allowance = time.monotonic(), 0.0
 
     def allow_upload(self, size: int) -> None:
-        self._allowance = size / UPLOAD_BYTES_PER_SECOND
+        self.allowance = size / UPLOAD_BYTES_PER_SECOND
 
     def stalled_for(self) -> float:
         """Seconds without progress, less what an upload is allowed."""
-        return time.monotonic() - self._moved_at - self._allowance
+        return time.monotonic() - self._moved_at - self.allowance
 
     def patience(self) -> float:
         """Seconds until an ending shift is given up."""
         since = max(self._moved_at, self.ended_at or 0)
-        return since + self._allowance + self.job.timeout - time.monotonic()
+        return since + self.allowance + self.job.timeout - time.monotonic()
 
     def trouble(self, problem: str | None) -> None:
         """Tell the supervisor when trouble starts and when it ends, and nothing in between."""

@@ -50,7 +50,7 @@ class Errand:
         self._orders: dict[type, Message] = {Job: job}
         self._restarts = 0
         self._died_at: Offsets | None = None
-        self._warned = False
+        self._deaths = 0
         with _pool.changed:
             self._worker = _pool.take(Surroundings.current(job.tracker, job.target))
             self._worker.assign(self)
@@ -104,7 +104,7 @@ class Errand:
             case Flushed():
                 self.flushed = report
             case Done(problem):
-                if problem and not self._warned:
+                if problem:
                     self._warn(f"{name} stopped: {problem.rstrip('.')}. The journal has the rest.")
                 self.done, self.problem = True, problem
 
@@ -112,12 +112,15 @@ class Errand:
         """The courier died. Returns whether another should be started."""
         offsets = self.route.cursor().offsets
         self._restarts = self._restarts + 1 if offsets == self._died_at else 1
-        if self._died_at is None:
+        self._deaths, self._died_at = self._deaths + 1, offsets
+        if self._deaths == 1:
             self._warn(f"The courier for {self.job.tracker} died; starting another.")
-            self._warned = True
-        self._died_at = offsets
         if self._restarts > RESTARTS:
-            self.hear(Done(f"its courier keeps dying (see {self.route.log_path})"))
+            end = Done(f"its courier keeps dying (see {self.route.log_path})")
+            if self._deaths > self._restarts:
+                self.hear(end)
+            else:  # Nothing has happened since that warning.
+                self.done, self.problem = True, end.problem
         return not self.done
 
     def _warn(self, message: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from hub.capture.secrets import mask, unmask
+from hub.capture.secrets import MASK, mask, unmask
 from hub.delivery.messages import Job
 from hub.delivery.supervisor import Errand
 from hub.delivery.waiting import wait_for, what_is_left
@@ -81,10 +81,11 @@ def plan(
     return legs
 
 
-def send(
-    legs: Sequence[Leg], *, timeout: float, outside_files: bool = False, again: bool = False
-) -> None:
-    """Deliver the legs that have something to send, side by side, and note what each left."""
+def send(legs: Sequence[Leg], *, timeout: float, **switches: bool) -> None:
+    """Deliver the legs that have something to send, side by side, and note what each left.
+
+    ``switches`` are a job's ``outside_files``, ``from_start`` and ``skip_held``.
+    """
     errands = []
     for leg in legs:
         if leg.settings is None:
@@ -99,8 +100,8 @@ def send(
             settings=leg.settings,
             supervisor=Process.current(),
             timeout=timeout,
-            outside_files=outside_files,
-            from_start=again,
+            attempt=None,
+            **switches,
         )
         errands.append((leg, Errand(job, leg.route)))
     wait_for([errand for _, errand in errands])
@@ -128,13 +129,19 @@ def _restore(
     """Saved settings, with this environment's secrets if they are for the same destination."""
     if entry.blocked:
         raise SelectionError(f"The tracker {entry.name!r} is disabled here.")
-    stripped: dict[str, Any] = unmask(saved, {})
-    if stripped == saved:
+    if MASK not in str(saved):
         return saved
+    stripped: dict[str, Any] = unmask(saved, {})
     here = choose(entry, options, route.folder.info())
     # Not by the route's key or destination: the folder's author could pair them with any settings.
     if isinstance(here, Chosen) and _agree(saved, mask(here.prepared.settings)):
-        return dict(unmask(saved, here.prepared.settings))
+        stripped = unmask(saved, here.prepared.settings)
+    for key, value in stripped.items():
+        if isinstance(value, str) and MASK in value:
+            raise SelectionError(
+                f"Its setting {key} looked like a secret, and was saved as {value!r}. Give it"
+                f" again, with --option {entry.name}.KEY=VALUE."
+            )
     return stripped
 
 

@@ -40,8 +40,8 @@ def what_is_left(errand: Errand) -> str | None:
     if errand.problem is None:
         if not cursor.held:
             return None
-        paths = ", ".join(artifact.path for artifact in cursor.held)
-        return f"lacks files from outside the run's folder, which --outside-files sends: {paths}"
+        reasons = "; ".join(dict.fromkeys(held.reason for held in cursor.held))
+        return f"lacks what was set aside, which --skip-held would give up: {reasons}"
     behind = cursor.behind(errand.route.folder.sizes())
     amount = f"{behind:,} bytes of the journal" if behind else "the run's status"
     return f"lacks {amount}: {errand.problem}"

@@ -50,8 +50,6 @@ def installed(kind: Kind, settings: Settings) -> list[Entry]:
     for point in sorted((p for p in points if p.group == f"hub.{kind}s"), key=_precedence):
         name = point.name.lower()
         holder = holders.get(name)
-        if holder and holder.target == point.value:
-            continue
         aliases = tuple(
             p.name.lower() for p in points if p.group == _ALIASES and p.value == point.value
         )
@@ -93,7 +91,9 @@ def _entry_points(_paths: tuple[tuple[str, int], ...]) -> list["EntryPoint"]:
         for distribution in importlib_metadata.distributions()
         if "[hub." in (distribution.read_text("entry_points.txt") or "")
     )
-    return [point for points in found for point in points if point.group.startswith("hub.")]
+    # A folder can be on the path twice.
+    unique = {(point.group, point.name, point.value): point for points in found for point in points}
+    return [point for point in unique.values() if point.group.startswith("hub.")]
 
 
 def _modified(path: str) -> int:

@@ -46,7 +46,9 @@ class TrackerSpecs:
     The class is instantiated without arguments, once per run and process: what ``hub_prepare``
     sets on ``self`` is not there in the courier. From ``hub_open`` on, a hook fails by raising
     ``RetryError``, ``RejectError`` or ``StopError``. Any other exception is retried a few times
-    and then counts as ``StopError``.
+    and then counts as ``StopError``. From the hook for texts, images, histograms or artifacts, that
+    stops only its kind: such events are set aside, and a later sync brings them again, with a
+    suffix to their ``segment``.
     """
 
     @hookspec(firstresult=True)

@@ -57,7 +57,7 @@ class Attempt:
 
     def owner(self) -> Process | None:
         start = self.start
-        return Process(start.host, start.pid, start.process_start) if start else None
+        return Process.that_wrote(start) if start else None
 
     def lives_here(self) -> bool:
         """Whether the attempt is certainly still going on."""
@@ -66,6 +66,8 @@ class Attempt:
 
     def outcome(self) -> tuple[Status, float]:
         """The status, and as of when."""
+        if end := self.end():
+            return end.status, end.time
         owner = self.owner()
         # Life is checked before the end record is sought: an owner may end and exit in between.
         dead = owner is None or owner.is_dead()

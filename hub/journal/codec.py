@@ -56,6 +56,8 @@ def decode(line: bytes, time: float) -> Event:
     """The event on a line. One that cannot be read gets ``time``, to keep its place in order."""
     try:
         event: Event = _decode(line)
+        if type(event) is Metrics:
+            return event
         if (field := _FREE_FORM.get(type(event))) and _FLOAT.encode() in line:
             table = getattr(event, field)
             setattr(event, field, {key: _unspell(value) for key, value in table.items()})

@@ -9,6 +9,7 @@ from hub.errors import JournalError
 from hub.events import Artifact, Image
 from hub.journal import disk
 from hub.journal.folder import RunFolder
+from hub.journal.uploads import UPLOADS
 
 FILES = "files"
 RESERVE_BYTES = 256 * 2**20
@@ -60,21 +61,24 @@ def is_outside(event: Artifact | Image) -> bool:
 
 
 def locate(folder: RunFolder, event: Artifact | Image) -> Path:
-    """The event's file, if it is still what was logged. Raises ``JournalError`` if not."""
+    """The event's file. Raises ``JournalError`` if it is lost for good, else maybe ``OSError``."""
+    if isinstance(event, Artifact) and is_outside(event):
+        path = Path(event.path)
+        if measure(path) != (event.size, event.modified):
+            raise JournalError(f"{path} changed after it was logged with copy=False")
+        return path
     try:
-        if isinstance(event, Artifact) and is_outside(event):
-            path = Path(event.path)
-            if measure(path) != (event.size, event.modified):
-                raise JournalError(f"{path} changed after it was logged with copy=False")
-            return path
         root = folder.path.resolve()
-        path = (root / event.path).resolve(strict=True)
+        path = (root / event.path).resolve()
         # The folder may come from someone else: neither `..` nor a link may lead out of it.
-        for each in (path, *path.rglob("*")):
-            if root not in each.resolve().parents:
-                raise JournalError(f"{event.path} leads out of the run's folder")
-    except (OSError, ValueError, RuntimeError) as error:
-        raise JournalError(f"{event.path} cannot be read ({error})") from None
+        inside = root in path.parents and all(root in p.resolve().parents for p in path.rglob("*"))
+    except (ValueError, RuntimeError):
+        inside = False
+    if not inside:
+        raise JournalError(f"{event.path} leads out of the run's folder")
+    if event.path.startswith(f"{UPLOADS}/") and not path.exists():
+        raise JournalError("its automatic copy was superseded, or delivered and deleted")
+    path.stat()
     return path
 
 

@@ -140,7 +140,8 @@ class RunFolder:
         after = after or {}
         for attempt, limit in self._with_limits():
             readers = [read_segment(path, after.get(path.name, 0)) for path in attempt.segments]
-            for event in heapq.merge(*readers, key=attrgetter("time")):
+            merged = heapq.merge(*readers, key=attrgetter("time"))
+            for event in readers[0] if len(readers) == 1 else merged:
                 yield event, limit is not None and isinstance(event, Stepped) and event.step > limit
 
     def recent(self) -> Iterator[Stepped]:

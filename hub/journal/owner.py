@@ -5,8 +5,12 @@ Pipes and file locks cannot tell: forked workers inherit them and keep them open
 
 import os
 import platform
+from functools import cache
+from pathlib import Path
 
 import msgspec
+
+from hub.events import Start
 
 
 class Process(msgspec.Struct, frozen=True):
@@ -15,10 +19,15 @@ class Process(msgspec.Struct, frozen=True):
     host: str
     pid: int
     started: float
+    boot: str | None = None
 
     @classmethod
     def current(cls) -> "Process":
-        return cls(platform.node(), os.getpid(), _started(os.getpid()) or 0.0)
+        return cls(platform.node(), os.getpid(), _started(os.getpid()) or 0.0, _boot())
+
+    @classmethod
+    def that_wrote(cls, start: Start) -> "Process":
+        return cls(start.host, start.pid, start.process_start, start.boot)
 
     def is_local(self) -> bool:
         return self.host == platform.node()
@@ -27,6 +36,8 @@ class Process(msgspec.Struct, frozen=True):
         """True only if that is certain, so never for a process on another host."""
         if not self.is_local():
             return False
+        if self.boot and _boot() not in (None, self.boot):
+            return True
         started = _started(self.pid)
         if started is None:
             return True
@@ -47,3 +58,12 @@ def _started(pid: int) -> float | None:
         return None
     except psutil.AccessDenied:
         return 0.0
+
+
+@cache
+def _boot() -> str | None:
+    """After a reboot, a job may well get the pid and the uptime that it had before."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return None

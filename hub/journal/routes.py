@@ -1,5 +1,6 @@
 """A route leads from a run to one tracker's destination; its cursor says how far delivery got."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,7 +8,7 @@ import msgspec
 
 from hub.capture.secrets import mask, mask_text
 from hub.errors import JournalError
-from hub.events import Artifact, Offsets, Status
+from hub.events import Event, Offsets, Status
 from hub.journal import disk
 from hub.journal.folder import RunFolder
 from hub.names import digest, file_name
@@ -21,6 +22,16 @@ class Address(msgspec.Struct, frozen=True):
     settings: dict[str, Any] = {}
 
 
+class Held(msgspec.Struct):
+    """The events of one kind, in a stretch of a segment, that the cursor passed undelivered."""
+
+    segment: str
+    event: str
+    start: int
+    end: int
+    reason: str
+
+
 class Cursor(msgspec.Struct, kw_only=True):
     """``cursor.json``, written only by the courier that holds the route's lock."""
 
@@ -30,9 +41,15 @@ class Cursor(msgspec.Struct, kw_only=True):
     closed: tuple[str, Status] | None = None
     """The attempt and status with which the backend's run was last closed."""
     rejected: int = 0
-    held: list[Artifact] = []
-    """Artifacts outside the run's folder, which nobody has allowed to be sent yet."""
+    held: list[Held] = []
     problem: str | None = None
+
+    def has(self, event: Event) -> bool:
+        """Whether the backend has confirmed this event."""
+        return event.offset <= self.offsets.get(event.segment, 0) and not any(
+            held.segment == event.segment and held.start < event.offset <= held.end
+            for held in self.held
+        )
 
     def behind(self, sizes: Mapping[str, int]) -> int:
         """How many bytes of a journal with these sizes are not confirmed."""
@@ -43,7 +60,7 @@ class Route:
     def __init__(self, folder: RunFolder, key: str) -> None:
         self.folder = folder
         self.key = key
-        self.path = folder.path / "delivery" / key
+        self.path = folder.path.joinpath("delivery", key)
         self.cursor_path = self.path / "cursor.json"
         self.lock_path = self.path / "lock"
         self.log_path = self.path / "courier.log"
@@ -54,8 +71,9 @@ class Route:
 
     @classmethod
     def all(cls, folder: RunFolder) -> list["Route"]:
-        files = sorted(folder.path.glob("delivery/*/route.json"))
-        return [cls(folder, path.parent.name) for path in files]
+        top = os.path.join(folder.path, "delivery")  # Not glob, which `hub ls` would feel.
+        keys = sorted(os.listdir(top)) if os.path.isdir(top) else []
+        return [cls(folder, key) for key in keys if os.path.exists(f"{top}/{key}/route.json")]
 
     def save_address(self, tracker: str, destination: str, settings: dict[str, Any]) -> None:
         address = Address(tracker, mask_text(destination), mask(settings))

@@ -30,7 +30,7 @@ def delete_delivered(folder: RunFolder) -> None:
         cursors = [(route.address().tracker, route.cursor()) for route in Route.all(folder)]
         for note, artifact in notes:
             if all(
-                cursor.offsets.get(artifact.segment, 0) >= artifact.offset
+                cursor.has(artifact)
                 for tracker, cursor in cursors
                 if artifact.only is None or tracker in artifact.only
             ):

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import os
+import queue
 import threading
 import time
 import weakref
@@ -25,6 +26,7 @@ class SegmentWriter:
         self.dropped = 0
         self._synced = 0
         self._torn = False
+        self._copies: queue.SimpleQueue[Path] = queue.SimpleQueue()
         self._file: io.FileIO | None = None
 
     def append(self, event: Event) -> bool:
@@ -50,11 +52,19 @@ class SegmentWriter:
             self._drop("the disk is full", "Free some space")
         return not self._torn
 
+    def sync_too(self, copy: Path) -> None:
+        """Have a logged file or folder reach the disk with the next lines."""
+        self._copies.put(copy)
+
     def sync(self) -> None:
         """Move what the OS holds to the disk. Safe beside ``append`` and ``close``."""
         file, offset = self._file, self.offset
         if file is None or offset == self._synced:
             return
+        with contextlib.suppress(queue.Empty, OSError):
+            while copy := self._copies.get_nowait():
+                for path in (*copy.rglob("*"), copy, *copy.parents[:3]):
+                    disk.sync_to_disk(path)
         with contextlib.suppress(OSError, ValueError):  # A real fault shows in the next write.
             os.fsync(file.fileno())
         if not self._synced:

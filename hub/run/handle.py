@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -52,7 +53,8 @@ class Run:
         self._delivery = delivery
         self._selection = selection
         self._once = notices.Once()
-        self._values = Values(self._once)
+        self._dropped: defaultdict[str, notices.Once] = defaultdict(notices.Once)
+        self._values = Values(notices.Once())  # Its many warnings must not silence the others.
 
     def __repr__(self) -> str:
         return f"<Run {self.id!r} to {', '.join(self.trackers) or 'no tracker'}>"
@@ -97,6 +99,7 @@ class Run:
             step = recorder.step_or_last(step)
             with self._dropping("image", key):
                 name, path = to_key(key), files.save_image(recorder.folder, *media.to_image(value))
+                recorder.writer.sync_too(self.dir / path)
                 recorder.record(Image(time=time.time(), step=step, key=name, path=path))
 
     def log_histogram(self, key: str, value: Any, step: int | None = None) -> None:
@@ -146,10 +149,13 @@ class Run:
         return self._delivery.links() if self._delivery else {}
 
     def finish(self, status: Status | None = None) -> None:
-        """End the run, and wait while delivery makes progress. Only the first call counts."""
+        """End the run, and wait while delivery makes progress. Only the first call counts.
+
+        Without ``status``, a call while an exception is under way, as in ``finally``, goes by that.
+        """
         if status not in (None, "finished", "failed", "killed"):
             raise UsageError(f"A run ends as 'finished', 'failed' or 'killed', not {status!r}.")
-        if delivery := self._end(status):
+        if delivery := self._end(status or registry.status_now(self)):
             delivery.wait()
 
     def __enter__(self) -> Self:
@@ -161,7 +167,7 @@ class Run:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self.finish(registry.status_after(error))
+        self.finish(registry.status_after(error) or self.default_status)
 
     def __reduce__(self) -> tuple[Any, ...]:
         recorder = self._recorder
@@ -208,6 +214,8 @@ class Run:
                 artifact.size, artifact.modified = files.measure(source)
             else:
                 artifact.path, artifact.size = files.copy_in(recorder.folder, source, shelf)
+                if shelf == files.FILES:
+                    recorder.writer.sync_too(self.dir / artifact.path)
             artifact.time = time.time()
             recorder.record(artifact)
             return artifact
@@ -220,7 +228,9 @@ class Run:
             yield
         except Exception as error:  # A foreign object may raise anything.
             name = str(key)[:100]
-            self._once((kind, name), f"Dropped the {kind} {name!r}: {describe(error).rstrip('.')}.")
+            self._dropped[kind](
+                name, f"Dropped the {kind} {name!r}: {describe(error).rstrip('.')}."
+            )
 
 
 def _unpickle(info: RunInfo, attempt: str | None, step: int | None, trackers: list[str]) -> Run:

@@ -7,7 +7,9 @@ from hub.settings import env_text
 _LAUNCHERS = ("RANK", "PADDLE_TRAINER_ID")
 # Slurm and MPI also number tasks that have nothing to do with each other.
 _SCHEDULERS = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
-RANK_VARIABLES = (*_LAUNCHERS, *_SCHEDULERS)
+# Some launchers set only these. A zero in one of them does not make rank 0.
+_PARTS = ("LOCAL_RANK", "NODE_RANK")
+RANK_VARIABLES = (*_LAUNCHERS, *_PARTS, *_SCHEDULERS)
 
 _once = notices.Once(notices.say)
 
@@ -24,5 +26,6 @@ def global_rank() -> int:
             ) from None
         if rank and name in _SCHEDULERS:
             _once(name, f"Not recording, as {name} is {rank}. For a run per task, pass rank=0.")
-        return rank
+        if rank or name not in _PARTS:
+            return rank
     return 0

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _open: dict["Run", bool] = {}
 """Each open run, oldest first, and whether the user, not an adapter, opened it."""
-_errors_before: dict["Run", int] = {}
+_errors_before: dict["Run", set[int]] = {}
 _hooked_pid = 0
 
 
@@ -34,7 +34,7 @@ def open_run(id: str) -> "Run | None":
 def add(run: "Run", *, by_user: bool) -> None:
     _hook_exit()
     _open[run] = by_user
-    _errors_before[run] = id(getattr(sys, "last_value", None))
+    _errors_before[run] = {id(sys.exc_info()[1]), id(getattr(sys, "last_value", None))}
 
 
 def remove(run: "Run") -> None:
@@ -56,18 +56,19 @@ def status_after(error: BaseException | None) -> Status | None:
 
 def _finish_all() -> None:
     # All end before any is waited for: a launcher may allow the process only a moment.
-    deliveries = [run._end(status_after(_uncaught(run))) for run in reversed(open_runs())]
+    deliveries = [run._end(status_now(run)) for run in reversed(open_runs())]
     for delivery in filter(None, deliveries):
         delivery.wait()
 
 
-def _uncaught(run: "Run") -> BaseException | None:
-    """Python keeps the exception that ended the program, so no excepthook is needed."""
-    if error := sys.exc_info()[1]:  # A multiprocessing child, on its way out.
-        return error
-    last: BaseException | None = getattr(sys, "last_value", None)
+def status_now(run: "Run") -> Status | None:
+    """Going by an exception that is under way, as in ``finally``, or that ended the program.
+
+    Python keeps the latter in ``sys.last_value``, so no excepthook is needed.
+    """
     interactive = hasattr(sys, "ps1") or ("ipykernel" in sys.modules and _has_kernel())
-    return None if interactive or id(last) == _errors_before.get(run) else last
+    error = sys.exc_info()[1] or (None if interactive else getattr(sys, "last_value", None))
+    return None if id(error) in _errors_before.get(run, ()) else status_after(error)
 
 
 def _has_kernel() -> bool:

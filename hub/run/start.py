@@ -15,7 +15,7 @@ from hub.capture.secrets import mask_arguments
 from hub.capture.values import to_key, to_names, to_step, to_text
 from hub.delivery.live import LiveDelivery
 from hub.discovery.selection import Options, Selection, select_callbacks, select_trackers
-from hub.errors import JournalError, UsageError
+from hub.errors import JournalError, RunExistsError, UsageError
 from hub.events import Params, Start
 from hub.journal import disk
 from hub.journal.attempt import new_attempt_id
@@ -29,6 +29,7 @@ from hub.run.recorder import Recorder
 from hub.settings import Settings, env_text, load_settings
 
 _claimed_ids: set[str] = set()
+_say_once = notices.Once(notices.say)
 
 
 def init(
@@ -124,6 +125,10 @@ def start(plan: RunPlan, *, by_user: bool) -> Run:
         raise folder.exists_error(earlier.id)
     once = notices.Once()
     params = None if plan.config is None else to_params(plan.config, once)
+    if earlier and (guest := _join_if_live(folder, event)):
+        _register(guest, by_user=by_user)
+        guest.log_params(params or {})
+        return guest
     header = _header(plan, id, earlier, settings)
     info = header.to_info(folder.path, event, resumed=resume)
     selection = select_trackers(plan.report_to, plan.options, info, settings, strict=plan.strict)
@@ -138,7 +143,9 @@ def start(plan: RunPlan, *, by_user: bool) -> Run:
 
     for run in registry.open_runs():
         if run.dir == folder.path:  # A notebook cell, run again.
-            run.finish()
+            run.finish(run.default_status)
+    if by_user and (other := registry.current_run()) and other.id != header.parent:
+        _say_once("open", f"The run {other.id} is still open too. `with` or finish() ends a run.")
     folder.create(header, resume=resume)
     recorder = _begin_attempt(folder, event)
     try:
@@ -213,12 +220,29 @@ def _start_event(plan: RunPlan, *, resume: bool) -> Start:
         host=process.host,
         pid=process.pid,
         process_start=process.started,
+        boot=process.boot,
         resumed=resume,
         from_step=None if plan.from_step is None else to_step(plan.from_step, "from_step"),
         command=mask_arguments(encodable(str(word)) for word in (sys.executable, *sys.argv)),
         cwd=encodable(os.getcwd()),
         **trainer,
     )
+
+
+def _join_if_live(folder: RunFolder, event: Start) -> Run | None:
+    """Attempts never overlap: a process that resumes a live run logs to it as a guest."""
+    for attempt in folder.attempts()[-1:]:
+        if attempt.start and attempt.start.pid != os.getpid() and attempt.lives_here():
+            where = (
+                f"The run {folder.header.id!r} is still going on, in process {attempt.start.pid}"
+            )
+            if event.from_step is not None:
+                raise RunExistsError(f"{where}. End that first, or use another id.")
+            notices.say(f"{where}. This one logs to it, and leaves it open.")
+            last = next(folder.recent(), None)
+            step = last.step if last else None
+            return Run(folder.info(), Recorder(folder, attempt.id, step, owner=False))
+    return None
 
 
 def _begin_attempt(folder: RunFolder, event: Start) -> Recorder:

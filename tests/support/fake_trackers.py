@@ -52,6 +52,7 @@ class Notebook:
 
     @hub.hookimpl
     def hub_log_artifact(self, artifact, path):
+        self.suffer("artifact")
         paths = sorted(path.rglob("*")) if path.is_dir() else [path]
         root = path if path.is_dir() else path.parent
         contents = {
@@ -71,15 +72,17 @@ class Notebook:
         if "poison" in keys:
             raise hub.RejectError("poison is not welcome")
         if call[0] != "open":
-            self.suffer()
+            self.suffer(call[0])
         with self.path.open("a") as file:
             file.write(json.dumps(call) + "\n")
 
-    def suffer(self):
+    def suffer(self, kind):
         try:
             fault = self.fault_path.read_text()
         except FileNotFoundError:
             return
+        if fault == f"no {kind}":
+            raise PermissionError("the store for files is closed")
         if fault == "retry":
             raise hub.RetryError("the backend is down")
         if fault == "stop":

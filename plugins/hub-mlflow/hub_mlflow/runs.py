@@ -1,8 +1,10 @@
 """Connects to a store, and finds or creates the MLflow run for a hub run."""
 
 import contextlib
+import glob
 import os
 import shlex
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -27,27 +29,29 @@ def connect(uri: str) -> Any:
 
 
 def _create_database(database: Path) -> None:
-    """Build it under another name: MLflow's set-up survives neither a race nor a kill."""
+    """One job builds it, under another name: MLflow's set-up survives neither a race nor a kill."""
+    from filelock import FileLock
     from mlflow import MlflowClient
 
-    draft = database.with_name(f".{database.name}.{os.urandom(4).hex()}")
+    lock = database.with_name(f".{database.name}.lock")
     try:
         database.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch()
+        with FileLock(lock):
+            if not database.exists():
+                for stale in database.parent.glob(f".{glob.escape(database.name)}.draft-*"):
+                    stale.unlink()
+                draft = database.with_name(f".{database.name}.draft-{os.urandom(4).hex()}")
+                MlflowClient(f"{SQLITE}{draft}").search_experiments(max_results=1)
+                # A copy, because MLflow keeps the draft open, and Windows renames no open file.
+                shutil.copyfile(draft, draft.with_name(f"{draft.name}-copy")).replace(database)
+                with contextlib.suppress(OSError):
+                    draft.unlink()
     except OSError as error:
         raise hub.StopError(
             f"cannot create {database}: {error.strerror}. Choose another tracking_uri"
         ) from error
-    try:
-        MlflowClient(f"{SQLITE}{draft}").search_experiments(max_results=1)
-        try:
-            os.link(draft, database)  # Unlike a rename, it leaves a faster job's database alone.
-        except OSError:
-            if not database.exists():
-                draft.rename(database)
-    finally:
-        with contextlib.suppress(OSError):
-            draft.unlink()
+    with contextlib.suppress(OSError):
+        lock.unlink()  # Whoever still waits for it finds the database there.
 
 
 def find_or_create(

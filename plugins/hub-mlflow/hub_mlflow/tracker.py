@@ -1,10 +1,11 @@
 """The hooks. Every call names its run, so nothing depends on MLflow's global state."""
 
+import contextlib
 import dataclasses
 import os
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from hub_mlflow.params import fit_params
 from hub_mlflow.settings import Options, Settings, resolve
 
 CONFIG_FILE = "hub_config.json"
+UPLOAD_TRIES = 6
 _STATUSES = {"finished": "FINISHED", "failed": "FAILED", "killed": "KILLED"}
 
 
@@ -55,6 +57,8 @@ class MlflowTracker:
             self._params: dict[str, str] = dict(native.data.params)
             self._nested = run.parent is None or settings.run_id is not None
             self._nest()
+        self._last_texts: dict[str, str] = {}
+        self._failed_uploads = 0
         self._sent: set[tuple[str, int, str]] = set()
         return runs.link(settings.tracking_uri, native)
 
@@ -95,20 +99,25 @@ class MlflowTracker:
 
     @hub.hookimpl
     def hub_log_text(self, text: hub.Text) -> None:
-        with translated():
-            self._client.log_text(self._id, text.value, f"text/{_path(text.key)}/{text.step}.txt")
+        # Each is a file, so a label such as {"phase": "warm"} is stored only when it changes.
+        if self._last_texts.get(text.key) != text.value:
+            with self._naming("text", text) as (folder, stem), self._storing():
+                self._client.log_text(self._id, text.value, f"{folder}/{stem}.txt")
+            self._last_texts[text.key] = text.value
 
     @hub.hookimpl
     def hub_log_image(self, image: hub.Image, path: Path) -> None:
-        with tempfile.TemporaryDirectory() as scratch, translated():
-            named = shutil.copyfile(path, Path(scratch, f"{image.step}{path.suffix}"))
-            self._client.log_artifact(self._id, str(named), f"images/{_path(image.key)}")
+        with tempfile.TemporaryDirectory() as scratch, self._naming("images", image) as names:
+            folder, stem = names
+            named = shutil.copyfile(path, Path(scratch, stem + path.suffix))
+            with self._storing():
+                self._client.log_artifact(self._id, str(named), folder)
 
     @hub.hookimpl
     def hub_log_artifact(self, artifact: hub.Artifact, path: Path) -> None:
         # MLflow has no versions, so the first alias keeps checkpoints from overwriting each other.
         target = "/".join(file_name(part) for part in (artifact.name, *artifact.aliases[:1]))
-        with translated():
+        with self._storing():
             if path.is_dir():
                 self._client.log_artifacts(self._id, str(path), target)
             else:
@@ -162,7 +171,7 @@ class MlflowTracker:
     def _save_config(self) -> None:
         config = to_json(hub.read_run(Path(self._run.dir)).params, indent=2)
         try:
-            with translated():
+            with self._storing():
                 self._client.log_text(self._id, config, CONFIG_FILE)
         except hub.RetryError:
             raise
@@ -171,6 +180,28 @@ class MlflowTracker:
         else:
             self._state["has_config_file"] = True
 
+    @contextlib.contextmanager
+    def _naming(self, shelf: str, event: hub.Text | hub.Image) -> Iterator[tuple[str, str]]:
+        """A folder and a file's stem: ``7``, then ``7-2`` for the key's next one at that step."""
+        folder = "/".join([shelf, *map(file_name, event.key.split("/"))])
+        latest = self._state.setdefault("latest", {})
+        step, count = latest.get(folder, (None, 0))
+        count = count + 1 if step == event.step else 1
+        yield folder, f"{event.step}-{count}" if count > 1 else str(event.step)
+        latest[folder] = event.step, count
 
-def _path(key: str) -> str:
-    return "/".join(file_name(part) for part in key.split("/"))
+    @contextlib.contextmanager
+    def _storing(self) -> Iterator[None]:
+        """A server that answers, yet fails at every upload, has a broken store and no outage."""
+        try:
+            with translated():
+                yield
+        except hub.RetryError as error:
+            failed, self._failed_uploads = self._failed_uploads + 1, 0
+            with translated():
+                self._client.get_experiment(self._experiment)
+            if failed == UPLOAD_TRIES:
+                raise hub.StopError(f"{error}. Check the server's artifact store") from error
+            self._failed_uploads = failed
+            raise
+        self._failed_uploads = 0

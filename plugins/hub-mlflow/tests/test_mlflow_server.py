@@ -104,6 +104,19 @@ def test_finish_names_the_command_that_sends_the_rest(mlflow_server, proxy, faul
     assert mlflow_server.status(run.id) == "FINISHED"
 
 
+def test_a_broken_artifact_store_holds_up_no_metric(mlflow_server, proxy, warnings_of_hub):
+    proxy.fault, proxy.only = 500, "mlflow-artifacts"
+    with hub.init(report_to="mlflow", finish_timeout=120) as run:
+        run.log_text("note", "hi", 0)
+        log(run, range(5))
+    assert mlflow_server.history(run.id, "x") == points(range(5))
+    assert mlflow_server.status(run.id) == "FINISHED"
+    assert "artifact store" in warnings_of_hub()[-1]
+    proxy.fault = None
+    assert sync().returncode == 0
+    assert mlflow_server.files(run.id) == {"text/note/0.txt": b"hi"}
+
+
 def test_a_password_in_the_uri_is_used_and_never_saved(mlflow_server, proxy, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", proxy.uri.replace("//", "//me:hunter2@"))
     monkeypatch.setenv("HUB_OFFLINE", "1")

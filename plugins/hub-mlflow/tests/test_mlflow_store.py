@@ -119,6 +119,19 @@ def test_an_awkward_config_arrives_cut_visibly_and_whole_as_an_artifact(mlflow_s
     assert (whole["long"], whole["late"], whole["f1 (macro)"]) == ("x" * 7000, 1, "Infinity")
 
 
+def test_texts_at_one_step_are_all_kept_and_a_constant_label_is_stored_once(mlflow_store):
+    with start() as run:
+        for step, phase in enumerate("aab"):
+            run.log({"phase": phase}, step)
+        for sample in "xyz":
+            run.log_text("sample", sample)
+    samples = {"sample/2.txt": b"x", "sample/2-2.txt": b"y", "sample/2-3.txt": b"z"}
+    assert mlflow_store.files(run.id, "text") == samples | {
+        "phase/0.txt": b"a",
+        "phase/2.txt": b"b",
+    }
+
+
 def test_a_changed_param_stands_beside_the_old_one(mlflow_store, warnings_of_hub):
     for lr in (0.5, 0.25, 0.25, 0.125):
         start(id="r", resume=True, config={"lr": lr, "seed": 1}).finish()

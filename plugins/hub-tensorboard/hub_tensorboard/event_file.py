@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import hub
+from hub.plugins import warn
 
 
 class EventFile:
@@ -33,16 +34,31 @@ class EventFile:
         stamp = max(int(time.time()), last + 1)
         self._path = folder / f"events.out.tfevents.{stamp:010d}.{os.urandom(4).hex()}.hub"
         self.add(wall_time=time.time(), file_version="brain.Event:2")
+        self._head = self._pending.getvalue()
+        self._clear()
 
     def add(self, **fields: Any) -> None:
         self._records.write(self._event(**fields).SerializeToString())
 
     def flush(self) -> None:
         """Write what was added. After a failure it can be called again, and repeats nothing."""
-        with _translated(self._path), self._path.open("ab") as file:
-            file.truncate(self._size)
-            file.write(self._pending.getvalue())
-        self._size += self._pending.tell()
+        if not self._pending.tell():
+            return
+        with _translated(self._path):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("ab") as file:
+                if file.tell() < self._size:
+                    warn(f"{self._path} was deleted. `hub sync --from-start` restores its data.")
+                    self._size = 0
+                file.truncate(self._size)
+                data = (b"" if self._size else self._head) + self._pending.getvalue()
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+        self._size += len(data)
+        self._clear()
+
+    def _clear(self) -> None:
         self._pending.seek(0)
         self._pending.truncate()
 

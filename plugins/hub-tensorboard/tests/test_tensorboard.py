@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -67,6 +68,16 @@ def test_the_option_wins_over_the_variable(monkeypatch, options, folder):
         run.log({"x": 1})
     assert backend.scalars(run.id, folder) == {"x": [(0, 1)]}
     assert os.path.abspath(folder) in run.links()["tensorboard"]
+
+
+def test_after_its_folder_is_deleted_later_points_can_still_be_read(warnings_of_hub):
+    with hub.init(report_to="tensorboard") as run:
+        run.log({"x": 1})
+        assert run.flush(90)
+        shutil.rmtree("runs")
+        run.log({"x": 2})
+    assert backend.scalars(run.id) == {"x": [(1, 2)]}
+    assert "--from-start" in warnings_of_hub()[0]
 
 
 def test_a_url_is_refused_with_the_remedy():
