@@ -141,6 +141,8 @@ class WandbTracker:
     def hub_close(self, status: hub.Status) -> None:
         if self._settings.borrowed:
             return
+        if self._unmarked:  # No flush need come between the last event and the end.
+            self._mark_summary()
         session = self._session
         session.finish(status)
         self._receipts.settle(self._sent)
