@@ -36,7 +36,7 @@ class Cluster:
 
     def closed(self, id):
         """The run's status in MLflow, once it has ended."""
-        wait_until(lambda: self.mlflow.status(id) not in (None, "RUNNING"))
+        wait_until(lambda: self.mlflow.status(id) not in (None, "RUNNING"), timeout=200)
         return self.mlflow.status(id)
 
     def steps(self, id, key):
@@ -53,7 +53,8 @@ def cluster(tmp_path_factory, empty_mlflow_database):
     shutil.copy(empty_mlflow_database, folder / "mlflow.db")
     # Without this file, Ray asks the clouds' metadata addresses where it runs.
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    (folder / "hub.toml").write_text('project = "searches"\n')
+    # On a busy machine, a courier can take longer to import MLflow than hub waits by default.
+    (folder / "hub.toml").write_text('project = "searches"\nfinish_timeout = 200\n')
     with (
         pytest.MonkeyPatch.context() as patch,
         # Sockets go in here, and their paths must be short.
@@ -329,7 +330,7 @@ def test_a_pickled_run_logs_from_an_actor_into_the_drivers_run(cluster):
             return os.getpid()
 
     options = {"mlflow": {"tracking_uri": cluster.mlflow.uri}}
-    with hub.init(report_to="mlflow", options=options) as run:
+    with hub.init(report_to="mlflow", options=options, finish_timeout=200) as run:
         evaluator = Evaluator.remote()
         (pid,) = set(ray.get([evaluator.evaluate.remote(run, step) for step in (1, 2)]))
         ray.kill(evaluator)
