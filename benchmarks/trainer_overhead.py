@@ -1,4 +1,4 @@
-"""What a trainer adds to a step of about 10 ms: `python benchmarks/trainer_overhead.py [ROUNDS]`.
+"""What a trainer adds to a step of about 10 ms.
 
 All four train the same model on the same batches, on one CPU thread, and must end at the same
 weights. The trainers log every 50 steps, to no tracker, and neither save nor draw a bar. The
@@ -8,18 +8,14 @@ model itself notes when each step begins, so set-up and warm-up are left out for
 import contextlib
 import io
 import logging
-import statistics
-import sys
-import tempfile
 import time
 import warnings
 from functools import partial
-from pathlib import Path
 
 import lightning
 import torch
 import transformers
-from harness import check, interleave, prepare_environment, ratios, report
+from harness import check, interleave, ratios, report
 from torch import nn
 from torch.utils.data import DataLoader
 
@@ -154,16 +150,10 @@ def main(rounds):
 
     times = {name: [seconds for seconds, _ in runs] for name, runs in results.items()}
     floor = times.pop(FLOOR)
-    print(f"\n| a step, over {rounds} rounds | median | spread | target |\n|---|--:|--:|--:|")
-    report(FLOOR, [1000 * seconds for seconds in floor], unit="ms")
+    report(f"trainer step, {FLOOR}", [1000 * seconds for seconds in floor], unit="ms")
     for name, seconds in times.items():
-        each = ratios(seconds, floor)
-        target = "at most 1.05" if name == "hub-torch" else ""
-        spread = f"{min(each):.3f}-{max(each):.3f}"
-        print(f"| {name} / {FLOOR} | {statistics.median(each):.3f} | {spread} | {target} |")
+        report(f"... {name} / {FLOOR}", ratios(seconds, floor), "≤ 1.05" * (name == "hub-torch"))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        prepare_environment(Path(scratch))
-        main(int(sys.argv[1]) if sys.argv[1:] else ROUNDS)
+    main(ROUNDS)

@@ -1,0 +1,38 @@
+"""Measures hub beside its peers and floors: `python benchmarks/run.py [NAME...]`.
+
+Run it on a quiet machine. It prints a Markdown table, and fails if any point was not stored.
+"""
+
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from harness import prepare_environment
+
+NAMES = [
+    "log_call",
+    "training_step",
+    "transformers_total",
+    "delivery",
+    "start_up",
+    "scale",
+    "trainer_overhead",
+]
+
+
+def main() -> None:
+    names = sys.argv[1:] or NAMES
+    print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores\n")
+    print("| measure | median | spread | target |\n|---|--:|--:|--:|", flush=True)
+    for name in names:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            prepare_environment(Path(scratch))
+            script = Path(__file__).resolve().with_name(f"{name}.py")
+            subprocess.run([sys.executable, script], cwd=scratch, check=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""A whole transformers script with `logging_steps=1`, from start until the backends have it all."""
+
+from functools import partial
+
+from harness import (
+    check,
+    create_mlflow_database,
+    interleave,
+    mlflow_points,
+    python,
+    ratios,
+    report,
+    stored_points,
+)
+
+import hub
+
+ROUNDS, STEPS = 3, 1_000
+TRACKERS = ["mlflow", "wandb", "tensorboard"]
+SCRIPT = f"""
+import torch
+from transformers import Trainer, TrainingArguments, ViTConfig, ViTForImageClassification
+config = ViTConfig(image_size=8, patch_size=4, num_channels=1, hidden_size=64,
+                   intermediate_size=128, num_hidden_layers=2, num_attention_heads=4)
+data = [dict(pixel_values=torch.randn(1, 8, 8), labels=index % 2) for index in range(512)]
+arguments = TrainingArguments("out", report_to={TRACKERS}, max_steps={STEPS}, logging_steps=1,
+                              save_strategy="no", disable_tqdm=True, use_cpu=True)
+Trainer(ViTForImageClassification(config), arguments, train_dataset=data).train()
+"""
+
+
+def seconds(prologue: str) -> float:
+    return python(prologue + SCRIPT)[0]
+
+
+create_mlflow_database()
+times = interleave(
+    {"built-in": partial(seconds, ""), "hub": partial(seconds, "import hub; hub.enable()")}, ROUNDS
+)
+check(mlflow_points("loss") == ROUNDS * STEPS, "the built-in callback lost points")
+check(len(hub.list_runs()) == ROUNDS, "hub did not track the script")
+for record in hub.list_runs():
+    points = sum(len(row.values) for row in record.rows())
+    check(all(stored_points(name, record.id) == points for name in TRACKERS), "hub lost points")
+report(
+    f"transformers script, {STEPS:,} steps, three trackers / its built-in callbacks",
+    ratios(times["hub"], times["built-in"]),
+    "< 1",
+)
