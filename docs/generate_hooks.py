@@ -74,7 +74,8 @@ def _reached(hooks: list[ast.FunctionDef], definitions: dict[str, ast.stmt]) -> 
 
 def _describe(node: ast.stmt) -> Iterator[str]:
     if not isinstance(node, ast.ClassDef):
-        yield f"```python\n{ast.unparse(node)}\n```"
+        source = ast.unparse(node).replace("'", '"')
+        yield f"```python\n{source}\n```"
         return
     yield _doc(node)
     bases = [name for name in map(ast.unparse, node.bases) if hasattr(hub.events, name)]

@@ -1,5 +1,7 @@
 """Trains a small vision transformer on scikit-learn's digits, with report_to="all"."""
 
+import os
+
 import torch
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
@@ -8,6 +10,7 @@ from transformers import Trainer, TrainingArguments, ViTConfig, ViTForImageClass
 import hub
 
 hub.enable()  # From here on, report_to goes through hub.
+os.environ.setdefault("HUB_PROJECT", "digits")
 set_seed(0)
 torch.set_num_threads(1)  # The model is too small to gain from more.
 

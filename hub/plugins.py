@@ -1,9 +1,13 @@
 """Small tools for plugin authors. The hook specs and their types are in ``hub`` itself."""
 
+import contextlib
+import errno
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
 from hub.capture.secrets import mask_text
+from hub.errors import RetryError, StopError
 from hub.events import RunInfo
 from hub.hookspecs.tracker import Unavailable
 from hub.journal.codec import spell, to_json
@@ -26,7 +30,10 @@ __all__ = [
     "spell",
     "to_json",
     "warn",
+    "writing",
 ]
+
+_PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ESTALE)
 
 
 def require(module: str, distribution: str | None = None) -> Unavailable | None:
@@ -46,3 +53,15 @@ def run_folder(root: Path, run: RunInfo) -> Path:
             return known
     name = file_name(run.name).encode()[: 250 - len(id.encode())].decode(errors="ignore")
     return root / (id if run.name == run.id else f"{name}@{id}")
+
+
+@contextlib.contextmanager
+def writing(path: Path, option: str) -> Iterator[None]:
+    """Around file work: a full disk is retried, and other faults stop, naming the option."""
+    try:
+        yield
+    except OSError as error:
+        problem = f"cannot write {path}: {error.strerror}"
+        if error.errno in _PASSING:
+            raise RetryError(problem) from error
+        raise StopError(f"{problem}. Mend that, or choose another {option}") from error

@@ -6,7 +6,6 @@ microsecond, makes it unique.
 """
 
 import contextlib
-import errno
 import io
 import os
 import sys
@@ -15,10 +14,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import hub
+from hub.plugins import writing
 from hub_jsonl.lines import LINE_END, LINE_START
 
 _LONGEST_LINE = 2**14
-_PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ESTALE)
 
 
 class LossFile:
@@ -49,19 +48,13 @@ class LossFile:
     @contextlib.contextmanager
     def _opened(self) -> Iterator[io.FileIO]:
         """Opened anew each time, since a reader may have moved the file away."""
-        remedy = "Mend that, or choose another dir or filename"
-        try:
+        with writing(self._path, "dir or filename"):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             if self._path.exists() and not self._path.is_file():
-                raise hub.StopError(f"{self._path} is not a plain file. {remedy}")
+                raise hub.StopError(f"{self._path} is not a plain file. Choose another filename")
             with io.FileIO(self._path, "a+") as file:
                 _lock(file)
                 yield file
-        except OSError as error:
-            problem = f"cannot write {self._path}: {error.strerror}"
-            if error.errno in _PASSING:
-                raise hub.RetryError(problem) from error
-            raise hub.StopError(f"{problem}. {remedy}") from error
 
 
 def _take(present: Counter[int], line: bytes) -> bool:

@@ -16,6 +16,8 @@ from hub_mlflow.settings import SQLITE, Settings
 
 ID_TAG = "hub.run_id"
 PARENT_TAG = "mlflow.parentRunId"
+# Without it, MLflow opens an experiment on its pages for generative apps.
+_FOR_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 
 
 def connect(uri: str) -> Any:
@@ -121,7 +123,7 @@ def _experiment(client: Any, settings: Settings) -> str:
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
         try:
-            return str(client.create_experiment(name, settings.artifact_location))
+            return str(client.create_experiment(name, settings.artifact_location, _FOR_TRAINING))
         except MlflowException:
             experiment = client.get_experiment_by_name(name)  # Another job was faster.
             if experiment is None:

@@ -3,17 +3,13 @@
 TensorBoard's own writer works on a thread that dies on an I/O error, so it cannot confirm.
 """
 
-import contextlib
-import errno
 import io
 import os
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import hub
-from hub.plugins import warn
+from hub.plugins import warn, writing
 
 
 class EventFile:
@@ -25,7 +21,7 @@ class EventFile:
         self._pending = io.BytesIO()
         self._records = RecordWriter(self._pending)
         self._size = 0
-        with _translated(folder):
+        with writing(folder, "log_dir"):
             folder.mkdir(parents=True, exist_ok=True)
             earlier = sorted(folder.glob("events.out.tfevents.*.hub"))
         self.is_first = not earlier
@@ -44,7 +40,7 @@ class EventFile:
         """Write what was added. After a failure it can be called again, and repeats nothing."""
         if not self._pending.tell():
             return
-        with _translated(self._path):
+        with writing(self._path, "log_dir"):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._path.open("ab") as file:
                 if file.tell() < self._size:
@@ -61,14 +57,3 @@ class EventFile:
     def _clear(self) -> None:
         self._pending.seek(0)
         self._pending.truncate()
-
-
-@contextlib.contextmanager
-def _translated(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        problem = f"cannot write {path}: {error.strerror}"
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE):
-            raise hub.RetryError(problem) from error
-        raise hub.StopError(f"{problem}. Mend that, or choose another log_dir") from error

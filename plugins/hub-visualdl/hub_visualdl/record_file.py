@@ -5,7 +5,6 @@ A running server keeps a byte offset into the file, so no record in it may ever 
 """
 
 import contextlib
-import errno
 import os
 import re
 import struct
@@ -14,7 +13,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import hub
+from hub.plugins import writing
 
 _LENGTH = struct.Struct("<Q")
 _NAME = re.compile(r"vdlrecords\.(\d{10})\.log")
@@ -28,7 +27,7 @@ class RecordFile:
         self._pending = bytearray()
         self._patches: list[tuple[int, bytes]] = []
         self._size = 0
-        with _translated(folder):
+        with writing(folder, "log_dir"):
             folder.mkdir(parents=True, exist_ok=True)
             earlier = [path for path in folder.iterdir() if _NAME.fullmatch(path.name)]
             self._path = max(earlier, default=folder / _name(int(time.time())))
@@ -39,7 +38,7 @@ class RecordFile:
         from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
         self._size = 0
-        with _translated(self._path), self._path.open("rb") as file:
+        with writing(self._path, "log_dir"), self._path.open("rb") as file:
             end = os.fstat(file.fileno()).st_size
             while len(head := file.read(_LENGTH.size)) == _LENGTH.size:
                 (length,) = _LENGTH.unpack(head)
@@ -64,7 +63,7 @@ class RecordFile:
 
     def flush(self) -> None:
         """Write what was added. After a failure it can be called again, and repeats nothing."""
-        with _translated(self._path), self._path.open("r+b") as file:
+        with writing(self._path, "log_dir"), self._path.open("r+b") as file:
             file.truncate(self._size)
             for place, data in ((self._size, bytes(self._pending)), *self._patches):
                 file.seek(place)
@@ -82,7 +81,7 @@ class RecordFile:
         # It must sort last even if another machine's clock ran ahead.
         new = old.with_name(_name(max(int(time.time()), int(old.name.split(".")[1]) + 1)))
         draft = old.with_name("draft.tmp")
-        with _translated(draft):
+        with writing(draft, "log_dir"):
             try:
                 with draft.open("wb") as file:
                     file.writelines(self._encode(v) for _, v in self.read() if not unwanted(v))
@@ -103,14 +102,3 @@ class RecordFile:
 
 def _name(stamp: int) -> str:
     return f"vdlrecords.{stamp:010d}.log"
-
-
-@contextlib.contextmanager
-def _translated(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        problem = f"cannot write {path}: {error.strerror}"
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.ESTALE):
-            raise hub.RetryError(problem) from error
-        raise hub.StopError(f"{problem}. Mend that, or choose another log_dir") from error
