@@ -113,6 +113,24 @@ class TestLs:
         }.items():
             assert ids(cli("ls", "--json", *arguments.split())) == expected.split(), arguments
 
+    def test_a_sort_pattern_that_fills_the_columns_brings_no_others(self, cli):
+        train("r", [{f"{section}/{key}": 1 for section in ("eval", "train") for key in "abcd"}])
+        titles = row(cli("ls", "--sort", "eval/*").text, "ID")
+        assert [title for title in titles if "/" in title] == [f"eval/{key}" for key in "abcd"]
+
+    def test_a_file_that_was_set_aside_shows_with_its_reason(self, cli, fakes):
+        Path("model").write_text("weights")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("HUB_OFFLINE", "1")
+            with hub.init(id="r", report_to="notebook") as run:
+                run.log_artifact("model", copy=False)
+        cli("sync", code=1)
+        assert cli("ls").text.endswith("notebook texts or files\n")
+        assert "needs --outside-files" in cli("show", "r").text
+        (tracker,) = strict(cli("ls", "--json"))[0]["trackers"]
+        assert (tracker["delivered"], tracker["bytes_behind"]) == (False, 0)
+        assert ["needs --outside-files" in reason for reason in tracker["held"]] == [True]
+
     def test_it_reads_only_tails_unless_a_metric_is_named(self, cli, monkeypatch):
         run = train("r", [{"early": 7}] + [{"loss": s} for s in range(20_000)])
         monkeypatch.setattr("hub.cli.ls.EFFORT", 300)

@@ -117,7 +117,7 @@ def ls(
         named = named if patterns or sorted_by else []
         extra = [] if patterns else [key for key in keys.by_interest(known) if key not in named]
         screen = Screen()
-        screen.write(_table(screen, rows, named, extra[: KEY_METRICS - len(named)]))
+        screen.write(_table(screen, rows, named, extra[: max(0, KEY_METRICS - len(named))]))
     elif folders:
         notices.say(f"No run fits, of {len(folders):,}.")
     else:
