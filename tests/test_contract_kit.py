@@ -1,12 +1,13 @@
 """The conformance suite passes a correct tracker, and fails those that lose or invent data."""
 
 import json
+import site
 from pathlib import Path
 
 import pytest
 
 from hub.plugins import file_name
-from hub.testing import TrackerContract, install_plugin
+from hub.testing import TrackerContract, install_plugin, run_python
 
 TRACKERS = """
 import json
@@ -120,3 +121,8 @@ def test_a_reader_brings_its_tests_with_it():
     assert TestMinimal.test_text_arrives is None
     assert WithText.test_text_arrives is TrackerContract.test_text_arrives
     assert WithText.test_images_arrive is None
+
+
+def test_the_empty_home_does_not_hide_the_users_packages_from_child_processes():
+    assert not Path(site.getuserbase()).is_relative_to(Path.home())
+    assert run_python("import site; print(site.getuserbase())").stdout == f"{site.getuserbase()}\n"

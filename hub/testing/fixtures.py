@@ -1,6 +1,7 @@
 """Load with ``pytest -p hub.testing.fixtures``, or import ``hub_sandbox`` in a ``conftest.py``."""
 
 import os
+import site
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,6 +22,8 @@ def hub_sandbox(
 
 def sandbox(folder: Path, home: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Path]:
     monkeypatch.chdir(folder)
+    # Child processes must still find what `pip install --user` put under the real home.
+    monkeypatch.setenv("PYTHONUSERBASE", site.getuserbase())
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("DO_NOT_TRACK", "1")
     for name in list(os.environ):
