@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import hub
-from hub.plugins import warn
+from hub.plugins import warn, writing
 from hub_wandb import account
 from hub_wandb.failures import translated
 from hub_wandb.receipts import FLUSH_SECONDS
@@ -139,13 +139,9 @@ class Session:
 
 def _make_writable(folder: Path) -> None:
     """The SDK would fall back on the temporary folder, where nobody looks."""
-    try:
+    with writing(folder, "dir"):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise hub.StopError(
-            f"cannot write {folder}: {error.strerror}. Mend that, or choose another dir"
-        ) from error
 
 
 def _unset(*names: str) -> None:
