@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,8 @@ from hub.training.setup import Setup
 
 _EVERY_REQUEST = Request.STOP | Request.SAVE | Request.EVALUATE
 _EPOCH = "train/epoch"
+_SEARCH = f"search-{token()}"
+"""The group of this process's trials that each have an adapter of their own."""
 
 _resting: list[Run] = []
 """Adapters' runs whose training is over. Each stays open until the next starts."""
@@ -38,6 +41,7 @@ class Lifecycle:
     ``arguments`` are those of ``hub.init``. Methods that fire a trainer hook return the
     callbacks' requests, agreed across ranks, and must be called on every rank. Unless the adapter
     ``hears_of_end``, a training that is never said to have ended does not count as failed.
+    ``trial`` holds the params of the one trial of a search that the adapter was made for.
     """
 
     def __init__(
@@ -48,9 +52,10 @@ class Lifecycle:
         hears_of_end: bool = True,
         log_model: LogModel | bool | None = None,
         watch: Watch | bool | None = None,
+        trial: Mapping[str, Any] | None = None,
         **arguments: Any,
     ) -> None:
-        known = [*inspect.signature(init).parameters, "log_model", "watch"]
+        known = [*inspect.signature(init).parameters, "log_model", "watch", "trial"]
         for name in arguments.keys() - known:
             raise UsageError(f"hub takes no argument {name!r}.{suggest(name, known)}")
         self.framework = framework
@@ -59,8 +64,9 @@ class Lifecycle:
         # Frameworks tell of the end of training, but not of a crash.
         self._if_silent: Status = "failed" if hears_of_end else "finished"
         self._model = ModelReporter(log_model, watch)
+        self._trial = trial
         # Made here, so that copies pickled to a search's workers share it.
-        self._search = f"search-{token()}"
+        self._search = f"search-{token()}" if trial is None else _SEARCH
         self._forget()
 
     def _forget(self) -> None:
@@ -117,15 +123,15 @@ class Lifecycle:
         saved: Mapping[str, str] | None = None,
     ) -> Request:
         """Training starts, afresh or from a checkpoint at ``step`` that holds ``saved``."""
-        state = self.state
+        state, setup = self.state, self._with_trial(setup)
         # An evaluation before training, or a retry with a smaller batch, is the same run.
         untrained = state and (
             self._began_at is None or (self._training and state.step == self._began_at)
         )
         # Only a new attempt can say that the rows after a checkpoint are abandoned.
         same = not saved or (state and saved.get("id") == state.run.id and step == self._opened_at)
-        alone = setup.trial is None and self._setup.trial is None
-        if state and untrained and same and alone and self._is_current(state.run):
+        same_trial = setup.trial is self._setup.trial
+        if state and untrained and same and same_trial and self._is_current(state.run):
             self._setup, state.model = setup, setup.model
             state.run.log_params(setup.params(self.arguments.get("config")))
         else:
@@ -156,7 +162,9 @@ class Lifecycle:
             self._conclude()
             inherited = earlier.run._selection.arguments if earlier else {}
             again = bool(earlier and not saved)
-            self.state = self._open(setup(), saved or self.identity(), step, inherited, again=again)
+            self.state = self._open(
+                self._with_trial(setup()), saved or self.identity(), step, inherited, again=again
+            )
             if earlier:
                 self.state.step, self.state.epoch = earlier.step, earlier.epoch
             self._training = False
@@ -252,7 +260,7 @@ class Lifecycle:
     def __getstate__(self) -> dict[str, Any]:
         """A copy has no run. It may work in another folder, so it is told where runs go."""
         root = load_settings().root(self.arguments.get("dir"))
-        kept = ("framework", "_honours", "_if_silent", "_model", "_search")
+        kept = ("framework", "_honours", "_if_silent", "_model", "_trial", "_search")
         return {name: getattr(self, name) for name in kept} | {
             "arguments": self.arguments | {"dir": root}
         }
@@ -260,6 +268,9 @@ class Lifecycle:
     def __setstate__(self, fields: dict[str, Any]) -> None:
         vars(self).update(fields)
         self._forget()
+
+    def _with_trial(self, setup: Setup) -> Setup:
+        return replace(setup, trial=self._trial) if setup.trial is None else setup
 
     def _open(
         self,
@@ -283,7 +294,8 @@ class Lifecycle:
             if setup.trial is not None:
                 defaults |= {"group": users.id if users else self._search, "parent": users}
             arguments = self.arguments | {"rank": rank}
-            if again or setup.trial is not None:  # These name one attempt of one run.
+            # These name one attempt of one run, and a framework's own search makes many.
+            if again or setup.trial is not self._trial:
                 arguments |= dict.fromkeys(("id", "resume", "from_step"))
             run = start(setup.plan(self.framework, arguments, defaults, saved, step), by_user=False)
             own = run._selection.callbacks

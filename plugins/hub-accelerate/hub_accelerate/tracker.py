@@ -20,9 +20,9 @@ from hub_accelerate.tables import markdown
 class HubTracker(GeneralTracker):
     """Reports an ``Accelerator`` to hub.
 
-    Takes the arguments of ``hub.init``, and ``log_model`` and ``watch``. If a hub run is open, it
-    logs there. Otherwise each ``init_trackers`` gets a run. That opens at the first update or the
-    first thing logged, so that a ``load_state`` before then can name the run to go on with.
+    Takes the arguments of ``hub.init``, and ``log_model``, ``watch`` and ``trial``. If a hub run is
+    open, it logs there. Otherwise each ``init_trackers`` gets a run. That opens at the first update
+    or the first thing logged, so that a ``load_state`` before then can name the run to go on with.
     """
 
     name = "hub"

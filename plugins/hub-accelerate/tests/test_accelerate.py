@@ -74,6 +74,15 @@ def steps(run, key="x"):
     return [point.step for point in run.history(key)]
 
 
+def test_trials_are_runs_of_one_group_with_their_params():
+    for width in (1, 2):
+        started(HubTracker(trial={"width": width}), {"width": 0}).train(1, 2).end_training()
+    runs = hub.list_runs()
+    found = [(run.params["width"], run.status, steps(run)) for run in runs]
+    assert found == [(1, "finished", [1, 2]), (2, "finished", [1, 2])]
+    assert runs[0].group == runs[1].group is not None
+
+
 def events(run, kind):
     return [event for event in run.events() if isinstance(event, kind)]
 

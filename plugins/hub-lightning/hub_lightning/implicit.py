@@ -45,9 +45,8 @@ class ImplicitLogger(HubLogger):
         return _TolerantExperiment(self._relay, self._missed)
 
     def connect(self, trainer: Any) -> None:
-        if (
-            self._alone
-        ):  # With no name and no version, checkpoints lie where they do with no logger.
+        # With no name and no version, checkpoints lie where they do with no logger.
+        if self._alone:
             self._version = ""
         super().connect(trainer)
         for logger in self._covered:

@@ -1,7 +1,6 @@
 """``HubLogger``."""
 
 import os
-import uuid
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,9 +11,6 @@ import hub
 from hub.training import Lifecycle
 from hub_lightning import plugin
 from hub_lightning.relay import HubRelay
-
-_SEARCH = f"search-{uuid.uuid4().hex[:8]}"
-"""The group of this process's trials. Each trial has a logger of its own."""
 
 
 class HubLogger(Logger):
@@ -38,9 +34,7 @@ class HubLogger(Logger):
         **arguments: Any,
     ) -> None:
         super().__init__()
-        if trial is not None and hub.current_run() is None:
-            arguments.setdefault("group", _SEARCH)
-        self._relay = HubRelay(Lifecycle("lightning", project=project, **arguments), trial)
+        self._relay = HubRelay(Lifecycle("lightning", project=project, trial=trial, **arguments))
         self._save_dir = None if save_dir is None else os.fspath(save_dir)
         self._version: int | str | None = None
         plugin.loggers.add(self)

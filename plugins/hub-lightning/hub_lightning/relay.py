@@ -33,9 +33,8 @@ _SETTINGS = (
 class HubRelay(Callback):
     """A ``HubLogger``'s callback. It comes last, so that it sees what the others have saved."""
 
-    def __init__(self, lifecycle: Lifecycle, trial: Mapping[str, Any] | None) -> None:
+    def __init__(self, lifecycle: Lifecycle) -> None:
         self.lifecycle = lifecycle
-        self._trial = trial
         self._trainer: weakref.ref[Any] | None = None
         self._params: list[Any] = []
         self._names = Names()
@@ -250,7 +249,7 @@ class HubRelay(Callback):
     def _setup(self, trainer: Any) -> Setup:
         config, self._params = self._params, []
         if not trainer:
-            return Setup(config=config, trial=self._trial, rank=rank_zero_only.rank or None)
+            return Setup(config=config, rank=rank_zero_only.rank or None)
         settings = {name: getattr(trainer, name) for name in _SETTINGS}
         settings["strategy"] = type(trainer.strategy).__name__
         return Setup(
@@ -258,7 +257,6 @@ class HubRelay(Callback):
             model=trainer.lightning_module,
             output_dir=_output_dir(trainer),
             rank=trainer.global_rank if trainer.world_size > 1 else None,
-            trial=self._trial,
             gather=partial(_gather, trainer.strategy) if trainer.world_size > 1 else None,
         )
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from inspect import signature
@@ -35,9 +34,6 @@ from hub_torch.schedule import Schedule
 from hub_torch.update import Updater, make_average
 
 StrPath = str | os.PathLike[str]
-
-_SEARCH = f"search-{secrets.token_hex(4)}"
-"""The group of this process's trials, each of which has a Trainer of its own."""
 
 
 class Trainer:
@@ -147,10 +143,10 @@ class Trainer:
             precision=precision,
             shard_loaders=shard_loaders,
         )
-        if trial is not None and hub.current_run() is None:
-            run_arguments.setdefault("group", _SEARCH)
+        if report_to != "all":  # The default must not win over the trackers of a trial's parent.
+            run_arguments["report_to"] = report_to
         self._lifecycle = Lifecycle(
-            "torch", config=config, report_to=report_to, callbacks=callbacks, **run_arguments
+            "torch", config=config, trial=trial, callbacks=callbacks, **run_arguments
         )
         self._lifecycle.check()
         self._placement = Placement(model, device, precision)
@@ -160,7 +156,6 @@ class Trainer:
         self._compute_metrics = compute_metrics
         self._scheduler = learning_rate_scheduler
         self._progress_bar = False if self._placement.ranks.rank else progress_bar
-        self._trial = trial
         self._log_dir_given = log_dir is not None
         self.log_dir = Path(log_dir or "trainer_output").expanduser().absolute()
 
@@ -335,7 +330,6 @@ class Trainer:
             output_dir=self.log_dir,
             log_dir=self.log_dir if self._log_dir_given else None,
             rank=ranks.rank if ranks.size > 1 else None,
-            trial=self._trial,
             gather=gather if ranks.size > 1 else None,
         )
 

@@ -17,9 +17,9 @@ _SAVED_AS = "hub"
 class HubCallback(ControlAdapter, TrainerCallback):
     """Reports a ``Trainer`` to hub.
 
-    Takes the arguments of ``hub.init``, and ``log_model`` and ``watch``. If a hub run is open, it
-    logs there. Otherwise each ``train()`` gets a run, which stays open for ``evaluate()`` and
-    ``predict()`` until the next one starts, ``finish()`` is called or the process ends.
+    Takes the arguments of ``hub.init``, and ``log_model``, ``watch`` and ``trial``. If a hub run is
+    open, it logs there. Otherwise each ``train()`` gets a run, which stays open for ``evaluate()``
+    and ``predict()`` until the next one starts, ``finish()`` is called or the process ends.
     """
 
     framework = "transformers"
