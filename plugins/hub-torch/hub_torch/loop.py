@@ -98,10 +98,12 @@ class Loop:
         self._meter.start_clock()
         requests, scheduled = Request.NONE, False
         for window in self._feed.windows():
+            if progress.step == options.max_steps:  # The loader is longer than it says.
+                self._serve(requests, scheduled=scheduled)
+                return
             requests |= self._step(window)
             scheduled |= self._is_scheduled()
-            stopping = Request.STOP in requests or self._stop_reason()
-            if progress.step_in_epoch == length and not stopping:
+            if progress.step_in_epoch == length and Request.STOP not in requests:
                 continue  # A checkpoint from after the epoch's end spares a resume the replay.
             if requests or scheduled:
                 self._serve(requests, scheduled=scheduled)
@@ -123,7 +125,8 @@ class Loop:
         progress.step_in_epoch += 1
         self._display.advance()
         # Before the hook, so that nan_guard sees the loss before a checkpoint is written.
-        if self._is_scheduled() or step % self._options.verbose_step_count == 0:
+        saves = self._is_scheduled() or step == self._options.max_steps
+        if saves or step % self._options.verbose_step_count == 0:
             self._report()
         return self._lifecycle.step_end(step, progress.epoch)
 

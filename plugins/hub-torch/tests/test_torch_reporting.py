@@ -27,6 +27,7 @@ from torch_toys import (
 )
 
 import hub
+from hub_torch import Trainer
 
 
 def fit(data=None, **options):
@@ -152,6 +153,28 @@ def test_nan_guard_fails_the_run_and_the_broken_weights_are_not_saved():
     assert hub.read_run(trainer.run.id).status == "failed"
 
 
+def test_nan_guard_sees_the_loss_before_the_checkpoint_at_max_steps():
+    data = list(loader())
+    data[1][0][0, 0] = math.nan
+    _, result = fit(data, callbacks="nan_guard", max_steps=3)
+    assert (result.step, result.stop_reason, saved_steps()) == (3, "failed", [])
+
+
+def test_an_epoch_that_ends_at_max_steps_is_reported():
+    trainer, result = fit(max_steps=10, num_epochs=None)
+    assert (result.step, result.epoch, result.stop_reason) == (10, 2, "max_steps")
+    assert steps_of(trainer, "train/epoch_loss") == saved_steps() == [5, 10]
+
+
+def test_max_steps_holds_for_a_loader_that_is_longer_than_it_says():
+    class Modest(list):
+        def __len__(self):
+            return 3
+
+    trainer, result = fit(Modest(loader()), max_steps=3)
+    assert (result.step, steps_of(trainer, "train/epoch_loss"), saved_steps()) == (3, [], [3])
+
+
 def test_a_platform_can_take_checkpoints_away_and_give_one_back():
     class Platform:
         @hub.hookimpl
@@ -204,6 +227,23 @@ def test_trials_are_runs_of_one_group_with_their_params():
     ]
     assert runs[0].group == runs[1].group
     assert runs[0].group
+
+
+def test_a_trial_is_one_run_with_its_evaluations_before_and_after():
+    trainer = trainer_for(model := Net(), trial={"width": 8}, id="first")
+    trainer.evaluate(loader())
+    trainer.train(loader(), sgd(model))
+    trainer.evaluate(loader())
+    assert [run.id for run in hub.list_runs()] == ["first"]
+    assert steps_of(trainer, "eval/loss") == [0, 10]
+
+
+def test_a_trial_reports_to_the_trackers_of_the_open_run(monkeypatch):
+    monkeypatch.setenv("HUB_REPORT_TO", "tensorboard")
+    with hub.init(report_to="none") as search:
+        trainer = Trainer(model := Net(), num_epochs=1, device="cpu", trial={"width": 8})
+        trainer.train(loader(), sgd(model))
+    assert (trainer.run.info.group, list(trainer.run.trackers)) == (search.id, [])
 
 
 @pytest.fixture
