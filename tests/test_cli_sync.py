@@ -164,6 +164,44 @@ def test_a_file_that_is_not_there_yet_is_sent_by_a_later_sync_or_given_up(fakes,
     assert [len(fakes.calls(id, "artifact")) for id in ("r", "lost")] == [1, 0]
 
 
+@pytest.mark.parametrize("flags", [[], ["--from-start"]])
+def test_what_was_set_aside_comes_once_and_in_order_however_often_it_waits(fakes, offline, flags):
+    source = """
+        import json, os
+        class Plugin:
+            @hub.hookimpl
+            def hub_log_text(self, text):
+                self.take(text, text.value)
+            @hub.hookimpl
+            def hub_log_artifact(self, artifact):
+                self.take(artifact, artifact.name)
+            def take(self, event, name):
+                if os.path.exists("fussy") and name != "easy":
+                    raise hub.StopError("not now")
+                print(json.dumps([event.segment, event.offset, name]), file=open("taken", "a"))
+    """
+    fakes.add("picky", source=source)
+    Path("fussy").touch()
+
+    def log(run):
+        run.log_text("t", "first")
+        run.log_artifact("fussy", name="second")
+        run.log_text("t", "third")
+        run.log_text("t", "easy")
+        run.log_text("t", "fourth")
+
+    offline(report_to="picky", also=log)
+    for _ in range(2):
+        sync(code=1)
+    Path("fussy").unlink()
+    sync(*flags)
+    easy, *later = map(json.loads, Path("taken").read_text().splitlines())
+    late = [each for each in later if each[0] != easy[0]]
+    assert [name for *_, name in late] == ["first", "second", "third", "fourth"]
+    assert late == sorted(late)
+    assert len(later) == 4 + len(flags)
+
+
 def test_a_setting_that_was_taken_for_a_secret_is_asked_for_again(fakes, offline):
     os.mkdir("pool_token=cls")
     offline(options={"notebook": {"dir": "pool_token=cls"}})

@@ -6,29 +6,35 @@ import msgspec
 
 from hub.events import Artifact, Event
 from hub.journal.folder import RunFolder
-from hub.journal.routes import Held
+from hub.journal.routes import Held, kind_of
 
 
 class Aside:
     def __init__(self, folder: RunFolder, earlier: list[Held]) -> None:
         self._folder = folder
-        self._earlier = earlier
+        self._earlier = self._taken_over = earlier
         self._held: list[Held] = []
         self._growing: dict[tuple[str, str], Held] = {}
 
     def earlier_events(self) -> Iterator[tuple[Event, int]]:
-        """What other couriers set aside, each with the offset at which its line starts."""
-        for held in self._earlier:
-            start = held.start
-            everything_else = self._folder.sizes() | {held.segment: start}
-            for event, abandoned in self._folder.events(everything_else):
-                if event.segment != held.segment:
+        """What other couriers set aside, in order, each with the offset where its line starts."""
+        for segment in sorted({held.segment for held in self._taken_over}):
+            stretches = [held for held in self._taken_over if held.segment == segment]
+            start, end = min(held.start for held in stretches), max(held.end for held in stretches)
+            for event, abandoned in self._folder.events(self._folder.sizes() | {segment: start}):
+                if event.segment != segment:
                     continue
-                if event.offset > held.end:
+                if event.offset > end:
                     break
-                if kind_of(event) == held.event and not abandoned:
+                if self.is_earlier(event) and not abandoned:
                     yield event, start
+                else:
+                    self.delivered(event)
                 start = event.offset
+        self._growing.clear()
+
+    def is_earlier(self, event: Event) -> bool:
+        return any(held.holds(event) for held in self._taken_over)
 
     def forget_earlier(self) -> None:
         """Each of those events is now confirmed, or set aside anew."""
@@ -53,7 +59,3 @@ class Aside:
             for held in self._held
             if held.start < offsets.get(held.segment, 0)
         ]
-
-
-def kind_of(event: Event) -> str:
-    return str(event.__struct_config__.tag)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ import filelock
 import msgspec
 
 from hub import notices
-from hub.delivery.aside import Aside, kind_of
+from hub.delivery.aside import Aside
 from hub.delivery.dispatch import Dispatcher, MissingFileError
 from hub.delivery.messages import Flushed, Opened
 from hub.delivery.retries import insist
@@ -22,10 +23,12 @@ from hub.events import Artifact, Event, Metrics, Offsets, Params, Start, Status
 from hub.journal import disk, files, uploads
 from hub.journal.codec import Damaged
 from hub.journal.folder import RunFolder
-from hub.journal.routes import Cursor, Route, covers
+from hub.journal.routes import Cursor, Route, covers, kind_of
 
 POLL_SECONDS = 0.8
 BATCH_POINTS = 1_000
+FAILURES_OF_A_KIND = 3
+"""After so many in a row, the rest of that kind is set aside untried."""
 
 
 class Courier:
@@ -44,7 +47,7 @@ class Courier:
         try:
             self._cursor = self._route.cursor()
             if self._job.from_start:
-                self._save(**msgspec.structs.asdict(Cursor()))
+                self._save(**msgspec.structs.asdict(Cursor(held=self._cursor.held)))
             if not (self._shift.ending and self._route.is_settled()):
                 self._work()
         except Exception as error:  # The plugin boundary: the caller reports it.
@@ -73,9 +76,7 @@ class Courier:
 
     def _work(self) -> None:
         shift, job = self._shift, self._job
-        # `_passed` is how far reading got, and `_handed` the last event that the tracker took.
-        self._passed = dict(self._cursor.offsets)
-        self._handed: Offsets = {}
+        self._passed = dict(self._cursor.offsets)  # How far reading has got.
         self._state = _copy(self._cursor.state)
         plugin = Plugin.load("tracker", job.tracker, job.target)
         retrying = partial(
@@ -83,6 +84,7 @@ class Courier:
         )
         self._dispatcher = Dispatcher(plugin, self._folder, notices.warn, notices.say, retrying)
         self._aside = Aside(self._folder, [] if job.skip_held else self._cursor.held)
+        self._failures: Counter[str] = Counter()
         self._refused: dict[str, str] = {}
         self._rejected_before = self._cursor.rejected
         shift.moved()
@@ -136,7 +138,7 @@ class Courier:
             wanted = not abandoned and self._wants(event)
             row = event if wanted and type(event) is Metrics else None
             if batch and wanted and (row is None or points + len(row.values) > BATCH_POINTS):
-                self._send_batch(batch)
+                self._dispatcher.send_metrics(batch)
                 self._confirm(sizes)
                 batch, points = [], 0
             start, self._passed[event.segment] = self._passed.get(event.segment, 0), event.offset
@@ -147,7 +149,7 @@ class Courier:
                 self._send(event, start, event.segment)
                 self._confirm(sizes)
         if batch:
-            self._send_batch(batch)
+            self._dispatcher.send_metrics(batch)
         if not covers(self._cursor.offsets, self._passed):
             self._confirm(sizes)
 
@@ -158,11 +160,8 @@ class Courier:
                 f"{self._job.tracker} passed over a damaged line, which ends at byte"
                 f" {event.offset} of {event.segment}.",
             )
-        return self._dispatcher.wants(event)
-
-    def _send_batch(self, batch: list[Metrics]) -> None:
-        self._dispatcher.send_metrics(batch)
-        self._handed.update((row.segment, row.offset) for row in batch)
+        # On a replay from the start, what was set aside has had its turn already.
+        return self._dispatcher.wants(event) and not self._aside.is_earlier(event)
 
     def _send(self, event: Event, start: int, segment: str) -> None:
         """Hand over an event that is no row of metrics, or set it aside."""
@@ -177,14 +176,15 @@ class Courier:
                     raise
                 # Often only the store for files is broken. If all is, the next metrics will tell.
                 reason = self._shift.scrub(describe(error)).rstrip(".")
-                if not isinstance(error, MissingFileError):
+                self._failures[kind] += not isinstance(error, MissingFileError)
+                if self._failures[kind] == FAILURES_OF_A_KIND:
                     self._refused[kind] = reason
                 self._shift.moved()
                 self._shift.trouble(None)
                 self._once(kind, f"{self._job.tracker} has set {kind} data aside: {reason}.")
         if reason is None:
             self._aside.delivered(event)
-            self._handed[segment] = event.offset
+            self._failures[kind] = 0
         else:
             self._aside.add(event, start, reason)
 
@@ -200,7 +200,7 @@ class Courier:
     def _confirm(self, sizes: Offsets) -> None:
         holds = self._dispatcher.flush()
         lags = isinstance(holds, Mapping)
-        if lags and not covers(self._cursor.offsets | dict(holds), self._handed):
+        if lags and not covers(self._cursor.offsets | dict(holds), self._dispatcher.handed):
             self._advance({name: min(at, self._passed.get(name, 0)) for name, at in holds.items()})
         else:
             self._aside.forget_earlier()

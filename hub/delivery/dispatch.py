@@ -13,6 +13,7 @@ from hub.events import (
     Histogram,
     Image,
     Metrics,
+    Offsets,
     Params,
     RunInfo,
     Start,
@@ -51,6 +52,8 @@ class Dispatcher:
         insist: Insist = lambda call: call(),
     ) -> None:
         self.rejected = 0
+        self.handed: Offsets = {}
+        """Where the last event that the tracker took ends, in each segment."""
         self._plugin = plugin
         self._folder = folder
         self._warn_once = Once(warn)
@@ -81,6 +84,7 @@ class Dispatcher:
     def send_metrics(self, batch: Sequence[Metrics]) -> None:
         try:
             self._call("hub_log_metrics", batch=batch)
+            self.handed.update((row.segment, row.offset) for row in batch)
         except RejectError as error:
             if len(batch) > 1:
                 self.send_metrics(batch[: len(batch) // 2])
@@ -103,6 +107,7 @@ class Dispatcher:
                 self._insist(lambda: self._send_file(hook, event, arguments))
             else:
                 self._call(hook, **arguments)
+                self.handed[event.segment] = event.offset
         except RejectError as error:
             self._split(event, error)
 
@@ -130,6 +135,7 @@ class Dispatcher:
         except OSError as error:
             raise MissingFileError(f"cannot read {event.path}: {error.strerror}") from error
         self._plugin.call(hook, path=path, **arguments)
+        self.handed[event.segment] = event.offset
 
     def _split(self, event: Event, error: RejectError) -> None:
         """Halve a rejected event until the item at fault is alone."""

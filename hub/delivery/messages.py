@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from hub.events import Status
+from hub.journal.codec import UNREADABLE
 from hub.journal.owner import Process
 
 
@@ -96,5 +97,5 @@ def receive(pipe: io.RawIOBase) -> Iterator[Message]:
         for line in lines:
             try:
                 yield _decode(line)
-            except ValueError:  # Something that Python's start-up printed.
+            except UNREADABLE:  # Something that Python's start-up printed.
                 continue

@@ -11,6 +11,8 @@ _KINDS = (Start, End, Params, Metrics, Text, Image, Histogram, Artifact)
 _TAGS = {kind.__struct_config__.tag for kind in _KINDS}
 _FREE_FORM = {Params: "values", Artifact: "metadata"}
 _FLOAT = "$float"
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+"""What decoding raises for bad input."""
 
 _encode = msgspec.json.Encoder().encode
 # Lax decoding is what reads "NaN" and "Infinity" into float fields.
@@ -61,7 +63,7 @@ def decode(line: bytes, time: float) -> Event:
         if (field := _FREE_FORM.get(type(event))) and _FLOAT.encode() in line:
             table = getattr(event, field)
             setattr(event, field, {key: _unspell(value) for key, value in table.items()})
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except UNREADABLE:
         return Unknown(time=time) if _is_from_later_version(line) else Damaged(time=time)
     return event
 
@@ -69,7 +71,7 @@ def decode(line: bytes, time: float) -> Event:
 def _is_from_later_version(line: bytes) -> bool:
     try:
         return not line.strip() or msgspec.json.decode(line, type=_Tagged).event not in _TAGS
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except UNREADABLE:
         return False
 
 

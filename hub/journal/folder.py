@@ -14,6 +14,7 @@ from hub.errors import JournalError, RunExistsError
 from hub.events import Event, Offsets, RunInfo, Start, Status, Stepped, Time
 from hub.journal import disk
 from hub.journal.attempt import SEGMENT, Attempt
+from hub.journal.codec import UNREADABLE
 from hub.journal.reader import complete_size, read_backwards, read_segment
 from hub.names import file_name
 
@@ -88,7 +89,7 @@ class RunFolder:
         try:
             text = (self.path / HEADER).read_text("utf-8-sig")
             fields = msgspec.json.decode(text, type=dict[str, Any])
-        except (OSError, ValueError, RecursionError) as error:
+        except (OSError, *UNREADABLE) as error:
             raise self._damaged(error) from None
         version = fields.get("format")
         if isinstance(version, int) and version > FORMAT:

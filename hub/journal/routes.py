@@ -10,6 +10,7 @@ from hub.capture.secrets import mask, mask_text
 from hub.errors import JournalError
 from hub.events import Event, Offsets, Status
 from hub.journal import disk
+from hub.journal.codec import UNREADABLE
 from hub.journal.folder import RunFolder
 from hub.names import digest, file_name
 
@@ -31,6 +32,10 @@ class Held(msgspec.Struct):
     end: int
     reason: str
 
+    def holds(self, event: Event) -> bool:
+        within = event.segment == self.segment and self.start < event.offset <= self.end
+        return within and kind_of(event) == self.event
+
 
 class Cursor(msgspec.Struct, kw_only=True):
     """``cursor.json``, written only by the courier that holds the route's lock."""
@@ -46,10 +51,8 @@ class Cursor(msgspec.Struct, kw_only=True):
 
     def has(self, event: Event) -> bool:
         """Whether the backend has confirmed this event."""
-        return event.offset <= self.offsets.get(event.segment, 0) and not any(
-            held.segment == event.segment and held.start < event.offset <= held.end
-            for held in self.held
-        )
+        passed = event.offset <= self.offsets.get(event.segment, 0)
+        return passed and not any(held.holds(event) for held in self.held)
 
     def behind(self, sizes: Mapping[str, int]) -> int:
         """How many bytes of a journal with these sizes are not confirmed."""
@@ -90,7 +93,7 @@ class Route:
         path = self.path / "route.json"
         try:
             return msgspec.json.decode(path.read_bytes(), type=Address)
-        except (OSError, ValueError, RecursionError) as error:
+        except (OSError, *UNREADABLE) as error:
             raise JournalError(
                 f"Cannot read {path}: {error}. Write it anew with `hub sync --to NAME`."
             ) from None
@@ -99,7 +102,7 @@ class Route:
         """The saved cursor. Without a readable one, delivery starts over: nothing is lost."""
         try:
             cursor = msgspec.json.decode(self.cursor_path.read_bytes(), type=Cursor)
-        except (OSError, ValueError, RecursionError):
+        except (OSError, *UNREADABLE):
             return Cursor()
         cursor.offsets = {name: max(0, offset) for name, offset in cursor.offsets.items()}
         return cursor
@@ -117,3 +120,7 @@ class Route:
 
 def covers(offsets: Mapping[str, int], wanted: Mapping[str, int]) -> bool:
     return all(offsets.get(segment, 0) >= offset for segment, offset in wanted.items())
+
+
+def kind_of(event: Event) -> str:
+    return str(event.__struct_config__.tag)

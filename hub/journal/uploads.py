@@ -9,6 +9,7 @@ import msgspec
 from hub.errors import JournalError
 from hub.events import Artifact
 from hub.journal import disk
+from hub.journal.codec import UNREADABLE
 from hub.journal.folder import RunFolder
 from hub.journal.routes import Route
 
@@ -52,7 +53,7 @@ def _notes(folder: RunFolder) -> list[tuple[Path, Artifact]]:
     notes = []
     for note in folder.path.glob(f"{UPLOADS}/*.json"):
         if note.stem.isalnum():
-            with contextlib.suppress(OSError, ValueError):  # Another courier has just deleted it.
+            with contextlib.suppress(OSError, *UNREADABLE):  # Another courier has just deleted it.
                 notes.append((note, msgspec.json.decode(note.read_bytes(), type=Artifact)))
     return sorted(notes, key=lambda pair: pair[1].time)
 

@@ -42,7 +42,7 @@ def facts_about(name, thing):
             else []
         )
         for member in sorted({*vars(thing), *fields, *getattr(thing, "__struct_fields__", ())}):
-            if not member.startswith(("_", "test_")):
+            if not member.startswith(("_", "test_", "hub_sandbox")):
                 yield from facts_about(f"{name}.{member}", getattr(thing, member, None))
         if name in ("hub.MetricManager", "hub.training.Lifecycle"):
             yield from arguments(name, thing)
