@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -25,6 +27,18 @@ os.environ.update(
 )
 SUPPORT = Path(__file__).parent / "tests" / "support"
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SUPPORT), os.getenv("PYTHONPATH")]))
+
+
+@pytest.fixture(autouse=True)
+def _no_state_left_in_libraries():
+    """Lightning's MLflow logger sets the process's tracking URI, and a crashed accelerate loop
+    leaves its loader in the next Accelerator."""
+    with mock.patch.dict(os.environ):
+        yield
+        if mlflow := sys.modules.get("mlflow"):
+            mlflow.set_tracking_uri(None)
+        if accelerate := sys.modules.get("accelerate.state"):
+            accelerate.GradientState._reset_state()
 
 
 @pytest.fixture(scope="session")

@@ -51,7 +51,9 @@ class LossFile:
         with writing(self._path, "dir or filename"):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             if self._path.exists() and not self._path.is_file():
-                raise hub.StopError(f"{self._path} is not a plain file. Choose another filename")
+                raise hub.StopError(
+                    f"{self._path} is not a plain file. Move it, or choose another dir or filename"
+                )
             with io.FileIO(self._path, "a+") as file:
                 _lock(file)
                 yield file

@@ -12,8 +12,6 @@ from proxy import Proxy
 import hub
 from hub.testing import wait_until
 
-pytestmark = pytest.mark.xdist_group("mlflow server")
-
 
 @pytest.fixture
 def proxy(mlflow_server, monkeypatch):
