@@ -3,13 +3,13 @@
 import os
 import time
 
-import psutil
 from harness import (
     COURIERS,
     TEN,
     check,
     check_stored,
     command,
+    couriers,
     create_mlflow_database,
     interleave,
     mlflow_points,
@@ -68,16 +68,8 @@ with hub.init(report_to=COURIERS) as run:
         delays.append(time.perf_counter() - started)
     report("from `log` until MLflow shows it", delays, "< 2 s", "s")
 
-    # Each courier leads a process group, which holds its SDK's helpers too.
-    ours = [p for p in psutil.process_iter(["cwd", "cmdline"]) if p.info["cwd"] == os.getcwd()]
-    groups = {
-        word.removeprefix("hub-courier:"): [
-            p for p in ours if os.getpgid(p.pid) == os.getpgid(q.pid)
-        ]
-        for q in ours
-        for word in q.info["cmdline"] or ()
-        if word.startswith("hub-courier:")
-    }
+    # With their children: W&B's SDK does its work in a process of its own.
+    groups = {name: [p, *p.children(recursive=True)] for name in COURIERS for p in couriers(name)}
 
     def cpu_seconds(name: str) -> float:
         return sum(p.cpu_times().user + p.cpu_times().system for p in groups[name])

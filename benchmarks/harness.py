@@ -13,6 +13,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
+import psutil
+
 T = TypeVar("T")
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -84,6 +86,16 @@ def command(*arguments: str) -> tuple[float, str]:
     seconds = time.perf_counter() - started
     check(done.returncode == 0, done.stdout + done.stderr)
     return seconds, done.stdout.strip().rpartition("\n")[2]
+
+
+def couriers(tracker: str = "") -> list[psutil.Process]:
+    """This benchmark's own: they work in its folder."""
+    return [
+        process
+        for process in psutil.process_iter(["cmdline", "cwd"])
+        if process.info["cwd"] == os.getcwd()
+        and any(word.startswith(f"hub-courier:{tracker}") for word in process.info["cmdline"] or ())
+    ]
 
 
 def create_mlflow_database() -> None:

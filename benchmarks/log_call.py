@@ -1,5 +1,7 @@
 """What one `log` call costs the training process, in bursts, with live couriers."""
 
+import contextlib
+import io
 import json
 import os
 import time
@@ -11,6 +13,7 @@ import accelerate
 import mlflow
 import msgspec
 import torch
+import trackio
 import wandb
 from harness import (
     COURIERS,
@@ -23,6 +26,7 @@ from harness import (
     ratios,
     report,
 )
+from trackio.sqlite_storage import SQLiteStorage
 
 import hub
 
@@ -72,6 +76,8 @@ accelerator = accelerate.Accelerator(
     log_with=["mlflow", "wandb", "tensorboard"], project_dir="peer"
 )
 accelerator.init_trackers("peer")
+with contextlib.redirect_stdout(io.StringIO()):
+    trackio.init("peer", "peer", auto_log_cpu=False, capture_console=False)
 peer = {f"peer/{key}": value for key, value in TEN.items()}
 times = interleave(
     {
@@ -85,17 +91,21 @@ times = interleave(
         "accelerate": burst(accelerator.log, peer, PEER_CALLS),
         "async": burst(partial(mlflow.log_metrics, synchronous=False), peer, PEER_CALLS),
         "wandb": burst(lambda values, _: wandb.log(values), peer, PEER_CALLS),
+        "trackio": burst(trackio.log, peer, PEER_CALLS),
     },
     ROUNDS,
 )
 mlflow.flush_async_logging()
 accelerator.end_training()
+with contextlib.redirect_stdout(io.StringIO()):
+    trackio.finish()
 for run in runs.values():
     run.finish()
 for name in ("three", "six"):
     check_stored(choices[name], runs[name].id, ROUNDS * CALLS * 10)
 check_stored(["counter"], runs["wide"].id, ROUNDS * (CALLS * 10 + 50 * 1_000))
 check(mlflow_points("peer/%") == ROUNDS * PEER_CALLS * 20, "a peer lost points")
+check(len(SQLiteStorage.get_logs("peer", "peer")) == ROUNDS * PEER_CALLS, "trackio lost rows")
 
 floor = times["json"]
 report("`log`, ten floats, three trackers", times["three"], unit="µs")
@@ -104,8 +114,9 @@ report("... with six trackers / with none", ratios(times["six"], times["none"]),
 report("floor: msgspec plus a write / `json.dumps` plus a write", ratios(times["msgspec"], floor))
 for name, label in (
     ("accelerate", "accelerate's own trackers, the same three"),
-    ("async", "MLflow's async mode"),
+    ("async", "`mlflow.log_metrics(synchronous=False)`"),
     ("wandb", "W&B alone, offline"),
+    ("trackio", "trackio"),
 ):
     report(f"peer: {label} / hub", ratios(times[name], times["three"]))
 for name, label in (("tensors", "ten one-element tensors"), ("thousand", "1,000 floats")):

@@ -12,7 +12,7 @@ from harness import TEN, check, check_stored, command, python, report
 import hub
 
 OUTAGE = """
-import os, resource, time, psutil, hub
+import time, psutil, harness, hub
 options = dict(mlflow=dict(tracking_uri="http://127.0.0.1:{port}"))
 run, values = hub.init(id="{id}", report_to="mlflow", options=options, finish_timeout=1), {values}
 run.flush(6)
@@ -20,8 +20,7 @@ started = time.perf_counter()
 for step in range({rows}):
     run.log(values, step)
 seconds = time.perf_counter() - started
-(courier,) = [p for p in psutil.process_iter(["cmdline", "cwd"])
-              if "hub-courier:mlflow" in (p.info["cmdline"] or ()) and p.info["cwd"] == os.getcwd()]
+(courier,) = harness.couriers("mlflow")
 print(seconds, psutil.Process().memory_info().rss / 2**20, courier.memory_info().rss / 2**20)
 """
 PEAK = """

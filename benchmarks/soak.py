@@ -18,7 +18,7 @@ from collections import Counter
 from pathlib import Path
 
 import psutil
-from harness import COURIERS, check, command, prepare_environment
+from harness import COURIERS, check, command, couriers, prepare_environment
 
 TRAINER = f"""
 import os, time, hub
@@ -33,16 +33,6 @@ while not os.path.exists("enough"):
     step += 1
     time.sleep(0.02)
 """
-
-
-def couriers() -> list[psutil.Process]:
-    """This soak's own: they work in its folder."""
-    return [
-        process
-        for process in psutil.process_iter(["cmdline", "cwd"])
-        if process.info["cwd"] == os.getcwd()
-        and any(word.startswith("hub-courier:") for word in process.info["cmdline"] or ())
-    ]
 
 
 def kill(processes: list[psutil.Process]) -> None:

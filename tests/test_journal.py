@@ -1,9 +1,12 @@
 import json
 import math
 import os
+import subprocess
 import sys
 import threading
+from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -11,6 +14,7 @@ from hypothesis import strategies as st
 import hub
 from hub import limits
 from hub.journal.attempt import new_attempt_id
+from hub.journal.owner import Process
 from hub.journal.reader import complete_size, read_backwards, read_segment
 from hub.names import file_name, rename
 from hub.testing import run_python, wait_until
@@ -156,6 +160,22 @@ def test_without_an_end_record_the_owner_decides_the_status(change, status):
     start = json.loads(segment.read_text().splitlines()[0])
     segment.write_text(json.dumps(start | change) + "\n")
     assert hub.read_run(run.id).status == status
+
+
+@pytest.mark.parametrize("system", [sys.platform, "darwin"])
+def test_a_process_of_any_name_lives_until_it_is_a_zombie(system, monkeypatch):
+    import psutil  # noqa: F401  It chooses its implementation as it is imported.
+
+    sleeper = Path("odd) Z (name").absolute()
+    sleeper.symlink_to(sys.executable)
+    with subprocess.Popen([sleeper, "-S", "-c", "input()"], stdin=subprocess.PIPE) as child:
+        monkeypatch.setattr(sys, "platform", system)
+        process = msgspec.structs.replace(Process.current(), pid=child.pid, started=0)
+        assert not Process.current().is_dead()
+        assert not process.is_dead()
+        child.kill()
+        assert wait_until(process.is_dead)
+    assert process.is_dead()
 
 
 def test_data_goes_to_the_disk_off_the_training_thread(monkeypatch):

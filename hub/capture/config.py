@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 import re
-from argparse import Namespace
+import sys
 from collections.abc import Mapping, Sequence, Set
 from enum import Enum
 from types import SimpleNamespace
@@ -53,7 +53,9 @@ def fields_of(value: Any) -> Mapping[Any, Any] | None:
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
     if isinstance(value, msgspec.Struct):
         return msgspec.structs.asdict(value)
-    return vars(value) if isinstance(value, Namespace | SimpleNamespace) else None
+    # Whoever holds a Namespace has imported argparse, which `import hub` would feel.
+    namespace = getattr(sys.modules.get("argparse"), "Namespace", SimpleNamespace)
+    return vars(value) if isinstance(value, (namespace, SimpleNamespace)) else None
 
 
 class _Copier:

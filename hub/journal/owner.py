@@ -5,6 +5,7 @@ Pipes and file locks cannot tell: forked workers inherit them and keep them open
 
 import os
 import platform
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -46,14 +47,25 @@ class Process(msgspec.Struct, frozen=True):
 
 def _started(pid: int) -> float | None:
     """``None`` if there is no such process, and 0 if the system will not say when it started."""
+    if sys.platform != "linux":
+        return _started_elsewhere(pid)
+    # Seconds since boot. psutil gives a date, which moves whenever the clock is set.
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            state, *fields = file.read().rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    except OSError:
+        return 0.0
+    return None if state in b"ZX" else int(fields[18]) / os.sysconf("SC_CLK_TCK")
+
+
+def _started_elsewhere(pid: int) -> float | None:
     import psutil
 
     try:
         process = psutil.Process(pid)
-        if process.status() == psutil.STATUS_ZOMBIE:
-            return None
-        # Linux derives the date from the boot time, which moves whenever the clock is set.
-        return round(process.create_time() - (psutil.boot_time() if psutil.LINUX else 0), 2)
+        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
     except (psutil.NoSuchProcess, ValueError, OverflowError):
         return None
     except psutil.AccessDenied:

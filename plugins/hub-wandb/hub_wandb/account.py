@@ -1,6 +1,5 @@
 """What the SDK would find of settings and credentials, found without importing it."""
 
-import configparser
 import contextlib
 import netrc
 import os
@@ -23,7 +22,11 @@ def setting(name: str) -> str | None:
     if value := env_text(f"WANDB_{name.upper()}"):
         return value
     home = Path(os.path.expanduser(env_text("WANDB_CONFIG_DIR") or "~/.config/wandb"))
-    for path in (data_folder(absolute(".")) / "settings", home / "settings"):
+    for path in filter(
+        os.path.isfile, (data_folder(absolute(".")) / "settings", home / "settings")
+    ):
+        import configparser  # Most people have no such file, and `init` would feel it.
+
         parser = configparser.ConfigParser()
         with contextlib.suppress(configparser.Error, UnicodeError):  # The SDK passes it over too.
             parser.read(path)
