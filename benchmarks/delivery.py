@@ -59,14 +59,14 @@ with hub.init(report_to=COURIERS) as run:
     run.log(TEN)
     run.flush(None)
     delays = []
-    for index in range(1, 13):
-        time.sleep(index * 0.07)  # Lands at every phase of the courier's polling.
+    for index in range(1, 21):
+        time.sleep(index * 0.05)  # Lands at every phase of the courier's polling.
         started = time.perf_counter()
         run.log({"probe": index})
         while mlflow_points("probe") < index:
             time.sleep(0.02)
         delays.append(time.perf_counter() - started)
-    report("from `log` until MLflow shows it", delays, "< 2 s", "s")
+    report(f"from `log` until MLflow shows it ({max(delays):.2g} s at most)", delays, "< 2 s", "s")
 
     # With their children: W&B's SDK does its work in a process of its own.
     groups = {name: [p, *p.children(recursive=True)] for name in COURIERS for p in couriers(name)}

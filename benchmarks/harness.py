@@ -65,7 +65,10 @@ def report(measure: str, values: Sequence[float], target: str = "", unit: str = 
     def show(value: float) -> str:
         return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
-    spread = f"{show(min(values))}-{show(max(values))}" if len(values) > 1 else ""
+    spread = ""
+    if len(values) > 1:
+        lower, _, upper = statistics.quantiles(values, method="inclusive")
+        spread = f"{show(lower)}-{show(upper)}"
     median = f"{show(statistics.median(values))} {unit}".strip()
     print(f"| {measure} | {median} | {spread} | {target} |", flush=True)
 

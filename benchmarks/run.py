@@ -26,7 +26,7 @@ NAMES = [
 def main() -> None:
     names = sys.argv[1:] or NAMES
     print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores\n")
-    print("| measure | median | spread | target |\n|---|--:|--:|--:|", flush=True)
+    print("| measure | median | quartiles | target |\n|---|--:|--:|--:|", flush=True)
     for name in names:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             prepare_environment(Path(scratch))

@@ -40,7 +40,7 @@ times = interleave(
         "hub": lambda: timed("import hub; hub.init(report_to='all')"),
         "mlflow": lambda: timed("import mlflow"),
     },
-    9,
+    21,
 )
 report('`import hub` plus `init(report_to="all")`', [t * 1e3 for t in times["hub"]], unit="ms")
 report("... / `import mlflow`", ratios(times["hub"], times["mlflow"]), "≤ 0.1")

@@ -21,7 +21,7 @@ from harness import (
 
 import hub
 
-ROUNDS, STEPS = 9, 300
+ROUNDS, STEPS = 24, 200
 
 torch.set_num_threads(1)
 model = torch.nn.Sequential(torch.nn.Linear(512, 512), torch.nn.ReLU(), torch.nn.Linear(512, 1))
@@ -48,7 +48,7 @@ def untracked(*_: object) -> None:
 size = 512
 for _ in range(3):
     size = round(
-        size * 0.010 / statistics.median(train(torch.randn(size, 512), untracked, range(30)))
+        size * 0.010 / statistics.median(train(torch.randn(size, 512), untracked, range(200)))
     )
 batch = torch.randn(size, 512)
 
@@ -78,7 +78,9 @@ times = interleave(
         "hub to MLflow": variant(alone.log),
         "hub to five trackers": variant(every.log),
         "peer: `mlflow.log_metrics`": variant(mlflow.log_metrics),
-        "peer: MLflow's async mode": variant(partial(mlflow.log_metrics, synchronous=False)),
+        "peer: ... with `synchronous=False`": variant(
+            partial(mlflow.log_metrics, synchronous=False)
+        ),
     },
     ROUNDS,
 )

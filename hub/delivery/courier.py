@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 from collections import Counter
 from collections.abc import Mapping
 from functools import partial
@@ -25,7 +26,8 @@ from hub.journal.codec import Damaged
 from hub.journal.folder import RunFolder
 from hub.journal.routes import Cursor, Route, covers, kind_of
 
-POLL_SECONDS = 0.8
+POLL_SECONDS = (0.5, 1.1)
+"""A range: couriers that woke together would take the trainer's core as well as the free ones."""
 BATCH_POINTS = 1_000
 FAILURES_OF_A_KIND = 3
 """After so many in a row, the rest of that kind is set aside untried."""
@@ -110,7 +112,7 @@ class Courier:
             if outcome:
                 break
             shift.moved()
-            shift.sleep(POLL_SECONDS)
+            shift.sleep(random.uniform(*POLL_SECONDS))
 
         attempt, status, time = outcome
         self._dispatcher.close(status, time)
