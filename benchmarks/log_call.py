@@ -1,7 +1,5 @@
 """What one `log` call costs the training process, in bursts, with live couriers."""
 
-import contextlib
-import io
 import json
 import os
 import time
@@ -76,8 +74,7 @@ accelerator = accelerate.Accelerator(
     log_with=["mlflow", "wandb", "tensorboard"], project_dir="peer"
 )
 accelerator.init_trackers("peer")
-with contextlib.redirect_stdout(io.StringIO()):
-    trackio.init("peer", "peer", auto_log_cpu=False, capture_console=False)
+trackio.init("peer", "peer", auto_log_cpu=False, capture_console=False)
 peer = {f"peer/{key}": value for key, value in TEN.items()}
 times = interleave(
     {
@@ -97,8 +94,7 @@ times = interleave(
 )
 mlflow.flush_async_logging()
 accelerator.end_training()
-with contextlib.redirect_stdout(io.StringIO()):
-    trackio.finish()
+trackio.finish()
 for run in runs.values():
     run.finish()
 for name in ("three", "six"):

@@ -5,8 +5,6 @@ weights. The trainers log every 50 steps, to no tracker, and neither save nor dr
 model itself notes when each step begins, so set-up and warm-up are left out for all alike.
 """
 
-import contextlib
-import io
 import logging
 import time
 import warnings
@@ -21,7 +19,7 @@ from torch.utils.data import DataLoader
 
 import hub_torch
 
-ROUNDS, WARM_UP, STEPS, STEP_SECONDS = 20, 5, 50, 0.010
+ROUNDS, WARM_UP, STEPS, STEP_SECONDS = 40, 5, 50, 0.010
 FLOOR = "hand-written loop"
 
 
@@ -100,8 +98,7 @@ def with_transformers(model, loader, optimizer):
         disable_tqdm=True,
         report_to="none",
     )
-    with contextlib.redirect_stdout(io.StringIO()):
-        Trainer(model, arguments, optimizers=(optimizer, None)).train()
+    Trainer(model, arguments, optimizers=(optimizer, None)).train()
 
 
 def make_loader(rows, steps):
@@ -127,7 +124,7 @@ def rows_for_a_step():
     """The batch size at which a step takes about 10 ms on this machine."""
     rows = 256
     for _ in range(4):
-        seconds, _ = run(by_hand, make_loader(rows, 20))
+        seconds, _ = run(by_hand, make_loader(rows, 150))
         rows = max(8, 8 * round(rows * STEP_SECONDS / seconds / 8))
     return rows
 
