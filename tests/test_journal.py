@@ -194,15 +194,18 @@ def test_a_full_disk_is_one_warning_and_leaves_the_journal_readable(fakes):
         (segment,) = run.dir.glob("journal/*")
         run.log({"x": 0}, 0)
         unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
-        # The kernel cuts one write short, and refuses those after it.
-        resource.setrlimit(resource.RLIMIT_FSIZE, (segment.stat().st_size + 20, unlimited[1]))
+        # The kernel cuts a write short, and refuses those after it.
         for step in range(1, 100):
+            if step in (1, 50):
+                room = segment.stat().st_size + 20
+                resource.setrlimit(resource.RLIMIT_FSIZE, (room, unlimited[1]))
             run.log({"x": step}, step)
         resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
         run.log({"x": 100}, 100)
     """
     stderr = run_python(script).stderr
     assert stderr.count("Training goes on") == 1
-    assert "99 events could not be written" in stderr
-    assert [point.step for point in hub.read_run("r").history("x")] == [0, 100]
-    assert (fakes.points("r"), fakes.status("r")) == ([(0, 0), (100, 100)], "finished")
+    assert "98 events could not be written" in stderr
+    assert "damaged" not in stderr
+    assert [point.step for point in hub.read_run("r").history("x")] == [0, 1, 100]
+    assert (fakes.points("r"), fakes.status("r")) == ([(0, 0), (1, 1), (100, 100)], "finished")

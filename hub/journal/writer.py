@@ -25,32 +25,33 @@ class SegmentWriter:
         self.offset = 0
         self.dropped = 0
         self._synced = 0
-        self._torn = False
+        self._warned = False
+        self._rest = b""
+        """Of a line that a full disk cut short. It counts as dropped until it is completed."""
         self._copies: queue.SimpleQueue[Path] = queue.SimpleQueue()
         self._file: io.FileIO | None = None
 
-    def append(self, event: Event) -> bool:
-        """Hand one line to the OS. Returns whether it got there."""
+    def append(self, event: Event) -> None:
+        """Hand one line to the OS."""
         line = encode(event)
         if len(line) > limits.LINE_BYTES:
             self._drop(f"one event takes over {limits.LINE_BYTES >> 20} MiB", "Log less at once")
-            return False
-        if self._torn:
-            line = b"\n" + line
+            return
         try:
-            written = (self._file or self._open()).write(line) or 0
+            file = self._file or self._open()
+            while self._rest:
+                self._rest = self._write(file, self._rest)
+                self.dropped -= not self._rest
+            self._rest = self._write(file, line)
         except OSError as error:
             missing = isinstance(error, FileNotFoundError)
             self._drop(
                 "this process cannot see the run's folder" if missing else str(error.strerror),
                 "Put HUB_DIR on shared storage" if missing else "Free some space, or mend the disk",
             )
-            return False
-        self.offset += written
-        self._torn = written < len(line)
-        if self._torn:
+            return
+        if self._rest:
             self._drop("the disk is full", "Free some space")
-        return not self._torn
 
     def sync_too(self, copy: Path) -> None:
         """Have a logged file or folder reach the disk with the next lines."""
@@ -91,8 +92,15 @@ class SegmentWriter:
         _syncer.watch(self)
         return self._file
 
+    def _write(self, file: io.FileIO, data: bytes) -> bytes:
+        """Returns what did not fit."""
+        written = file.write(data)
+        self.offset += written
+        return data[written:]
+
     def _drop(self, cause: str, remedy: str) -> None:
-        if not self.dropped:
+        if not self._warned:
+            self._warned = True
             notices.warn(
                 f"Cannot write to {self.path.parent}: {cause}. Training goes on, but what cannot"
                 f" be written is dropped. {remedy}."

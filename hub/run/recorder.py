@@ -79,11 +79,10 @@ class Recorder:
             main = self.writer
             self._become_guest()  # The end record stays the main segment's last line.
             self.ended = True
-        lost = main.dropped
         main.append(End(time=time(), status=status))
         main.close()
-        if lost:
-            notices.warn(f"{lost:,} events could not be written to {self.folder.journal}.")
+        if main.dropped:
+            notices.warn(f"{main.dropped:,} events could not be written to {self.folder.journal}.")
         return True
 
     def _become_guest(self) -> None:
