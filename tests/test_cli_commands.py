@@ -95,6 +95,10 @@ class TestLs:
         assert row(text, "aaa1")[:3] == ["lr-0.1", "p", "finished"]
         assert row(text, "bbb2")[4:] == ["2", "0.25", "1", "2", "-"]
 
+    def test_a_trainers_closing_mean_does_not_take_the_place_of_its_losses(self, cli):
+        train("r", [{"train/loss": 1}, {"eval/loss": 2, "eval/acc": 1}, {"train/train_loss": 3}])
+        assert row(cli("ls").text, "ID")[5:8] == ["train/loss", "eval/acc", "eval/loss"]
+
     def test_filters_and_order(self, cli, pair):
         run = hub.init(id="c", group="g", report_to="none")
         run.log({"eval/acc": math.nan})

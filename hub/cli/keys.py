@@ -22,6 +22,8 @@ _COUNTER = re.compile(r"epoch|flos|runtime|second|seconds|step|steps|time")
 @lru_cache(maxsize=4096)
 def rank(key: str) -> int:
     """0 for a loss, 1 for a score, 2 for what is unknown, and last ``BOOKKEEPING``."""
+    if key == "train/train_loss":  # One mean for the whole training, which trainers add at its end.
+        return 2
     words = re.split(r"[\W_]+", key.lower())
     for place, kind in enumerate((_LOSS, _SCORE)):
         if any(map(kind.fullmatch, words)):
