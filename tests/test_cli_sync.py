@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import shutil
@@ -308,3 +309,23 @@ class TestAFolderFromSomeoneElse:
         shutil.move(offline(also=lambda run: run.log_artifact("theirs")).dir, elsewhere / "a b")
         sync("a b", cwd=elsewhere)
         assert fakes.calls("r", "artifact")[0][1] == {"theirs": "theirs"}
+
+
+def test_the_bar_of_a_backend_that_is_down_stays_empty_and_says_why(fakes, offline):
+    offline()
+    fakes.fault("down at open")
+    screen, terminal = os.openpty()
+    command = [sys.executable, "-m", "hub", "sync", "--timeout", "120"]
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
+    with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=environment) as process:
+        os.close(terminal)
+        shown = b""
+        while b"the backend is down" not in shown:
+            shown += os.read(screen, 4096)
+        fakes.fault(None)
+        with contextlib.suppress(OSError):  # Linux's way to say that the terminal is closed.
+            while os.read(screen, 4096):
+                pass
+    os.close(screen)
+    assert (b" 0%" in shown, b"100%" in shown) == (True, False)
+    assert (process.returncode, fakes.points("r")) == (0, POINTS)

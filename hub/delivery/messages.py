@@ -57,8 +57,8 @@ class Trouble(Message):
 
 
 class Progress(Message):
-    left: int
-    """Bytes of journal."""
+    left: int | None
+    """Bytes of journal. ``None`` until the courier has begun to read it."""
     patience: float
     """Seconds until the courier gives up, unless delivery moves on."""
 

@@ -24,7 +24,7 @@ class Shift:
         """As the trainer told it; the journal may lack it if the disk is full."""
         self.orphaned = False
         self.problem: str | None = None
-        self.left = 0
+        self.left: int | None = None
         self.ended_at = None if job.attempt else time.monotonic()
         self._moved_at = time.monotonic()
         self.allowance = 0.0

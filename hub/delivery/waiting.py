@@ -63,12 +63,13 @@ def _line(errands: Sequence[Errand]) -> Iterator[Callable[[], None]]:
 def _bar(errands: Sequence[Errand]) -> Iterator[Callable[[], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+    from rich.table import Column
 
     columns = (
         TextColumn("hub: {task.description}", markup=False),
-        BarColumn(),
+        BarColumn(bar_width=20),
         TaskProgressColumn(),
-        TextColumn("{task.fields[note]}", markup=False),
+        TextColumn("{task.fields[note]}", markup=False, table_column=Column(overflow="fold")),
     )
     # No refresh thread: this may run at exit, when none can start.
     bar = Progress(*columns, console=Console(stderr=True), auto_refresh=False, transient=True)
@@ -79,7 +80,7 @@ def _bar(errands: Sequence[Errand]) -> Iterator[Callable[[], None]]:
         for task, errand in zip(tasks, errands, strict=True):
             delivered = errand.done and not errand.problem
             left = 0 if delivered else total if errand.left is None else errand.left
-            bar.update(task, completed=total - left, note=printable(errand.problem or "")[:40])
+            bar.update(task, completed=total - left, note=printable(errand.problem or "")[:200])
         bar.refresh()
 
     with bar:

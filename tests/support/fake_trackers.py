@@ -34,6 +34,8 @@ class Notebook:
         self.key = settings.api_key
         self.path = Path(settings.dir, f"{self.name}-{hub.plugins.file_name(run.id)}.calls")
         self.fault_path = Path(settings.dir, f"{self.name}.fault")
+        if self.fault_path.exists() and self.fault_path.read_text() == "down at open":
+            raise hub.RetryError("the backend is down")
         self.note("open", os.getpid(), os.getcwd(), len(self.key or ""))
         return f"cat {self.path}"
 
