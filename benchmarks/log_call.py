@@ -28,7 +28,8 @@ from trackio.sqlite_storage import SQLiteStorage
 
 import hub
 
-ROUNDS, CALLS, PEER_CALLS = 15, 300, 20
+ROUNDS, CALLS = 63, 300
+PEER_ROUNDS, PEER_CALLS = 10, 20
 OPTIONS = {"jsonl": {"all_metrics": True}}
 
 create_mlflow_database()
@@ -76,32 +77,39 @@ accelerator = accelerate.Accelerator(
 accelerator.init_trackers("peer")
 trackio.init("peer", "peer", auto_log_cpu=False, capture_console=False)
 peer = {f"peer/{key}": value for key, value in TEN.items()}
+by_hub = {name: burst(runs[name].log, TEN, CALLS) for name in ("none", "three", "six")}
 times = interleave(
     {
         "json": burst(by_hand, TEN, CALLS),
         "msgspec": burst(by_msgspec, TEN, CALLS),
-        **{name: burst(runs[name].log, TEN, CALLS) for name in ("none", "three", "six")},
+        **by_hub,
         "tensors by hand": burst(tensors_by_hand, tensors, CALLS),
         "tensors": burst(runs["wide"].log, tensors, CALLS),
         "thousand by hand": burst(by_hand, thousand, 50),
         "thousand": burst(runs["wide"].log, thousand, 50),
+    },
+    ROUNDS,
+)
+peers = interleave(
+    {
+        "hub": by_hub["three"],
         "accelerate": burst(accelerator.log, peer, PEER_CALLS),
         "async": burst(partial(mlflow.log_metrics, synchronous=False), peer, PEER_CALLS),
         "wandb": burst(lambda values, _: wandb.log(values), peer, PEER_CALLS),
         "trackio": burst(trackio.log, peer, PEER_CALLS),
     },
-    ROUNDS,
+    PEER_ROUNDS,
 )
 mlflow.flush_async_logging()
 accelerator.end_training()
 trackio.finish()
 for run in runs.values():
     run.finish()
-for name in ("three", "six"):
-    check_stored(choices[name], runs[name].id, ROUNDS * CALLS * 10)
+for name, rounds in (("three", ROUNDS + PEER_ROUNDS), ("six", ROUNDS)):
+    check_stored(choices[name], runs[name].id, rounds * CALLS * 10)
 check_stored(["counter"], runs["wide"].id, ROUNDS * (CALLS * 10 + 50 * 1_000))
-check(mlflow_points("peer/%") == ROUNDS * PEER_CALLS * 20, "a peer lost points")
-check(len(SQLiteStorage.get_logs("peer", "peer")) == ROUNDS * PEER_CALLS, "trackio lost rows")
+check(mlflow_points("peer/%") == PEER_ROUNDS * PEER_CALLS * 20, "a peer lost points")
+check(len(SQLiteStorage.get_logs("peer", "peer")) == PEER_ROUNDS * PEER_CALLS, "trackio lost rows")
 
 floor = times["json"]
 report("`log`, ten floats, three trackers", times["three"], unit="µs")
@@ -114,7 +122,7 @@ for name, label in (
     ("wandb", "W&B alone, offline"),
     ("trackio", "trackio"),
 ):
-    report(f"peer: {label} / hub", ratios(times[name], times["three"]))
+    report(f"peer: {label} / hub", ratios(peers[name], peers["hub"]))
 for name, label in (("tensors", "ten one-element tensors"), ("thousand", "1,000 floats")):
     report(f"`log`, {label} / by hand", ratios(times[name], times[f"{name} by hand"]), "≤ 1.5")
 (segment,) = runs["none"].dir.glob("journal/*")

@@ -1,5 +1,7 @@
 """What starting costs: the first `init`, and a sweep of short runs."""
 
+import os
+
 from harness import (
     TEN,
     check,
@@ -34,16 +36,23 @@ def timed(code: str) -> float:
     return float(python(TIMED.format(code))[1])
 
 
+os.environ["HUB_DISABLE_PLUGINS"] = "counter"
 create_mlflow_database()
 times = interleave(
     {
         "hub": lambda: timed("import hub; hub.init(report_to='all')"),
+        "one": lambda: timed("import hub; hub.init(report_to='mlflow')"),
         "mlflow": lambda: timed("import mlflow"),
     },
     21,
 )
-report('`import hub` plus `init(report_to="all")`', [t * 1e3 for t in times["hub"]], unit="ms")
+report(
+    '`import hub` plus `init(report_to="all")`, five trackers',
+    [t * 1e3 for t in times["hub"]],
+    unit="ms",
+)
 report("... / `import mlflow`", ratios(times["hub"], times["mlflow"]), "≤ 0.1")
+report("... with MLflow alone / `import mlflow`", ratios(times["one"], times["mlflow"]))
 
 times = interleave({"hub": lambda: python(HUB)[0], "mlflow": lambda: python(MLFLOW)[0]}, ROUNDS)
 check(mlflow_points() == 2 * ROUNDS * RUNS * ROWS * 10, "points were lost")

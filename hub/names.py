@@ -25,7 +25,7 @@ def rename(key: str, cleaned: str, limit: int | None = None) -> str:
 
 def digest(text: str) -> str:
     """Eight hex digits that stand for ``text``."""
-    import hashlib  # Loads OpenSSL, which most runs never need.
+    import hashlib  # Loads OpenSSL, which `import hub` would feel.
 
     return hashlib.blake2s(text.encode(errors="surrogatepass"), digest_size=4).hexdigest()
 

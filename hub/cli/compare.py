@@ -63,11 +63,9 @@ def compare(
         for key in chosen
     }
     if not metric:
-        worthy = [key for key, series in charts.items() if _moves(series)]
-        if not everything:
-            worthy = [key for key in worthy if keys.rank(key) < keys.BOOKKEEPING] or worthy
-            worthy = keys.leading(worthy, 2 * chart.per_row(screen))
-        charts = {key: charts[key] for key in worthy}
+        moving = [key for key, series in charts.items() if any(c.moves for _, c in series)]
+        most = None if everything else 2 * chart.per_row(screen)
+        charts = {k: charts[k] for k in keys.worth_plotting(moving, most, everything=everything)}
     curves = chart.grid(screen, charts, log=log) + _legend(screen, labels, pens) if charts else []
     screen.write(sections([lines, curves]))
 
@@ -84,10 +82,6 @@ def _labels(digests: Sequence[Digest]) -> list[str]:
         if len(set(labels)) == len(labels):
             return labels
     return [str(digest.folder.path) for digest in digests]
-
-
-def _moves(series: chart.Series) -> bool:
-    return any(curve.lowest != curve.highest for _, curve in series)
 
 
 def _rows(digests: Sequence[Digest], params: Sequence[str], metrics: Sequence[str]) -> list[Row]:

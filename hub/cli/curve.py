@@ -44,6 +44,10 @@ class Curve:
     def highest(self) -> float | None:
         return max(self._values, default=None)
 
+    @property
+    def moves(self) -> bool:
+        return self.lowest != self.highest
+
     def _without_non_finite(
         self, steps: list[int], values: list[float]
     ) -> tuple[list[int], list[float]]:

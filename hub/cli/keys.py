@@ -59,6 +59,13 @@ def leading(keys: Sequence[str], most: int | None) -> list[str]:
     return sorted(keys[:most], key=lambda key: (rank(key), bool(_HELD_OUT.match(key))))
 
 
+def worth_plotting(moving: list[str], most: int | None, *, everything: bool) -> list[str]:
+    """Of keys whose values move. Clocks and counters get a chart only if nothing else does."""
+    if not everything:
+        moving = [key for key in moving if rank(key) < BOOKKEEPING] or moving
+    return leading(moving, most)
+
+
 def _order(key: str) -> tuple[int, bool]:
     """Of losses, people watch the training's; of scores, the evaluation's."""
     return rank(key), bool(_HELD_OUT.match(key)) != (rank(key) == 1)

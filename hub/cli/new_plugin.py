@@ -16,7 +16,8 @@ from hub.errors import UsageError
 TEMPLATES = Path(__file__).parent / "templates"
 _NAME = re.compile(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*")
 _LONGEST = 40
-_TAKEN = {"all", "none", "hub", "core", "nan_guard", *catalog.TRACKERS, *catalog.FRAMEWORKS}
+_TAKEN = {"all", "none", "hub", "core", "nan_guard", "autonlp"}
+_TAKEN |= {*catalog.TRACKERS, *catalog.FRAMEWORKS}
 
 
 class Kind(StrEnum):

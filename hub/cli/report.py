@@ -172,10 +172,8 @@ class Report:
         curves, (pen,) = self.digest.curves, chart.pens(self.screen, 1)
         chosen = self.keys()
         if not self.patterns:
-            chosen = [key for key in chosen if curves[key].lowest != curves[key].highest]
-            if not self.everything:
-                chosen = [key for key in chosen if keys.rank(key) < keys.BOOKKEEPING] or chosen
-            chosen = keys.leading(chosen, most)
+            moving = [key for key in chosen if curves[key].moves]
+            chosen = keys.worth_plotting(moving, most, everything=self.everything)
         charts = {key: [(pen, curves[key])] for key in chosen[:most]}
         return chart.grid(self.screen, charts, log=self.log, tall=tall)
 

@@ -22,9 +22,8 @@ def setting(name: str) -> str | None:
     if value := env_text(f"WANDB_{name.upper()}"):
         return value
     home = Path(os.path.expanduser(env_text("WANDB_CONFIG_DIR") or "~/.config/wandb"))
-    for path in filter(
-        os.path.isfile, (data_folder(absolute(".")) / "settings", home / "settings")
-    ):
+    files = [data_folder(absolute(".")) / "settings", home / "settings"]
+    for path in filter(os.path.isfile, files):
         import configparser  # Most people have no such file, and `init` would feel it.
 
         parser = configparser.ConfigParser()

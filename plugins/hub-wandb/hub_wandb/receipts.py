@@ -14,8 +14,9 @@ from hub_wandb.marks import IN_ROW, IN_SUMMARY, Marks, rows_needed
 from hub_wandb.run_file import RunFile
 from hub_wandb.settings import Settings
 
-FLUSH_SECONDS = 0.02
-"""How often the SDK's service writes an offline file. Its default is 15 s."""
+FLUSH_SECONDS = 0.1
+"""How often the SDK's service writes an offline file. Each batch waits for it, and the default is
+15 s. At 0.02 s, the idle service takes 2% of a core."""
 FILE_PATIENCE = 10.0
 POLL_SECONDS = 15.0
 """As often as the SDK uploads, once a run is under way."""
@@ -49,7 +50,7 @@ class FileReceipts:
                     f"W&B's service has stopped writing {self._file.path}. See that the disk"
                     " has room"
                 )
-            time.sleep(FLUSH_SECONDS / 4)
+            time.sleep(FLUSH_SECONDS / 20)
             self._read(self._file)
 
     def settle(self, sent: Marks) -> None:

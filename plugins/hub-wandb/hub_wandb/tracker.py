@@ -11,7 +11,6 @@ from hub_wandb import account, artifacts, config, names
 from hub_wandb.failures import translated
 from hub_wandb.marks import IN_ROW, IN_SUMMARY, Marks, mark, stamped
 from hub_wandb.receipts import FileReceipts, ServerReceipts
-from hub_wandb.session import Session
 from hub_wandb.settings import (
     SIGN_IN,
     Options,
@@ -64,6 +63,8 @@ class WandbTracker:
 
         self._receipts = (FileReceipts if settings.offline else ServerReceipts)(settings)
         if not hasattr(self, "_session"):  # It counts the tries.
+            from hub_wandb.session import Session  # With psutil, which a trainer does not need.
+
             self._session = Session(run, settings, state)
         # A sync of a run that goes on must leave it open. If this guess is wrong, closing mends it.
         running = hub.read_run(Path(run.dir)).status == "running"
