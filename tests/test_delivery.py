@@ -174,6 +174,26 @@ def test_the_cursor_moves_only_on_confirmation(fakes):
     assert fakes.points(run.id, name="lagging") == points(range(3)) * 2
 
 
+def test_flush_waits_for_a_backend_that_is_catching_up(fakes):
+    source = """
+        class Plugin:
+            asked = 0
+
+            @hub.hookimpl
+            def hub_log_metrics(self, batch):
+                self.last = batch[-1]
+
+            @hub.hookimpl
+            def hub_flush(self):
+                self.asked += 1
+                return {self.last.segment: self.last.offset if self.asked > 5 else 0}
+    """
+    fakes.add("slow", source=source)
+    with hub.init(report_to="slow") as run:
+        log(run, range(3))
+        assert run.flush(90)
+
+
 def test_an_idle_courier_serves_the_next_run_unless_the_environment_changed(fakes, monkeypatch):
     pids = []
     for setting in ("a", "a", "b"):

@@ -28,6 +28,8 @@ from hub.journal.routes import Cursor, Route, covers, kind_of
 
 POLL_SECONDS = (0.5, 1.1)
 """A range: couriers that woke together would take the trainer's core as well as the free ones."""
+AWAITED_POLL_SECONDS = 0.2
+"""While ``Run.flush`` waits for a backend that lags."""
 BATCH_POINTS = 1_000
 FAILURES_OF_A_KIND = 3
 """After so many in a row, the rest of that kind is set aside untried."""
@@ -88,6 +90,7 @@ class Courier:
         self._aside = Aside(self._folder, [] if job.skip_held else self._cursor.held)
         self._failures: Counter[str] = Counter()
         self._refused: dict[str, str] = {}
+        self._catches_up = False
         self._rejected_before = self._cursor.rejected
         shift.moved()
         link = self._dispatcher.open(self._folder.info(), job.settings, self._state)
@@ -100,24 +103,30 @@ class Courier:
             if self._dispatcher.wants(event):
                 self._send(event, start, event.segment + late)
 
-        answered = 0
+        attempt, status, time = self._follow()
+        self._dispatcher.close(status, time)
+        self._aside.forget_earlier()
+        self._advance(self._passed, closed=(attempt, status))
+
+    def _follow(self) -> tuple[str, Status, float]:
+        """Deliver what comes, and answer flushes, until the run ends. Returns its outcome."""
+        shift, asked = self._shift, 0
+        awaited: Offsets | None = None
         while True:
             # Orders are read before the journal, so a drain holds all that came before them.
             ticket, outcome = shift.ticket, self._outcome() if shift.ending else None
             self._drain()
-            if ticket > answered:
-                whole = covers(self._cursor.offsets, self._passed) and not self._cursor.held
-                shift.report(Flushed(ticket, whole))
-                answered = ticket
+            if ticket > asked:
+                asked, awaited = ticket, dict(self._passed)
+            if awaited is not None:
+                whole = covers(self._cursor.offsets, awaited)
+                if whole or not self._catches_up:
+                    shift.report(Flushed(ticket, whole and not self._cursor.held))
+                    awaited = None
             if outcome:
-                break
+                return outcome
             shift.moved()
-            shift.sleep(random.uniform(*POLL_SECONDS))
-
-        attempt, status, time = outcome
-        self._dispatcher.close(status, time)
-        self._aside.forget_earlier()
-        self._advance(self._passed, closed=(attempt, status))
+            shift.sleep(AWAITED_POLL_SECONDS if awaited else random.uniform(*POLL_SECONDS))
 
     def _outcome(self) -> tuple[str, Status, float]:
         if self._shift.orphaned:
@@ -202,6 +211,7 @@ class Courier:
     def _confirm(self, sizes: Offsets) -> None:
         holds = self._dispatcher.flush()
         lags = isinstance(holds, Mapping)
+        self._catches_up = lags and bool(holds)  # `{}` is from one that can tell only at the end.
         if lags and not covers(self._cursor.offsets | dict(holds), self._dispatcher.handed):
             self._advance({name: min(at, self._passed.get(name, 0)) for name, at in holds.items()})
         else:

@@ -122,7 +122,9 @@ class TrackerSpecs:
 
         It fires after each delivery. Return ``None`` to confirm everything, as leaving the hook
         out does. A backend that lags returns, for each ``event.segment``, the ``event.offset`` up
-        to which it holds the data (``{}`` for nothing), and is asked again about once a second.
+        to which it holds the data, or 0. It is asked again about once a second, and more often
+        while ``Run.flush`` waits for it. One that can tell only at the end returns ``{}``, and is
+        not waited for.
         """
 
     @hookspec

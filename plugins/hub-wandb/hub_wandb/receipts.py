@@ -14,9 +14,8 @@ from hub_wandb.marks import IN_ROW, IN_SUMMARY, Marks, rows_needed
 from hub_wandb.run_file import RunFile
 from hub_wandb.settings import Settings
 
-FLUSH_SECONDS = 0.1
-"""How often the SDK's service writes an offline file. Each batch waits for it, and the default is
-15 s. At 0.02 s, the idle service takes 2% of a core."""
+FLUSH_SECONDS = 0.5
+"""How often the SDK's service writes an offline file, idle or not. Its default is 15 s."""
 FILE_PATIENCE = 10.0
 POLL_SECONDS = 15.0
 """As often as the SDK uploads, once a run is under way."""
@@ -30,6 +29,7 @@ class FileReceipts:
         self.held = Marks()
         self.rows_at_open = 0
         self._settings = settings
+        self._deadline: float | None = None
 
     def open(self, native: Any) -> str:
         """Read what earlier couriers left. Returns the link."""
@@ -43,18 +43,22 @@ class FileReceipts:
         return shlex.join(["wandb", "sync", *(str(p.parent) for p in (*paths, self._file.path))])
 
     def update(self, sent: Marks) -> None:
-        deadline = time.monotonic() + FILE_PATIENCE
-        while not self.held.covers(sent):
-            if time.monotonic() > deadline:
-                raise hub.StopError(
-                    f"W&B's service has stopped writing {self._file.path}. See that the disk"
-                    " has room"
-                )
-            time.sleep(FLUSH_SECONDS / 20)
-            self._read(self._file)
+        before = str(self.held)
+        self._read(self._file)
+        if self.held.covers(sent) or str(self.held) != before:
+            self._deadline = None
+        elif self._deadline is None:
+            self._deadline = time.monotonic() + FILE_PATIENCE
+        elif time.monotonic() > self._deadline:
+            raise hub.StopError(
+                f"W&B's service has stopped writing {self._file.path}. See that the disk has room"
+            )
 
     def settle(self, sent: Marks) -> None:
         self.update(sent)
+        while not self.held.covers(sent):
+            time.sleep(0.05)
+            self.update(sent)
 
     def leave_open(self) -> None:
         """Take back the exit record, which offline the SDK always writes."""

@@ -209,3 +209,19 @@ def test_an_unwritable_folder_stops_it_rather_than_scatter_files(warnings_of_hub
         run.log({"x": 1})
     assert "cannot write" in warnings_of_hub()[0]
     assert "choose another dir" in warnings_of_hub()[0]
+
+
+def test_a_service_that_stops_writing_is_reported_and_a_sync_makes_up_for_it(warnings_of_hub):
+    with hub.init(report_to="wandb") as run:
+        run.log({"x": 0}, 0)
+        assert run.flush(90)
+        service = backend.service()
+        service.suspend()
+        try:
+            run.log({"x": 1}, 1)
+            assert not run.flush(90)
+        finally:
+            service.kill()
+    assert "has stopped writing" in warnings_of_hub()[0]
+    sync(run.dir)
+    assert backend.scalars(run.id) == {"x": [(0, 0), (1, 1)]}

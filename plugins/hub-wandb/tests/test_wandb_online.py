@@ -79,14 +79,14 @@ def test_a_killed_courier_goes_on_from_what_the_server_holds(server, rows_held):
             run.log({"x": step}, step)
         wait_until(lambda: json.loads(stored.summary)["x"] == 9)
         wait_until(lambda: len(stored.lines) == (rows_held or 12))
-        assert not run.flush(90)
+        assert not run.flush(2)
         service = backend.service()
         service.suspend()
         service.parent().kill()
         service.kill()
         server.history_limit, server.loses_files, server.lags = None, False, False
         run.log({"x": 10}, 10)
-        wait_until(lambda: run.flush(90))
+        assert run.flush(90)
     repeats = [(0, 0), (1, 1)] if rows_held else []
     assert stored.points("x") == [(-1, -1), *repeats, *((step, step) for step in range(11))]
     for _, image in stored.points("image"):
