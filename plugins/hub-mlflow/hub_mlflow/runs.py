@@ -23,11 +23,19 @@ _FOR_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 def connect(uri: str) -> Any:
     from mlflow import MlflowClient
 
-    if uri.startswith(SQLITE):
-        database = Path(uri.removeprefix(SQLITE).partition("?")[0])
-        if not os.path.exists(database):
-            _create_database(database)
-    return MlflowClient(uri)
+    try:
+        if uri.startswith(SQLITE):
+            database = Path(uri.removeprefix(SQLITE).partition("?")[0])
+            if not os.path.exists(database):
+                _create_database(database)
+        return MlflowClient(uri)
+    except ImportError as error:
+        if not (error.name or "").startswith("sqlalchemy."):
+            raise
+        raise hub.StopError(
+            f"this MLflow is too old for the installed SQLAlchemy ({error.name} has changed)."
+            " Upgrade MLflow, or pip install 'sqlalchemy<2.1'"
+        ) from error
 
 
 def _create_database(database: Path) -> None:

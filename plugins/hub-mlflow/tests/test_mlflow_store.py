@@ -17,6 +17,7 @@ from mlflow_backend import Store
 import hub
 from hub.testing import run_python, wait_until
 from hub_mlflow.limits import fit_key
+from hub_mlflow.runs import connect
 
 
 def start(project=None, options=None, **arguments):
@@ -215,3 +216,13 @@ def test_mlflow_takes_every_renamed_key_and_no_two_collide(keys):
         _validate_metric_name(fit_key(key))
         assert len(fit_key(key)) <= 250
     assert len(set(map(fit_key, keys))) == len(keys)
+
+
+def test_an_mlflow_that_is_too_old_for_sqlalchemy_gets_the_remedy(monkeypatch):
+    def as_in_mlflow_3_1(uri):
+        from sqlalchemy.pool import NoLongerThere  # noqa: F401
+
+    monkeypatch.setattr("mlflow.MlflowClient", as_in_mlflow_3_1)
+    with pytest.raises(hub.StopError, match="Upgrade MLflow, or pip install"):
+        connect("sqlite:///new.db")
+    assert not Path("new.db").exists()
