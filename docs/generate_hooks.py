@@ -10,13 +10,15 @@ from pathlib import Path
 import hub.errors
 import hub.events
 import hub.plugins
+from hub.callbacks.selection import CALLBACK
 from hub.discovery.entries import Kind
-from hub.discovery.plugin import SPECS
+from hub.discovery.plugin import FRAMEWORK, TRACKER
 
+SPECS = dict([TRACKER, FRAMEWORK, CALLBACK])
 PAGE = Path(__file__).with_name("hooks.md")
 FAILURES = ("RetryError", "RejectError", "StopError", "OptionError")
 INTRODUCTION = """\
-<!-- Written by generate_hooks.py. Change the specs in hub/hookspecs/, then run it. -->
+<!-- Written by generate_hooks.py. Change the specs and docstrings, then run it. -->
 
 # Hook reference
 
@@ -81,30 +83,34 @@ def _describe(node: ast.stmt) -> Iterator[str]:
     bases = [name for name in map(ast.unparse, node.bases) if hasattr(hub.events, name)]
     if bases := [f"[{name}](#{name.lower()})" for name in bases if name != "Struct"]:
         yield f"It has the fields of {', '.join(bases)} too."
-    fields, members = [], []
+    fields, members, is_event = [], [], hasattr(hub.events, node.name)
     for statement, following in pairwise([*node.body, None]):
-        if isinstance(statement, ast.AnnAssign):
+        if isinstance(statement, ast.AnnAssign) and "ClassVar" not in ast.unparse(statement):
             type_ = ast.unparse(statement.annotation).strip("'")
             default = f"`{ast.unparse(statement.value)}`" if statement.value else ""
             default = default.replace("field(default_factory=dict)", "{}")
             fields.append((f"`{_name(statement)}`", f"`{type_}`", default, _note(following)))
-        elif isinstance(statement, ast.Assign):
+        elif isinstance(statement, ast.Assign) and not is_event:
             members.append(f"`{_name(statement)}`")
     if fields:
         yield _table(("field", "type", "default", "note"), fields)
     if members:
         yield f"Members: {', '.join(members)}."
-    if methods := [(f"`{_signature(each)}`", _doc(each)) for each in _methods(node)]:
+    if methods := [
+        (f"`{_signature(each)}`", _doc(each)) for each in _methods(node) if not is_event
+    ]:
         yield _table(("method", "effect"), methods)
 
 
 def _tools() -> str:
-    rows = []
+    rows, classes = [], []
     for name in hub.plugins.__all__:
         (node,) = ast.parse(inspect.getsource(getattr(hub.plugins, name))).body
-        assert isinstance(node, ast.FunctionDef)
-        rows.append((f"`{_signature(node)}`", _doc(node)))
-    return _table(("function", "what it gives"), rows)
+        if isinstance(node, ast.FunctionDef):
+            rows.append((f"`{_signature(node)}`", _doc(node)))
+        else:
+            classes += [f"### {name}", *_describe(node)]
+    return "\n\n".join(filter(None, [_table(("function", "what it gives"), rows), *classes]))
 
 
 def _name(node: ast.stmt) -> str | None:
@@ -125,7 +131,7 @@ def _methods(node: ast.ClassDef) -> list[ast.FunctionDef]:
 
 
 def _signature(function: ast.FunctionDef) -> str:
-    arguments = re.sub(r"\Aself(, )?", "", ast.unparse(function.args)).replace("=", " = ")
+    arguments = re.sub(r"\A(self|cls)(, )?", "", ast.unparse(function.args)).replace("=", " = ")
     returns = f" -> {ast.unparse(function.returns)}" if function.returns else ""
     return f"{function.name}({arguments}){returns}"
 

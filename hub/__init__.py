@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from hub import events
+from hub.callbacks.specs import Request, TrainerState
 from hub.errors import (
     HubError,
     JournalError,
@@ -18,12 +20,15 @@ from hub.errors import (
     TrackerError,
     UsageError,
 )
-from hub.events import Artifact, Event, Histogram, Image, Metrics, Params, RunInfo, Status, Text
-from hub.history import Point, RunRecord, list_runs, read_run
+from hub.events import *  # noqa: F403  The kinds of event.
+from hub.events import RunInfo, Status
 from hub.hookspecs.markers import hookimpl
 from hub.hookspecs.tracker import LogModel, Prepared, Unavailable, Watch
-from hub.hookspecs.trainer import Request, TrainerState
-from hub.run import Run, current_run, init
+from hub.query.record import Point, RunRecord
+from hub.query.search import list_runs, read_run
+from hub.run import Run
+from hub.start.init import init
+from hub.start.registry import current_run
 
 if TYPE_CHECKING:
     from hub.training.enabling import enable
@@ -32,17 +37,11 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
-    "Artifact",
-    "Event",
-    "Histogram",
     "HubError",
-    "Image",
     "JournalError",
     "LogModel",
     "MetricManager",
-    "Metrics",
     "OptionError",
-    "Params",
     "PluginError",
     "Point",
     "Prepared",
@@ -58,7 +57,6 @@ __all__ = [
     "SettingsError",
     "Status",
     "StopError",
-    "Text",
     "TrackerError",
     "TrainerState",
     "Unavailable",
@@ -71,6 +69,7 @@ __all__ = [
     "list_runs",
     "read_run",
 ]
+__all__ += events.__all__
 
 _LAZY = {"MetricManager": "hub.training.manager", "enable": "hub.training.enabling"}
 

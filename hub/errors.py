@@ -42,11 +42,18 @@ class TrackerError(HubError):
 
 
 class RetryError(TrackerError):
-    """The backend may answer later (refused, timeout, 429, 5xx): the same call is made again."""
+    """The backend may answer later (refused, timeout, 429, 5xx): the same call is made again.
+
+    ``after=SECONDS`` sets the least pause before that, as a server's ``Retry-After`` does.
+    """
+
+    def __init__(self, *arguments: object, after: float | None = None) -> None:
+        super().__init__(*arguments)
+        self.after = after
 
 
 class RejectError(TrackerError):
-    """The backend will never take this content: hub isolates the item and delivers the rest."""
+    """The backend refuses this content: hub holds that item back, and delivers the rest."""
 
 
 class StopError(TrackerError):

@@ -1,10 +1,16 @@
-"""What a journal holds. Each class is one kind of line; ``docs/journal.md`` is the format."""
+"""What a journal holds: each class is one kind of line. ``docs/journal.md`` is the format.
 
-from typing import Annotated, Any, Literal
+A kind that users log is declared here and nowhere else. Name it in ``__all__``, give it the hook
+``hub_log_KIND`` and a ``Run`` method; the codec, delivery and the summaries take the rest from it.
+"""
+
+from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
 from hub import limits
+
+__all__ = ["Artifact", "Event", "Histogram", "Image", "Metrics", "Params", "Text"]
 
 Status = Literal["running", "finished", "failed", "killed"]
 Step = Annotated[int, Meta(ge=-limits.STEP, le=limits.STEP)]
@@ -18,7 +24,9 @@ class Event(Struct, tag_field="event", tag=str.lower, kw_only=True, omit_default
     """Base of all events.
 
     ``segment`` and ``offset`` (where the event's line ends) are set on reading and not written.
-    Together they identify an event for good, so a tracker can recognise a repeat by them.
+    Together they identify an event for good, so a tracker can recognise a repeat by them. Under
+    one ``segment``, a tracker gets events in the order of their offsets. To keep that true where
+    events overtake each other, hub adds a suffix to the name, as in ``NAME.jsonl+text``.
     """
 
     time: Time
@@ -48,30 +56,71 @@ class End(Event, kw_only=True):
     status: Status
 
 
-class Params(Event, kw_only=True):
-    """Config values: masked, flattened with ``/``, and otherwise of JSON's types."""
+class Data(Event, kw_only=True):
+    """Base of the kinds that users log and trackers take."""
 
-    values: dict[str, Any]
+    essential: ClassVar[bool] = False
+    """Whether a tracker that cannot store this kind stops. Otherwise only the kind is held back."""
+
+    @property
+    def subject(self) -> str:
+        """What messages and summaries call the event."""
+        return str(getattr(self, "key", ""))
+
+    @property
+    def preview(self) -> str | None:
+        """What a summary shows of the event: its text, or its file's path."""
+        return self.path if isinstance(self, HasFile) else None
 
 
-class Stepped(Event, kw_only=True):
+class Stepped(Data, kw_only=True):
     """Base of the events that belong to a step, and that a resume can therefore abandon."""
 
     step: Step
 
 
-class Metrics(Stepped, kw_only=True):
+class HasFile:
+    """Base of the events that point at a file or folder. Their hook gets its ``path`` too."""
+
+    __slots__ = ()
+    path: str
+
+
+class HasValues:
+    """Base of the events that hold several keys. A tracker may take some and reject others."""
+
+    __slots__ = ()
+    values: dict[str, Any]
+
+
+class Params(Data, HasValues, kw_only=True):
+    """Config values: masked, flattened with ``/``, and otherwise of JSON's types."""
+
+    essential = True
+
+    values: dict[str, Any]
+
+
+class Metrics(Stepped, HasValues, kw_only=True):
     """The numbers of one ``log`` call. NaN and the infinities are real floats here."""
+
+    essential = True
 
     values: dict[str, float]
 
 
 class Text(Stepped, kw_only=True):
+    """A text, from ``log_text`` or a string among the values of ``log``."""
+
     key: str
     value: str
 
+    @property
+    def preview(self) -> str:
+        return self.value
 
-class Image(Stepped, kw_only=True):
+
+class Image(Stepped, HasFile, kw_only=True):
     """An image file, at ``path`` relative to the run's folder."""
 
     key: str
@@ -90,7 +139,7 @@ class Histogram(Stepped, kw_only=True):
     sum_squares: float
 
 
-class Artifact(Event, kw_only=True):
+class Artifact(Data, HasFile, kw_only=True):
     """A file or folder.
 
     ``path`` is relative to the run's folder, or absolute if the file was not copied; ``modified``
@@ -105,6 +154,10 @@ class Artifact(Event, kw_only=True):
     metadata: dict[str, Any] = {}
     modified: float | None = None
     only: list[str] | None = None
+
+    @property
+    def subject(self) -> str:
+        return self.name
 
 
 class RunInfo(Struct, kw_only=True, frozen=True):
@@ -125,3 +178,22 @@ class RunInfo(Struct, kw_only=True, frozen=True):
     """The latest attempt: its host, process, masked command line and the trainer's folders."""
     resumed: bool = False
     """Whether the backend may know this run already, from here or from another machine."""
+
+
+def kind_of(event: Event | type[Event]) -> str:
+    """The kind's name in the journal, such as ``text``."""
+    return str(event.__struct_config__.tag)
+
+
+def hook_of(kind: str) -> str:
+    """The tracker hook that takes a kind."""
+    return f"hub_log_{kind}"
+
+
+def _declared(base: type[Data]) -> list[type[Data]]:
+    """The classes below ``base`` that are not bases themselves."""
+    return [kind for child in base.__subclasses__() for kind in _declared(child)] or [base]
+
+
+KINDS = {kind_of(kind): kind for kind in _declared(Data)}
+"""Every kind that users log, by its name."""

@@ -1,8 +1,8 @@
 """Settings from the environment and ``hub.toml``. Arguments, applied by the caller, beat both."""
 
-import codecs
+import io
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -12,6 +12,7 @@ from hub.errors import HubError, SettingsError
 from hub.names import printable, suggest
 
 T = TypeVar("T")
+Word = TypeVar("Word", bound=str)
 
 # Set by launchers that move a worker into a temporary folder, where nobody would look for runs.
 _STARTED_IN = ("TUNE_ORIG_WORKING_DIR",)
@@ -62,6 +63,16 @@ def env_flag(name: str, *, default: bool = False) -> bool:
     return default if text is None else to_flag(name, text, SettingsError)
 
 
+def env_choice(name: str, choices: Sequence[Word], *, if_true: Word) -> Word | None:
+    """An environment variable that is one of ``choices``, or on, or off, which gives ``None``."""
+    text = env_text(name) or "false"
+    meanings = {word: if_true if on else None for word, on in _FLAGS.items()}
+    meanings |= {choice: choice for choice in choices}
+    if text.lower() not in meanings:
+        raise SettingsError(f"{name} is {text!r}. Set it to {', '.join(choices)} or false.")
+    return meanings[text.lower()]
+
+
 def to_flag(name: str, text: str, error: type[HubError]) -> bool:
     try:
         return _FLAGS[text.strip().lower()]
@@ -91,13 +102,12 @@ def convert(data: Mapping[str, Any], type_: type[T], where: str, error: type[Hub
 
 
 def _read(path: Path) -> Settings:
+    import json
     import tomllib
 
     try:
         raw = path.read_bytes()
-        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
-        data = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        data = tomllib.loads(io.TextIOWrapper(io.BytesIO(raw), json.detect_encoding(raw)).read())
     except OSError as error:
         raise SettingsError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError as error:

@@ -122,14 +122,14 @@ class TestLs:
         titles = row(cli("ls", "--sort", "eval/*").text, "ID")
         assert [title for title in titles if "/" in title] == [f"eval/{key}" for key in "abcd"]
 
-    def test_a_file_that_was_set_aside_shows_with_its_reason(self, cli, fakes):
+    def test_a_file_that_was_held_back_shows_with_its_reason(self, cli, fakes):
         Path("model").write_text("weights")
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("HUB_OFFLINE", "1")
             with hub.init(id="r", report_to="notebook") as run:
                 run.log_artifact("model", copy=False)
         cli("sync", code=1)
-        assert cli("ls").text.endswith("notebook texts or files\n")
+        assert cli("ls").text.endswith("notebook held data\n")
         assert "needs --outside-files" in cli("show", "r").text
         (tracker,) = strict(cli("ls", "--json"))[0]["trackers"]
         assert (tracker["delivered"], tracker["bytes_behind"]) == (False, 0)

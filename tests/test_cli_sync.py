@@ -134,7 +134,8 @@ def test_after_trainer_and_couriers_die_together_a_sync_completes_the_run(fakes)
 def test_a_run_from_another_host_stays_open_unless_told(fakes, offline):
     run = offline()
     edit_line(run, 0, host="far away")
-    edit_line(run, -1, event="not the end")
+    (segment,) = run.dir.glob("journal/*")
+    segment.write_text("".join(segment.read_text().splitlines(keepends=True)[:-1]))
     assert "--mark-killed" in sync()
     assert (fakes.points("r"), fakes.status("r")) == (POINTS, "running")
     assert "needs the runs' names" in sync("--mark-killed", code=2)
@@ -166,7 +167,7 @@ def test_a_file_that_is_not_there_yet_is_sent_by_a_later_sync_or_given_up(fakes,
 
 
 @pytest.mark.parametrize("flags", [[], ["--from-start"]])
-def test_what_was_set_aside_comes_once_and_in_order_however_often_it_waits(fakes, offline, flags):
+def test_what_was_held_back_comes_once_and_in_order_however_often_it_waits(fakes, offline, flags):
     source = """
         import json, os
         class Plugin:
@@ -197,9 +198,9 @@ def test_what_was_set_aside_comes_once_and_in_order_however_often_it_waits(fakes
     Path("fussy").unlink()
     sync(*flags)
     easy, *later = map(json.loads, Path("taken").read_text().splitlines())
-    late = [each for each in later if each[0] != easy[0]]
+    late = [each for each in later if each[2] != "easy"]
     assert [name for *_, name in late] == ["first", "second", "third", "fourth"]
-    assert late == sorted(late)
+    assert easy[0] not in {segment for segment, *_ in late}
     assert len(later) == 4 + len(flags)
 
 
@@ -275,7 +276,7 @@ class TestAFolderFromSomeoneElse:
         (run.dir / "files/folder/link").symlink_to(private)
         paths = {"dots": "../../private", "absolute": str(private), "link": "files/folder/link"}
         edit_line(run, 1, path=paths.get(trick, "files/folder"))
-        assert "leads out of the run's folder" in sync()
+        assert "leads out of the run's folder" in sync(code=1)
         assert (fakes.points("r"), fakes.calls("r", "artifact")) == (POINTS, [])
 
     def test_no_link_in_it_is_written_through(self, offline):

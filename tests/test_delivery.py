@@ -40,8 +40,8 @@ def test_everything_arrives_in_order_in_full_batches(fakes):
     calls = [
         (kind, len(rest[0]) if kind == "metrics" else None) for kind, *rest in fakes.calls(run.id)
     ]
-    batches = [("metrics", 1_000), ("metrics", 1_000), ("metrics", 500)]
-    ending = [("text", None), ("metrics", 1), ("close", None)]
+    batches = [("metrics", 1_000), ("metrics", 1_000), ("metrics", 501)]
+    ending = [("text", None), ("close", None)]
     assert calls == [("open", None), ("params", None), *batches, *ending]
     assert fakes.points(run.id) == points(range(2_501))
     assert run.links()["notebook"].startswith("cat ")
@@ -77,8 +77,9 @@ def test_rejected_content_is_isolated_and_the_rest_arrives_once(fakes, warnings_
             run.log({"x": step} | ({"poison": 1} if step % 20 == 7 else {}), step)
     assert fakes.points(run.id) == points(range(50))
     assert fakes.calls(run.id, "params") == [[{"a": 1}], [{"b": 3}]]
-    (warning,) = warnings_of_hub()
+    warning, summary = warnings_of_hub()
     assert "rejected 'poison'" in warning
+    assert f"hub sync {run.dir}" in summary
 
 
 @pytest.mark.parametrize("fault", ["stop", "raise", "exit", "crash"])
@@ -125,8 +126,8 @@ def test_texts_that_cannot_be_stored_wait_for_a_sync_and_metrics_do_not(fakes, w
         for step in range(50):
             run.log({"x": step, "note": f"at {step}"}, step)
     assert (fakes.points(run.id), fakes.status(run.id)) == (points(range(50)), "finished")
-    set_aside, summary = warnings_of_hub()
-    assert "set text data aside: PermissionError" in set_aside
+    held, summary = warnings_of_hub()
+    assert "Text data is held back from notebook: PermissionError" in held
     assert "hub sync" in summary
     assert next(run.dir.rglob("cursor.json")).read_text().count("PermissionError") == 1
     fakes.fault(None)
@@ -243,9 +244,10 @@ def test_a_resume_rewinds_and_never_sends_what_it_abandoned(fakes, monkeypatch):
 class TestInline:
     def test_an_object_gets_each_event_before_log_returns(self, fakes):
         with hub.init(report_to=[Notebook()], config={"lr": 1}) as run:
+            assert run.flush()
             run.log({"x": 1, "poison": 2})
             assert fakes.points(run.id) == [(0, 1)]
-            assert run.flush()
+            assert not run.flush()
         assert (fakes.pids(run.id), fakes.status(run.id)) == ([os.getpid()], "finished")
         assert fakes.calls(run.id, "params") == [[{"lr": 1}]]
         assert not (run.dir / "delivery").exists()

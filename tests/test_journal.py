@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 import hub
 from hub import limits
 from hub.journal.attempt import new_attempt_id
-from hub.journal.owner import Process
 from hub.journal.reader import complete_size, read_backwards, read_segment
 from hub.names import file_name, rename
+from hub.processes import Process
 from hub.testing import run_python, wait_until
 
 seeded = settings(
@@ -170,8 +170,8 @@ def test_a_process_of_any_name_lives_until_it_is_a_zombie(system, monkeypatch):
     sleeper.symlink_to(sys.executable)
     with subprocess.Popen([sleeper, "-S", "-c", "input()"], stdin=subprocess.PIPE) as child:
         monkeypatch.setattr(sys, "platform", system)
-        process = msgspec.structs.replace(Process.current(), pid=child.pid, started=0)
-        assert not Process.current().is_dead()
+        process = msgspec.structs.replace(Process.here(), pid=child.pid, started=0)
+        assert not Process.here().is_dead()
         assert not process.is_dead()
         child.kill()
         assert wait_until(process.is_dead)

@@ -35,7 +35,7 @@ def to_image(value: Any) -> tuple[bytes, str]:
     return buffer.getvalue(), ".png"
 
 
-def to_histogram(key: str, value: Any, step: int, time: float) -> Histogram:
+def to_histogram(value: Any, *, key: str, step: int, time: float) -> Histogram:
     """The finite numbers of a sequence, array or tensor, in equal bins."""
     import numpy as np
 

@@ -10,9 +10,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from hub.cli import formats
-from hub.cli.curve import Curve, thin
 from hub.cli.layout import remark, sections, side_by_side
 from hub.cli.screen import Line, Screen, Span
+from hub.query.curve import Curve, thin
 
 HEIGHT, TALL = 11, 17
 """Lines of a chart: title, frame, an odd number of rows so that one is the middle, and steps."""

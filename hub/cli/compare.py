@@ -6,14 +6,13 @@ from typing import Annotated, Any
 import typer
 
 from hub.cli import chart, formats, keys, options
-from hub.cli.digest import Digest
 from hub.cli.layout import MISSING, Column, fits, heading, line_width, remark, sections, table
 from hub.cli.report import METRICS, PARAMS, more
 from hub.cli.screen import Line, Screen, Span, ascii_json
 from hub.errors import UsageError
-from hub.history import read_run
 from hub.journal.codec import to_json
-from hub.journal.folder import RunFolder
+from hub.query.search import read_run
+from hub.query.summary import Summary
 
 Row = tuple[Span, list[Span]]
 """A label, and a cell for each run."""
@@ -32,14 +31,16 @@ def compare(
     hub compare baseline wider
     hub compare hub_runs/* -m eval/loss --log
     """
-    folders = {path.resolve(): path for path in (read_run(run).dir for run in runs)}
-    if len(folders) < 2:
+    records = {record.dir.resolve(): record for record in map(read_run, runs)}
+    if len(records) < 2:
         raise UsageError("Name at least two different runs to compare. `hub show` shows one.")
-    digests = [Digest(RunFolder(path)) for path in folders.values()]
-    params = _differing([digest.params for digest in digests])
-    chosen = keys.select(dict.fromkeys(k for d in digests for k in d.curves), metric or [])
+    summaries = [record.summarize() for record in records.values()]
+    params = _differing([summary.params for summary in summaries])
+    chosen = keys.select(dict.fromkeys(k for s in summaries for k in s.curves), metric or [])
     if json:
-        data = {"differing_params": params, "runs": [d.to_data(chosen) for d in digests]}
+        pairs = zip(records.values(), summaries, strict=True)
+        described = [record.describe() | summary.to_data(chosen) for record, summary in pairs]
+        data = {"differing_params": params, "runs": described}
         print(ascii_json(data, indent=2))
         return
 
@@ -47,19 +48,21 @@ def compare(
     whole = everything or not screen.is_terminal
     shown_params = params if whole else params[:PARAMS]
     shown_metrics = chosen if metric else keys.leading(chosen, None if whole else METRICS)
-    pens, labels = chart.pens(screen, len(digests)), _labels(digests)
+    pens, labels = chart.pens(screen, len(summaries)), _labels(summaries)
     titles = [Span(name, f"bold {p.sample().style}") for name, p in zip(labels, pens, strict=True)]
-    lines = _tables(screen, titles, _rows(digests, shown_params, shown_metrics))
+    lines = _tables(screen, titles, _rows(summaries, shown_params, shown_metrics))
     lines += more(len(params) - len(shown_params) + len(chosen) - len(shown_metrics))
     if not params:
         lines.append(remark("The params are the same."))
-    for label, digest in zip(labels, digests, strict=True):
-        if digest.damaged:
-            damage = formats.count(digest.damaged, "damaged line")
+    for label, summary in zip(labels, summaries, strict=True):
+        if summary.damaged:
+            damage = formats.count(summary.damaged, "damaged line")
             lines.append([Span(f"Passed over {damage} of {label}.", "yellow")])
 
     charts = {
-        key: [(pen, d.curves[key]) for pen, d in zip(pens, digests, strict=True) if key in d.curves]
+        key: [
+            (pen, s.curves[key]) for pen, s in zip(pens, summaries, strict=True) if key in s.curves
+        ]
         for key in chosen
     }
     if not metric:
@@ -76,43 +79,43 @@ def _differing(params: Sequence[Mapping[str, Any]]) -> list[str]:
     return [n for n in names if len({to_json(p[n]) if n in p else None for p in params}) > 1]
 
 
-def _labels(digests: Sequence[Digest]) -> list[str]:
+def _labels(summaries: Sequence[Summary]) -> list[str]:
     """Names, unless it takes ids or even folders to tell the runs apart."""
-    for labels in ([d.info.name for d in digests], [d.info.id for d in digests]):
+    for labels in ([s.info.name for s in summaries], [s.info.id for s in summaries]):
         if len(set(labels)) == len(labels):
             return labels
-    return [str(digest.folder.path) for digest in digests]
+    return [str(summary.folder.path) for summary in summaries]
 
 
-def _rows(digests: Sequence[Digest], params: Sequence[str], metrics: Sequence[str]) -> list[Row]:
-    steps = [MISSING if d.step is None else Span(f"{d.step:,}") for d in digests]
-    durations = [Span(formats.duration(d.as_of - d.info.created)) for d in digests]
+def _rows(summaries: Sequence[Summary], params: Sequence[str], metrics: Sequence[str]) -> list[Row]:
+    steps = [MISSING if s.step is None else Span(f"{s.step:,}") for s in summaries]
+    durations = [Span(formats.duration(s.as_of - s.info.created)) for s in summaries]
     rows = [
-        (Span("id", "dim"), [Span(d.info.id) for d in digests]),
-        (Span("status", "dim"), [formats.status(d.status) for d in digests]),
+        (Span("id", "dim"), [Span(s.info.id) for s in summaries]),
+        (Span("status", "dim"), [formats.status(s.status) for s in summaries]),
         (Span("step", "dim"), steps),
         (Span("duration", "dim"), durations),
     ]
-    blanks = [Span("")] * len(digests)
+    blanks = [Span("")] * len(summaries)
     if params:
         rows += [(Span(""), blanks), (heading("Params that differ"), blanks)]
-        rows += [(Span(name), _param_cells(name, digests)) for name in params]
+        rows += [(Span(name), _param_cells(name, summaries)) for name in params]
     if metrics:
         rows += [(Span(""), blanks), (heading("Last metrics"), blanks)]
     for key in metrics:
         cells = [
-            formats.metric(d.curves[key].last) if key in d.curves else MISSING for d in digests
+            formats.metric(s.curves[key].last) if key in s.curves else MISSING for s in summaries
         ]
         rows.append((Span(key), cells))
     return rows
 
 
-def _param_cells(name: str, digests: Sequence[Digest]) -> list[Span]:
-    values = [digest.params[name] for digest in digests if name in digest.params]
+def _param_cells(name: str, summaries: Sequence[Summary]) -> list[Span]:
+    values = [summary.params[name] for summary in summaries if name in summary.params]
     # Text gets its quotes where it would look like another run's number.
     alike = len(set(map(formats.param, values))) < len(set(map(to_json, values)))
     spell = to_json if alike else formats.param
-    return [Span(spell(d.params[name])) if name in d.params else MISSING for d in digests]
+    return [Span(spell(s.params[name])) if name in s.params else MISSING for s in summaries]
 
 
 def _tables(screen: Screen, titles: Sequence[Span], rows: Sequence[Row]) -> list[Line]:

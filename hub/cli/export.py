@@ -17,9 +17,9 @@ from hub.cli import keys, options
 from hub.cli.screen import ascii_json
 from hub.errors import UsageError
 from hub.events import Metrics
-from hub.history import read_run
 from hub.journal.codec import spell
 from hub.names import printable
+from hub.query.search import read_run
 
 # Spreadsheets in many countries split at semicolons, so a cell may begin there too.
 _FORMULA = re.compile(r"(?:\A|(?<=;))(?=[\s\"]*[-=+@\uff0b\uff0d\uff1d\uff20])")

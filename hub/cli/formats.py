@@ -6,6 +6,7 @@ from typing import Any
 
 from hub.cli.screen import Span
 from hub.journal.codec import spell, to_json
+from hub.query.backlog import Backlog
 
 _STATUS_STYLES = {"running": "cyan", "finished": "green", "killed": "yellow"}
 
@@ -42,6 +43,13 @@ def size(amount: float) -> str:
             return f"{amount:.3g} {unit}"
         amount /= 1000
     return f"{amount:,.0f} TB"
+
+
+def backlog(lacks: Backlog) -> str:
+    """What is undelivered, in a word or two."""
+    if lacks.bytes_behind:
+        return size(lacks.bytes_behind)
+    return "held data" if lacks.held else "status"
 
 
 def duration(seconds: float, parts: int = 2) -> str:

@@ -4,28 +4,23 @@ import math
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Annotated, Any
+from functools import partial
+from typing import Annotated
 
-import msgspec
 import typer
 
 from hub import notices
 from hub.cli import formats, keys, options
-from hub.cli.backlog import Backlog, backlogs
-from hub.cli.digest import describe
 from hub.cli.layout import MISSING, Column, fits, heading, paragraph, table
 from hub.cli.screen import Line, Screen, Span, ascii_json
-from hub.events import Metrics
-from hub.history import list_folders
-from hub.journal.folder import RunFolder
+from hub.query.latest import Latest, read_latest
+from hub.query.record import RunRecord
+from hub.query.search import list_runs
 from hub.settings import load_settings
 
-TAIL_EVENTS = 10
-"""The least that is read of a run."""
 EFFORT = 200_000
-"""Shared among the runs, so few are read further back than many. A value costs 1, an event 10."""
+"""Shared among the runs, so few are read further back than many."""
 KEY_METRICS = 3
 
 
@@ -34,28 +29,6 @@ class Wanted(StrEnum):
     FINISHED = "finished"
     FAILED = "failed"
     KILLED = "killed"
-
-
-@dataclass
-class Row:
-    folder: RunFolder
-    status: str
-    step: int | None = None
-    metrics: dict[str, float] = field(default_factory=dict)
-    backlogs: list[Backlog] = field(default_factory=list)
-
-    @property
-    def undelivered(self) -> list[Backlog]:
-        return [backlog for backlog in self.backlogs if not backlog.delivered]
-
-    def to_data(self, patterns: Sequence[str]) -> dict[str, Any]:
-        chosen = keys.select(self.metrics, patterns, strict=False)
-        return describe(self.folder) | {
-            "status": self.status,
-            "step": self.step,
-            "metrics": {key: self.metrics[key] for key in chosen},
-            "trackers": msgspec.to_builtins(self.backlogs),
-        }
 
 
 def ls(
@@ -88,18 +61,17 @@ def ls(
     hub ls --project digits --sort eval/accuracy -r
     """
     patterns, sorted_by = metric or [], [] if sort is None else [sort]
-    folders = list_folders()
-    effort = EFFORT // max(1, len(folders))
-    rows: list[Row] = []
-    for folder in reversed(folders):
-        header = folder.header
+    records = list_runs()
+    effort = EFFORT // max(1, len(records))
+    rows: list[Latest] = []
+    for record in reversed(records):
         if len(rows) == last:
             break
-        if project not in (None, header.project) or group not in (None, header.group):
+        if project not in (None, record.project) or group not in (None, record.group):
             continue
-        if tag not in (None, *header.tags):
+        if tag not in (None, *record.tags):
             continue
-        if row := _read(folder, patterns + sorted_by, status, effort):
+        if row := _read(record, patterns + sorted_by, status, effort):
             rows.append(row)
     if not reverse:
         rows.reverse()
@@ -110,55 +82,36 @@ def ls(
     if sorted_by and rows:
         _sort(rows, keys.select(known, sorted_by)[0], reverse)
     if json:
-        print(
-            ascii_json([row.to_data(patterns and patterns + sorted_by) for row in rows], indent=2)
-        )
+        shown = patterns and patterns + sorted_by
+        data = [row.to_data(keys.select(row.metrics, shown, strict=False)) for row in rows]
+        print(ascii_json(data, indent=2))
     elif rows:
         named = named if patterns or sorted_by else []
         extra = [] if patterns else [key for key in keys.by_interest(known) if key not in named]
         screen = Screen()
         screen.write(_table(screen, rows, named, extra[: max(0, KEY_METRICS - len(named))]))
-    elif folders:
-        notices.say(f"No run fits, of {len(folders):,}.")
+    elif records:
+        notices.say(f"No run fits, of {len(records):,}.")
     else:
         notices.say(f"No runs in {load_settings().root()}. HUB_DIR says where they are.")
 
 
 def _read(
-    folder: RunFolder, patterns: Sequence[str], wanted: str | None, effort: int
-) -> Row | None:
+    record: RunRecord, patterns: Sequence[str], wanted: str | None, effort: int
+) -> Latest | None:
     try:
-        attempt, status, _ = folder.outcome()
-        if wanted not in (None, status):
+        if wanted is not None and record.status != wanted:
             return None
-        row = Row(folder, status, backlogs=backlogs(folder, attempt, status))
-        _read_tail(row, patterns, effort)
+        return read_latest(record, [partial(keys.matches, pattern=p) for p in patterns], effort)
     except OSError as error:
-        notices.warn(f"Cannot read {error.filename or folder.path}: {error.strerror}.")
-        return None if wanted else Row(folder, "unreadable")
-    return row
+        notices.warn(f"Cannot read {error.filename or record.dir}: {error.strerror}.")
+        return None if wanted else Latest(record, "unreadable")
 
 
-def _read_tail(row: Row, patterns: Sequence[str], effort: int) -> None:
-    """The last step and the latest values. Only a metric that was named is sought to the start."""
-    missing = list(patterns)
-    for index, event in enumerate(row.folder.recent(), 1):
-        if row.step is None:
-            row.step = event.step
-        values = event.values if type(event) is Metrics else {}
-        if not values.keys() <= row.metrics.keys():
-            for key, value in values.items():
-                row.metrics.setdefault(key, value)
-            missing = [p for p in missing if not any(keys.matches(key, p) for key in values)]
-        effort -= 10 + len(values)
-        if effort <= 0 and index >= TAIL_EVENTS and not missing:
-            return
-
-
-def _sort(rows: list[Row], key: str, reverse: bool) -> None:
+def _sort(rows: list[Latest], key: str, reverse: bool) -> None:
     """Runs without a number go last, whichever the direction."""
 
-    def order(row: Row) -> tuple[bool, float]:
+    def order(row: Latest) -> tuple[bool, float]:
         value = row.metrics.get(key, math.nan)
         return (True, 0) if math.isnan(value) else (False, -value if reverse else value)
 
@@ -166,27 +119,27 @@ def _sort(rows: list[Row], key: str, reverse: bool) -> None:
 
 
 def _table(
-    screen: Screen, rows: Sequence[Row], named: Sequence[str], extra: Sequence[str]
+    screen: Screen, rows: Sequence[Latest], named: Sequence[str], extra: Sequence[str]
 ) -> list[Line]:
     """``named`` metrics always get a column, and ``extra`` ones where there is room."""
-    headers, now = [row.folder.header for row in rows], time.time()
+    records, now = [row.record for row in rows], time.time()
     roomy = not screen.is_terminal or screen.width >= 100
 
     def metric(key: str) -> Column:
         cells = [formats.metric(r.metrics[key], 4) if key in r.metrics else MISSING for r in rows]
         return Column(heading(key), cells, right=True, least=14)
 
-    ids = Column(heading("ID"), [Span(header.id, "cyan") for header in headers], least=12)
-    names = Column(heading("NAME"), [Span(h.name) for h in headers], least=24 if roomy else 12)
-    projects = Column(heading("PROJECT"), [Span(header.project) for header in headers], least=10)
+    ids = Column(heading("ID"), [Span(record.id, "cyan") for record in records], least=12)
+    names = Column(heading("NAME"), [Span(r.name) for r in records], least=24 if roomy else 12)
+    projects = Column(heading("PROJECT"), [Span(record.project) for record in records], least=10)
     statuses = Column(heading("STATUS"), [formats.status(row.status) for row in rows])
     counts = [MISSING if row.step is None else Span(f"{row.step:,}") for row in rows]
     steps = Column(heading("STEP"), counts, right=True)
     if screen.is_terminal:
-        ages = [Span(formats.duration(now - header.created, 1), "dim") for header in headers]
+        ages = [Span(formats.duration(now - record.created, 1), "dim") for record in records]
         started = Column(heading("AGE"), ages, right=True)
     else:
-        started = Column(heading("STARTED"), [Span(formats.date(h.created, "T")) for h in headers])
+        started = Column(heading("STARTED"), [Span(formats.date(r.created, "T")) for r in records])
     lacks = [_undelivered(row, amounts=roomy) for row in rows]
     left = Column(heading("UNDELIVERED"), lacks, least=24 if roomy else 11)
     asked, offered = [metric(key) for key in named], [metric(key) for key in extra]
@@ -196,12 +149,12 @@ def _table(
 
     shown = [ids, statuses, *asked, *[left] * any(row.undelivered for row in rows)]
     optional = [
-        *[names] * any(header.name != header.id for header in headers),
+        *[names] * any(record.name != record.id for record in records),
         steps,
         *offered[:1],
         started,
         *offered[1:2],
-        *[projects] * (len({header.project for header in headers}) > 1),
+        *[projects] * (len({record.project for record in records}) > 1),
         *offered[2:],
     ]
     for column in optional:
@@ -214,10 +167,10 @@ def _table(
     return lines
 
 
-def _undelivered(row: Row, *, amounts: bool) -> Span:
+def _undelivered(row: Latest, *, amounts: bool) -> Span:
     if not (left := row.undelivered):
         return MISSING
     # A live run is always a moment ahead of its trackers.
     calm = "dim" if row.status == "running" else "yellow"
-    text = ", ".join(f"{b.tracker} {b.amount()}" if amounts else b.tracker for b in left)
-    return Span(text, "red" if any(backlog.problem for backlog in left) else calm)
+    names = (f"{d.tracker} {formats.backlog(d.backlog)}" if amounts else d.tracker for d in left)
+    return Span(", ".join(names), "red" if any(each.problem for each in left) else calm)

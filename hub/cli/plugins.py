@@ -3,15 +3,16 @@
 import contextlib
 import sys
 from collections.abc import Sequence
-from typing import get_args
 
 import msgspec
 
+from hub.callbacks.selection import CALLBACK
 from hub.cli.layout import MISSING, Column, heading, paragraph, sections, table
 from hub.cli.options import Json
 from hub.cli.screen import Line, Screen, Span, ascii_json
 from hub.discovery import catalog
 from hub.discovery.entries import Kind, by_name, installed
+from hub.discovery.plugin import FRAMEWORK, TRACKER, Role
 from hub.discovery.selection import check, merge_options
 from hub.hookspecs.tracker import Unavailable
 from hub.names import encodable
@@ -54,7 +55,7 @@ def plugins(json: Json = False) -> None:
     without their hub plugin are listed too.
     """
     with contextlib.redirect_stdout(sys.stderr):  # A plugin may print as it is imported.
-        rows = [row for kind in get_args(Kind) for row in _rows(kind)]
+        rows = [row for role in (TRACKER, FRAMEWORK, CALLBACK) for row in _rows(role)]
     if json:
         print(ascii_json(msgspec.to_builtins(rows), indent=2))
         return
@@ -93,13 +94,13 @@ def _grouped(screen: Screen, rows: Sequence[Row]) -> list[Line]:
     return sections([*blocks.values(), advice])
 
 
-def _rows(kind: Kind) -> list[Row]:
-    settings = load_settings()
+def _rows(role: Role) -> list[Row]:
+    kind, settings = role.kind, load_settings()
     entries = installed(kind, settings)
     known = by_name(entries)
     options = merge_options(settings, None, known)
     rows = [
-        Row.of(kind, e.name, (e.distribution, e.version), check(e, options.get(e.name, {})))
+        Row.of(kind, e.name, (e.distribution, e.version), check(role, e, options.get(e.name, {})))
         for e in entries
     ]
     shipped = {"tracker": catalog.TRACKERS, "framework": catalog.FRAMEWORKS}.get(kind, {})

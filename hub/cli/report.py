@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hub.cli import chart, formats, keys
-from hub.cli.backlog import Backlog
-from hub.cli.digest import Digest
 from hub.cli.layout import (
     MISSING,
     Column,
@@ -21,6 +19,8 @@ from hub.cli.layout import (
     table,
 )
 from hub.cli.screen import Line, Screen, Span
+from hub.query.backlog import Delivery
+from hub.query.summary import Summary
 
 PARAMS, METRICS, OTHERS = 24, 12, 6
 """How many a terminal shows without ``--all``."""
@@ -28,8 +28,10 @@ PARAMS, METRICS, OTHERS = 24, 12, 6
 
 @dataclass
 class Report:
+    """Lays out one run for a screen."""
+
     screen: Screen
-    digest: Digest
+    summary: Summary
     patterns: Sequence[str]
     everything: bool
     log: bool
@@ -58,30 +60,30 @@ class Report:
 
     def keys(self) -> list[str]:
         # A live run may yet log the metric that was asked for.
-        strict = self.digest.status != "running"
-        return keys.select(self.digest.curves, self.patterns, strict=strict)
+        strict = self.summary.status != "running"
+        return keys.select(self.summary.curves, self.patterns, strict=strict)
 
     def _most(self, limit: int) -> int | None:
         return limit if self.screen.is_terminal and not self.everything else None
 
     def _title(self) -> list[Line]:
-        digest = self.digest
-        facts = [] if digest.step is None else [f"step {digest.step:,}"]
-        facts.append(formats.duration(digest.as_of - digest.info.created))
-        if digest.attempts > 1:
-            facts.append(f"{digest.attempts} attempts")
-        rest = [Span("  "), formats.status(digest.status), Span(f"  {', '.join(facts)}")]
-        name = digest.info.name
+        summary = self.summary
+        facts = [] if summary.step is None else [f"step {summary.step:,}"]
+        facts.append(formats.duration(summary.as_of - summary.info.created))
+        if summary.attempts > 1:
+            facts.append(f"{summary.attempts} attempts")
+        rest = [Span("  "), formats.status(summary.status), Span(f"  {', '.join(facts)}")]
+        name = summary.info.name
         if self.screen.is_terminal:
             name = self.screen.clip(name, max(12, self.screen.width - line_width(rest)))
         lines = [[heading(name), *rest]]
-        if digest.damaged:
-            damage = f"Passed over {formats.count(digest.damaged, 'damaged line')} of the journal."
+        if summary.damaged:
+            damage = f"Passed over {formats.count(summary.damaged, 'damaged line')} of the journal."
             lines.append([Span(damage, "yellow")])
         return lines
 
     def _facts(self) -> list[Line]:
-        info = self.digest.info
+        info = self.summary.info
         command = info.start.command
         if command and not self.everything:  # The interpreter's folder would crowd out the rest.
             command = [Path(command[0]).name, *command[1:]]
@@ -95,12 +97,12 @@ class Report:
             "started": formats.date(info.created),
             "framework": info.start.framework,
             "command": shlex.join(command),
-            "folder": _nearby(self.digest.folder.path),
+            "folder": _nearby(self.summary.folder.path),
         }
         return self._pairs([(name, value) for name, value in facts.items() if value])
 
     def _params(self) -> list[Line]:
-        params = list(self.digest.params.items())
+        params = list(self.summary.params.items())
         shown = [(key, formats.param(value)) for key, value in params[: self._most(PARAMS)]]
         if not shown:
             return []
@@ -136,9 +138,9 @@ class Report:
         chosen = self.keys()
         shown = chosen[:most] if self.patterns else keys.leading(chosen, most)
         if not shown:
-            yet = " yet" * (self.digest.status == "running")
+            yet = " yet" * (self.summary.status == "running")
             return [remark(f"No {'such ' * bool(self.patterns)}metrics{yet}.")]
-        curves = [self.digest.curves[key] for key in shown]
+        curves = [self.summary.curves[key] for key in shown]
 
         def numbers(title: str, cells: list[Span]) -> Column:
             return Column(Span(title, "dim"), cells, right=True)
@@ -169,7 +171,7 @@ class Report:
         return lines
 
     def _charts(self, most: int | None, *, tall: bool = True) -> list[Line]:
-        curves, (pen,) = self.digest.curves, chart.pens(self.screen, 1)
+        curves, (pen,) = self.summary.curves, chart.pens(self.screen, 1)
         chosen = self.keys()
         if not self.patterns:
             moving = [key for key in chosen if curves[key].moves]
@@ -178,7 +180,7 @@ class Report:
         return chart.grid(self.screen, charts, log=self.log, tall=tall)
 
     def _others(self) -> list[Line]:
-        others = list(self.digest.others.values())
+        others = list(self.summary.others.values())
         shown = others[: self._most(OTHERS)]
         if not shown:
             return []
@@ -193,40 +195,45 @@ class Report:
         return table(self.screen, columns) + more(len(others) - len(shown))
 
     def _trackers(self, *, links: bool = True) -> list[Line]:
-        digest, screen = self.digest, self.screen
-        if not digest.backlogs:
+        summary, screen = self.summary, self.screen
+        if not summary.deliveries:
             advice = f"Send it to a tracker: {self._sync_command()} --to NAME"
             return paragraph(screen, advice, "dim") if links else []
-        names = Column(Span(""), [Span(each.tracker) for each in digest.backlogs], least=12)
-        states = Column(Span(""), [_state(each) for each in digest.backlogs], least=12)
+        names = Column(Span(""), [Span(each.tracker) for each in summary.deliveries], least=12)
+        states = Column(Span(""), [_state(each) for each in summary.deliveries], least=12)
         lines = [[heading("Trackers")]]
-        for line, backlog in zip(table(screen, [names, states]), digest.backlogs, strict=True):
-            place = (backlog.link or backlog.destination) if links else None
+        for line, each in zip(table(screen, [names, states]), summary.deliveries, strict=True):
+            place = (each.link or each.destination) if links else None
             beside = [*line, Span(f"  {screen.safe(place)}")] if place else line
             if screen.is_terminal and line_width(beside) > screen.width:
                 lines += [line, [Span(f"  {place}")]]
             else:
                 lines.append(beside)
-            for problem in filter(None, [backlog.problem, *backlog.held]):
+            for problem in filter(None, [each.problem, *each.backlog.held[: self._most(OTHERS)]]):
                 lines += paragraph(screen, problem, "red", indent=2)
-        if digest.status != "running" and not all(each.delivered for each in digest.backlogs):
+            if links and each.backlog.skipped:
+                note = f"It has no place for: {', '.join(each.backlog.skipped)}."
+                lines += paragraph(screen, note, "dim", indent=2)
+        if summary.status != "running" and not all(d.backlog.delivered for d in summary.deliveries):
             lines.append([Span(f"Send the rest: {self._sync_command()}", "yellow")])
         return lines
 
     def _sync_command(self) -> str:
         """By path, which holds whatever ``HUB_DIR`` is, and cannot be taken for an option."""
-        return f"hub sync {shlex.quote(_nearby(self.digest.folder.path))}"
+        return f"hub sync {shlex.quote(_nearby(self.summary.folder.path))}"
 
 
 def more(left_out: int) -> list[Line]:
     return [remark(f"and {left_out:,} more, which --all shows")] if left_out else []
 
 
-def _state(backlog: Backlog) -> Span:
-    rejected = f", {backlog.rejected:,} rejected" if backlog.rejected else ""
+def _state(delivery: Delivery) -> Span:
+    backlog = delivery.backlog
     if backlog.delivered:
-        return Span(f"up to date{rejected}", "yellow" if rejected else "green")
-    return Span(f"lacks {backlog.amount()}{rejected}", "red" if backlog.problem else "yellow")
+        return Span("up to date", "green")
+    rejected = f", {backlog.rejected:,} rejected" if backlog.rejected else ""
+    style = "red" if delivery.problem else "yellow"
+    return Span(f"lacks {formats.backlog(backlog)}{rejected}", style)
 
 
 def _extreme(value: float | None) -> Span:

@@ -13,6 +13,7 @@ import typer
 from hub import notices
 from hub.discovery import catalog
 from hub.discovery.entries import by_name, installed
+from hub.discovery.plugin import TRACKER
 from hub.discovery.selection import check, find, merge_options
 from hub.errors import SelectionError, UsageError
 from hub.names import printable
@@ -59,7 +60,7 @@ def _check_trackers(names: list[str], settings: Settings) -> None:
         if name in ("all", "hub", "none"):
             continue
         entry = find("tracker", name, known)
-        if why := check(entry, options.get(entry.name, {})):
+        if why := check(TRACKER, entry, options.get(entry.name, {})):
             if entry.blocked:
                 raise SelectionError(f"The tracker {name!r} is not ready: {why}")
             # The script may yet log in, set a variable or start a trial.

@@ -6,12 +6,11 @@ from typing import Annotated
 import typer
 
 from hub.cli import formats, keys, options
-from hub.cli.digest import Digest
 from hub.cli.report import Report
 from hub.cli.screen import Screen, Span, ascii_json
 from hub.errors import RunNotFoundError, UsageError
-from hub.history import RunRecord, list_runs, read_run
-from hub.journal.folder import RunFolder
+from hub.query.record import RunRecord
+from hub.query.search import list_runs, read_run
 from hub.settings import load_settings
 
 REFRESH_SECONDS = 1.0
@@ -38,12 +37,13 @@ def show(
     """
     if follow and json:
         raise UsageError("--follow and --json do not go together. Leave out one of them.")
-    digest = Digest(RunFolder((_newest() if run is None else read_run(run)).dir))
-    report = Report(Screen(), digest, metric or [], everything, log)
+    record = _newest() if run is None else read_run(run)
+    summary = record.summarize()
+    report = Report(Screen(), summary, metric or [], everything, log)
     if json:
-        print(ascii_json(digest.to_data(report.keys()), indent=2))
+        print(ascii_json(record.describe() | summary.to_data(report.keys()), indent=2))
         return
-    if follow and digest.status == "running":
+    if follow and summary.status == "running":
         (_redraw if report.screen.is_smart else _narrate)(report)
     report.screen.write(report.whole())
 
@@ -58,25 +58,25 @@ def _newest() -> RunRecord:
 
 def _redraw(report: Report) -> None:
     with report.screen.taken_over() as draw:
-        while report.digest.status == "running":
+        while report.summary.status == "running":
             draw(report.one_screen())
             time.sleep(REFRESH_SECONDS)
-            report.digest.refresh()
+            report.summary.refresh()
             report.screen.measure()
 
 
 def _narrate(report: Report) -> None:
     """Where nothing can be redrawn: a line with the metrics that moved, whenever some did."""
-    digest = report.digest
+    summary = report.summary
     seen: dict[str, tuple[int, int, str]] = {}
     while True:
-        now = {k: (c.count, c.last_step, formats.number(c.last)) for k, c in digest.curves.items()}
+        now = {k: (c.count, c.last_step, formats.number(c.last)) for k, c in summary.curves.items()}
         chosen = keys.select(now, report.patterns, strict=False)
         if moved := [key for key in chosen if seen.get(key) != now[key]]:
             values = "  ".join(f"{key}={now[key][-1]}" for key in moved)
-            report.screen.write([[Span(f"step {digest.step}  {values}")]])
+            report.screen.write([[Span(f"step {summary.step}  {values}")]])
         seen = now
-        if digest.status != "running":
+        if summary.status != "running":
             return
         time.sleep(REFRESH_SECONDS)
-        digest.refresh()
+        summary.refresh()

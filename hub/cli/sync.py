@@ -5,11 +5,13 @@ from typing import Annotated, Any
 import typer
 
 from hub.capture.secrets import mask
-from hub.delivery.sync import Leg, plan, send
+from hub.delivery.sync import PlannedJob, plan, send
 from hub.errors import JournalError, UsageError
-from hub.history import list_runs, read_run
+from hub.journal.destinations import Address
 from hub.journal.folder import RunFolder
 from hub.names import printable
+from hub.query.backlog import backlog_of
+from hub.query.search import list_runs, read_run
 from hub.settings import load_settings, split_names
 
 
@@ -45,7 +47,7 @@ def sync(
         typer.Option("--outside-files", help="Also send files logged with copy=False."),
     ] = False,
     skip_held: Annotated[
-        bool, typer.Option("--skip-held", help="Give up on texts and files that were set aside.")
+        bool, typer.Option("--skip-held", help="Give up on what is held back.")
     ] = False,
 ) -> None:
     """Send trackers what they lack. Exits with 1 if anything is left."""
@@ -57,20 +59,19 @@ def sync(
         print(printable(f"No runs in {settings.root()}. Name a run's folder, or set HUB_DIR."))
     complete = True
     for record in records:
-        folder = RunFolder(record.dir)
         try:
             if mark_killed and not dry_run:
-                _mark_killed(folder)
-            legs = plan(folder, split_names(to or []), options, settings, again=from_start)
-            if runs and not legs:
+                _mark_killed(record.folder)
+            jobs = plan(record.folder, split_names(to or []), options, settings, again=from_start)
+            if runs and not jobs:
                 _say(record.id, "has no tracker. Choose one with --to.")
-            for leg in legs:
-                if leg.settings is not None:
-                    _say(record.id, f"-> {_describe(leg)}")
+            for job in jobs:
+                if job.target:
+                    _say(record.id, f"-> {_describe(job.address)}")
             if not dry_run:
                 patience = min(settings.finish_timeout if timeout is None else timeout, 1e9)
                 send(
-                    legs,
+                    jobs,
                     timeout=patience,
                     outside_files=outside_files,
                     from_start=from_start,
@@ -80,14 +81,19 @@ def sync(
             _say(record.id, str(error))
             complete = False
             continue
-        for leg in legs:
-            if leg.left or not (dry_run and leg.settings is not None):
-                link = f": {leg.link}" if leg.link else ""
-                _say(record.id, f"{leg.tracker} {leg.left or f'is up to date{link}'}")
-        if legs and record.status == "running":
+        for job in jobs:
+            if job.left or not (dry_run and job.target):
+                _say(record.id, f"{job.address.tracker} {job.left or _up_to_date(job)}")
+        if jobs and record.status == "running":
             _say(record.id, "is left open. If its machine or container died, use --mark-killed.")
-        complete &= not any(leg.left or (dry_run and leg.settings is not None) for leg in legs)
+        complete &= not any(job.left or (dry_run and job.target) for job in jobs)
     raise typer.Exit(0 if complete else 1)
+
+
+def _up_to_date(job: PlannedJob) -> str:
+    skipped = backlog_of(job.destination).skipped
+    note = f" (it has no place for {', '.join(skipped)} data)" if skipped else ""
+    return f"is up to date{note}" + (f": {job.link}" if job.link else "")
 
 
 def _parse_options(texts: list[str]) -> dict[str, dict[str, Any]]:
@@ -108,15 +114,15 @@ def _mark_killed(folder: RunFolder) -> None:
         attempt.record_death()
 
 
-def _describe(leg: Leg) -> str:
+def _describe(address: Address) -> str:
     """With the settings: they, not the destination's label, decide where data goes."""
     shown = {
         key: value
-        for key, value in mask(leg.settings).items()
-        if value and str(value) not in leg.destination.split()
+        for key, value in mask(address.settings).items()
+        if value and str(value) not in address.destination.split()
     }
     details = ", ".join(f"{key}={value}" for key, value in shown.items())
-    return f"{leg.tracker}: {leg.destination}" + (f" ({details})" if details else "")
+    return f"{address.tracker}: {address.destination}" + (f" ({details})" if details else "")
 
 
 def _say(run: str, message: str) -> None:

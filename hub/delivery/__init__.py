@@ -1,5 +1,10 @@
 """From the journal to the trackers.
 
-``dispatch`` turns events into hook calls, for ``inline`` trackers and for a ``courier``. A courier
-works a ``shift`` in its own ``process``, under a ``supervisor`` in the trainer or in ``sync``.
+In the training process, or in ``hub sync``: ``live`` and ``sync`` make jobs, ``launch`` and
+``pool`` start courier processes, ``supervisor`` follows each job, and ``waiting`` waits for them.
+
+In a courier: ``process`` takes orders and watches the time, ``courier`` does one job, ``sender``
+hands it over in ``batches``, and the ``cursor`` keeps count.
+
+``dispatch`` turns events into hook calls, there and for ``inline`` trackers.
 """

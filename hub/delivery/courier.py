@@ -1,247 +1,230 @@
-"""Follows a journal and delivers it along one route. Live delivery and sync are both this."""
+"""Follows a journal and delivers it to one destination. Live delivery and sync are both this."""
 
-import contextlib
-import os
 import random
-from collections import Counter
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import filelock
 import msgspec
+from msgspec.structs import replace
 
-from hub import notices
-from hub.delivery.aside import Aside
-from hub.delivery.dispatch import Dispatcher, MissingFileError
+from hub.delivery.batches import Entry
+from hub.delivery.cursor import Cursor, Pass, rewound, without_held
+from hub.delivery.dispatch import Dispatcher, takes
+from hub.delivery.job_state import JobState
 from hub.delivery.messages import Flushed, Opened
-from hub.delivery.retries import insist
-from hub.delivery.shift import Shift
-from hub.discovery.plugin import Plugin
+from hub.delivery.retries import call_with_retries
+from hub.delivery.sender import Sender
+from hub.discovery.plugin import TRACKER, Plugin
 from hub.errors import StopError, describe
-from hub.events import Artifact, Event, Metrics, Offsets, Params, Start, Status
-from hub.journal import disk, files, uploads
-from hub.journal.codec import Damaged
-from hub.journal.folder import RunFolder
-from hub.journal.routes import Cursor, Route, covers, kind_of
+from hub.events import Offsets
+from hub.journal import disk, uploads
+from hub.journal.folder import Outcome
+from hub.journal.lock import LEASE_SECONDS, Lock
+from hub.journal.reader import complete_size
+from hub.query.backlog import Backlog
 
 POLL_SECONDS = (0.5, 1.1)
 """A range: couriers that woke together would take the trainer's core as well as the free ones."""
 AWAITED_POLL_SECONDS = 0.2
 """While ``Run.flush`` waits for a backend that lags."""
-BATCH_POINTS = 1_000
-FAILURES_OF_A_KIND = 3
-"""After so many in a row, the rest of that kind is set aside untried."""
+CONFIRM_SECONDS = 1.0
+"""The tracker is asked to confirm after each batch, and this often within a slow one."""
 
 
 class Courier:
-    def __init__(self, shift: Shift) -> None:
-        self._shift = shift
-        self._job = shift.job
-        self._folder = RunFolder(Path(os.fsdecode(shift.job.folder)))
-        self._route = Route(self._folder, shift.job.route)
-        self._once = notices.Once()
+    """Does one job: takes the destination's lock, opens the backend's run, delivers and closes."""
 
-    def deliver(self) -> None:
-        """Return once the backend has the whole run. Raises if delivery has to stop."""
-        lock = filelock.FileLock(self._route.lock_path, mode=disk.FILE_MODE)
+    def __init__(self, state: JobState) -> None:
+        self._state = state
+        self._job = state.job
+        self._destination = state.job.destination()
+        self._folder = self._destination.folder
+        self._saved = self._destination.cursor()
+        self._catches_up = False
+        """Whether the tracker confirms by offsets, so that a flush can wait for it."""
+
+    def deliver(self) -> Backlog | None:
+        """Deliver the whole run, and return what the backend lacks. Raises if it has to stop.
+
+        Returns ``None`` if the job was left to the courier of a later attempt.
+        """
+        lock = Lock(self._destination.lock_path)
         if not self._acquire(lock):
-            return
+            return None
         try:
-            self._cursor = self._route.cursor()
+            self._saved = self._destination.cursor()
+            if self._job.skip_held:
+                self._saved = without_held(self._saved)
             if self._job.from_start:
-                self._save(**msgspec.structs.asdict(Cursor(held=self._cursor.held)))
-            if not (self._shift.ending and self._route.is_settled()):
-                self._work()
+                self._saved = rewound(self._saved)
+            self._save()
+            plugin = Plugin.load(TRACKER, self._job.tracker, self._job.target)
+            backlog = self._backlog(self._folder.outcome())
+            if self._state.ending and backlog.is_settled(partial(takes, plugin)):
+                return backlog
+            return self._backlog(self._work(plugin))
         except Exception as error:  # The plugin boundary: the caller reports it.
-            self._save(problem=self._shift.scrub(describe(error)))
+            self._save(problem=self._state.scrub(describe(error)))
             raise
         finally:
             lock.release()
 
-    def _acquire(self, lock: filelock.BaseFileLock) -> bool:
-        """Wait for the route's lock. Returns false if its holder is doing this job already."""
+    def _acquire(self, lock: Lock) -> bool:
+        """Wait for the lock. Returns false if its holder is doing this job already."""
+        state, began = self._state, time.monotonic()
         sizes: Offsets = {}
         behind = None
-        while True:
-            with contextlib.suppress(filelock.Timeout):
-                lock.acquire(blocking=False)
-                return True
-            if self._shift.ending:
+        while not lock.acquire():
+            holder = lock.lease_holder()
+            # Only after the lease's time does it show whether a holder elsewhere lives.
+            if holder and time.monotonic() - began < 1.5 * LEASE_SECONDS:
+                state.moved()
+                state.sleep(0.2)
+                continue
+            if holder:
+                state.trouble(f"{holder} has the lock {self._destination.lock_path}")
+            if state.ending:
                 attempt, status, _ = self._folder.outcome()
                 if status == "running" and attempt != self._job.attempt:
                     return False
                 # The holder's progress counts only towards what there was to deliver by now.
                 sizes = sizes or self._folder.sizes()
-                if behind != (behind := self._route.cursor().behind(sizes)):
-                    self._shift.moved()
-            self._shift.sleep(0.2)
+                if behind != (behind := self._destination.cursor().behind(sizes)):
+                    state.moved()
+            state.sleep(0.2)
+        state.trouble(None)
+        return True
 
-    def _work(self) -> None:
-        shift, job = self._shift, self._job
-        self._passed = dict(self._cursor.offsets)  # How far reading has got.
-        self._state = _copy(self._cursor.state)
-        plugin = Plugin.load("tracker", job.tracker, job.target)
+    def _work(self, plugin: Plugin) -> Outcome:
+        state = self._state
         retrying = partial(
-            insist, shift, self._route.log_path, lambda: self._save(problem=shift.problem)
+            call_with_retries,
+            state,
+            self._destination.log_path,
+            lambda: self._save(problem=state.problem),
         )
-        self._dispatcher = Dispatcher(plugin, self._folder, notices.warn, notices.say, retrying)
-        self._aside = Aside(self._folder, [] if job.skip_held else self._cursor.held)
-        self._failures: Counter[str] = Counter()
-        self._refused: dict[str, str] = {}
-        self._catches_up = False
-        self._rejected_before = self._cursor.rejected
-        shift.moved()
-        link = self._dispatcher.open(self._folder.info(), job.settings, self._state)
-        link = link and shift.scrub(link)
-        self._save(link=link, closed=None, state=_copy(self._state), problem=None)
-        shift.report(Opened(link))
-        # Under another segment's name, lest a tracker that goes by offsets take them for repeats.
-        late = f"+{disk.token()}"
-        for event, start in self._aside.earlier_events():
-            if self._dispatcher.wants(event):
-                self._send(event, start, event.segment + late)
+        self._dispatcher = Dispatcher(plugin, self._folder, retrying, state.allow_upload)
+        self._cursor = Cursor(self._saved, self._dispatcher.takes, disk.token())
+        self._sender = Sender(self._dispatcher, self._cursor, state, self._save_gaps)
+        self._tracker_state = _copy(self._saved.state)
+        state.moved()
+        link = self._dispatcher.open(self._folder.info(), self._job.settings, self._tracker_state)
+        link = link and state.scrub(link)
+        self._save(link=link, closed=None, state=_copy(self._tracker_state), problem=None)
+        state.starting = False
+        state.report(Opened(link))
 
-        attempt, status, time = self._follow()
-        self._dispatcher.close(status, time)
-        self._aside.forget_earlier()
-        self._advance(self._passed, closed=(attempt, status))
+        self._send(self._cursor.retry, self._owed_entries())
+        outcome = self._follow()
+        self._dispatcher.close(outcome.status, outcome.time)
+        self._record(None, closed=(outcome.attempt, outcome.status))
+        return outcome
 
-    def _follow(self) -> tuple[str, Status, float]:
-        """Deliver what comes, and answer flushes, until the run ends. Returns its outcome."""
-        shift, asked = self._shift, 0
+    def _follow(self) -> Outcome:
+        """Deliver what comes, and answer flushes, until the run ends."""
+        state, asked = self._state, 0
         awaited: Offsets | None = None
         while True:
-            # Orders are read before the journal, so a drain holds all that came before them.
-            ticket, outcome = shift.ticket, self._outcome() if shift.ending else None
-            self._drain()
+            # Orders are read before the journal, so a reading holds all that came before them.
+            ticket, outcome = state.ticket, self._outcome() if state.ending else None
+            self._catch_up()
             if ticket > asked:
-                asked, awaited = ticket, dict(self._passed)
+                asked, awaited = ticket, dict(self._cursor.forward.handled)
             if awaited is not None:
-                whole = covers(self._cursor.offsets, awaited)
-                if whole or not self._catches_up:
-                    shift.report(Flushed(ticket, whole and not self._cursor.held))
+                confirmed = self._cursor.is_confirmed(awaited)
+                if confirmed or not self._catches_up:
+                    delivered = confirmed and Backlog.of(self._saved, awaited).delivered
+                    state.report(Flushed(ticket, delivered))
                     awaited = None
             if outcome:
                 return outcome
-            shift.moved()
-            shift.sleep(AWAITED_POLL_SECONDS if awaited else random.uniform(*POLL_SECONDS))
+            state.moved()
+            state.sleep(AWAITED_POLL_SECONDS if awaited else random.uniform(*POLL_SECONDS))
 
-    def _outcome(self) -> tuple[str, Status, float]:
-        if self._shift.orphaned:
+    def _outcome(self) -> Outcome:
+        if self._state.orphaned:
             for each in self._folder.attempts():
-                if each.id == self._job.attempt and self._shift.status is None:
+                if each.id == self._job.attempt and self._state.status is None:
                     each.record_death()
-        attempt, status, time = self._folder.outcome()
-        told = self._shift.status if attempt == self._job.attempt else None
-        return attempt, told or status, time
+        outcome = self._folder.outcome()
+        told = self._state.status if outcome.attempt == self._job.attempt else None
+        return outcome._replace(status=told or outcome.status)
 
-    def _drain(self) -> None:
-        """Deliver all that the journal holds now, in order."""
-        sizes = self._folder.sizes()
-        self._shift.left = self._cursor.behind(sizes)
-        if covers(self._cursor.offsets, sizes):
-            return
-        batch: list[Metrics] = []
-        points = 0
-        for event, abandoned in self._folder.events(dict(self._passed)):
-            wanted = not abandoned and self._wants(event)
-            row = event if wanted and type(event) is Metrics else None
-            if batch and wanted and (row is None or points + len(row.values) > BATCH_POINTS):
-                self._dispatcher.send_metrics(batch)
-                self._confirm(sizes)
-                batch, points = [], 0
-            start, self._passed[event.segment] = self._passed.get(event.segment, 0), event.offset
-            if row is not None:
-                batch.append(row)
-                points += len(row.values)
-            elif wanted:
-                self._send(event, start, event.segment)
-                self._confirm(sizes)
-        if batch:
-            self._dispatcher.send_metrics(batch)
-        if not covers(self._cursor.offsets, self._passed):
-            self._confirm(sizes)
+    def _catch_up(self) -> None:
+        """Deliver all that the journal holds now."""
+        cursor, self._sizes = self._cursor, self._folder.sizes()
+        if self._count_left():
+            events = self._folder.events(dict(cursor.forward.handled))
+            entries = (Entry(e, None if gone else cursor.new_part(e)) for e, gone in events)
+            self._send(cursor.forward, entries)
+        elif not cursor.is_confirmed():
+            self._confirm()
 
-    def _wants(self, event: Event) -> bool:
-        if isinstance(event, Damaged):
-            self._once(
-                "damaged",
-                f"{self._job.tracker} passed over a damaged line, which ends at byte"
-                f" {event.offset} of {event.segment}.",
-            )
-        # On a replay from the start, what was set aside has had its turn already.
-        return self._dispatcher.wants(event) and not self._aside.is_earlier(event)
+    def _owed_entries(self) -> Iterator[Entry]:
+        """The stretches of the journal in which earlier couriers left gaps."""
+        self._sizes = self._folder.sizes()
+        spans = {
+            name: span for name, span in self._cursor.owed_spans().items() if name in self._sizes
+        }
+        starts = {
+            name: complete_size(self._folder.journal / name, min(start, self._sizes[name]))
+            for name, (start, _) in spans.items()
+        }
+        ends = {name: end for name, (_, end) in spans.items()}
+        for event, abandoned in self._folder.events(self._sizes | starts) if ends else ():
+            if event.segment in ends:
+                yield Entry(event, None if abandoned else self._cursor.owed_part(event))
+                if event.offset >= ends[event.segment]:
+                    del ends[event.segment]
+            if not ends:
+                return
 
-    def _send(self, event: Event, start: int, segment: str) -> None:
-        """Hand over an event that is no row of metrics, or set it aside."""
-        kind = kind_of(event)
-        reason = self._refused.get(kind) or self._forbidden(event)
-        if reason is None:
-            self._shift.allow_upload(event.size if isinstance(event, Artifact) else 0)
-            try:
-                self._dispatcher.send(msgspec.structs.replace(event, segment=segment))
-            except StopError as error:
-                if isinstance(event, Params | Start):
-                    raise
-                # Often only the store for files is broken. If all is, the next metrics will tell.
-                reason = self._shift.scrub(describe(error)).rstrip(".")
-                self._failures[kind] += not isinstance(error, MissingFileError)
-                if self._failures[kind] == FAILURES_OF_A_KIND:
-                    self._refused[kind] = reason
-                self._shift.moved()
-                self._shift.trouble(None)
-                self._once(kind, f"{self._job.tracker} has set {kind} data aside: {reason}.")
-        if reason is None:
-            self._aside.delivered(event)
-            self._failures[kind] = 0
-        else:
-            self._aside.add(event, start, reason)
+    def _send(self, pass_: Pass, entries: Iterable[Entry]) -> None:
+        due = time.monotonic() + CONFIRM_SECONDS
+        for batch_is_over in self._sender.send(pass_, entries):
+            if batch_is_over or time.monotonic() > due:
+                self._confirm()
+                due = time.monotonic() + CONFIRM_SECONDS
 
-    def _forbidden(self, event: Event) -> str | None:
-        """Only this very training, or the user's word, vouches for a path in a journal."""
-        if not (isinstance(event, Artifact) and files.is_outside(event)):
-            return None
-        ours = self._job.attempt and event.segment.startswith(self._job.attempt)
-        if ours or self._job.outside_files:
-            return None
-        return f"{event.path} lies outside the run's folder, and needs --outside-files"
-
-    def _confirm(self, sizes: Offsets) -> None:
-        holds = self._dispatcher.flush()
-        lags = isinstance(holds, Mapping)
-        self._catches_up = lags and bool(holds)  # `{}` is from one that can tell only at the end.
-        if lags and not covers(self._cursor.offsets | dict(holds), self._dispatcher.handed):
-            self._advance({name: min(at, self._passed.get(name, 0)) for name, at in holds.items()})
-        else:
-            self._aside.forget_earlier()
-            self._advance(self._passed)
-        self._shift.left = sum(max(0, n - self._passed.get(name, 0)) for name, n in sizes.items())
-        if self._shift.orphaned and self._job.attempt is None:
+    def _confirm(self) -> None:
+        stored = self._dispatcher.flush()
+        lags = isinstance(stored, Mapping)
+        self._catches_up = lags and bool(stored)  # `{}` is from one that can tell only at the end.
+        self._record(stored if lags else None)
+        self._count_left()
+        if self._state.orphaned and self._job.attempt is None:
             raise StopError("the sync was interrupted")
 
-    def _advance(self, confirmed: Offsets, **changes: Any) -> None:
-        offsets = self._cursor.offsets
-        ahead = {name: at for name, at in confirmed.items() if at > offsets.get(name, 0)}
-        if ahead or changes:
-            self._save(
-                offsets=offsets | ahead,
-                held=self._aside.behind(offsets | ahead),
-                state=_copy(self._state),
-                rejected=self._rejected_before + self._dispatcher.rejected,
-                problem=None,
-                **changes,
-            )
+    def _count_left(self) -> int:
+        """The bytes of the journal that are still to be handed over."""
+        handled = self._cursor.forward.handled
+        left = sum(max(0, size - handled.get(name, 0)) for name, size in self._sizes.items())
+        self._state.left = left
+        return left
+
+    def _record(self, stored: Mapping[str, int] | None, **changes: Any) -> None:
+        self._cursor.confirm(stored)
+        if (moved := self._cursor.update(self._saved)) != self._saved or changes:
+            self._saved = moved
+            self._save(state=_copy(self._tracker_state), problem=None, **changes)
             uploads.delete_delivered(self._folder)
 
+    def _save_gaps(self) -> None:
+        self._saved = self._cursor.update(self._saved)
+        self._save()
+
     def _save(self, **changes: Any) -> None:
-        self._cursor = msgspec.structs.replace(self._cursor, **changes)
+        self._saved = replace(self._saved, **changes)
         try:
-            self._route.save_cursor(self._cursor)
+            self._destination.save_cursor(self._saved)
         except OSError as error:
             # Not a warning: on a full disk the trainer has given that already.
             print(f"Cannot save the cursor: {error}. A sync may repeat data.")
+
+    def _backlog(self, outcome: Outcome) -> Backlog:
+        return Backlog.of(self._saved, self._folder.sizes(), outcome)
 
 
 def _copy(state: dict[str, Any]) -> dict[str, Any]:

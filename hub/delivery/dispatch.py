@@ -1,157 +1,151 @@
 """Turns events into calls of one tracker's hooks."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
+from hub import notices
 from hub.discovery.plugin import Plugin
 from hub.errors import JournalError, RejectError, StopError
 from hub.events import (
+    KINDS,
     Artifact,
+    Data,
     Event,
-    Histogram,
-    Image,
+    HasFile,
+    HasValues,
     Metrics,
-    Offsets,
-    Params,
     RunInfo,
     Start,
     Status,
-    Text,
+    hook_of,
+    kind_of,
 )
 from hub.journal import files
 from hub.journal.folder import RunFolder
 from hub.names import encodable
-from hub.notices import Once
-
-_HOOKS: dict[type[Event], tuple[str, str]] = {
-    Params: ("hub_log_params", "params"),
-    Metrics: ("hub_log_metrics", "batch"),
-    Text: ("hub_log_text", "text"),
-    Image: ("hub_log_image", "image"),
-    Histogram: ("hub_log_histogram", "histogram"),
-    Artifact: ("hub_log_artifact", "artifact"),
-}
-
-Insist = Callable[[Callable[[], Any]], Any]
-"""Makes one hook call, as often as it sees fit."""
 
 
-class MissingFileError(StopError):
-    """A logged file is not there, as in a folder that is only half copied."""
+class FileError(StopError):
+    """One logged file cannot be sent, as from a folder that is only half copied."""
+
+
+class Answer(NamedTuple):
+    """Events that the tracker took, or with an ``error`` the one item that it rejected."""
+
+    events: Sequence[Data]
+    error: RejectError | None = None
 
 
 class Dispatcher:
+    """Calls one tracker's hooks.
+
+    ``call`` makes each call, as often as it sees fit. ``on_upload`` is told a file's size first.
+    """
+
     def __init__(
         self,
         plugin: Plugin,
         folder: RunFolder,
-        warn: Callable[[str], None],
-        say: Callable[[str], None],
-        insist: Insist = lambda call: call(),
+        call: Callable[[Callable[[], Any]], Any] = lambda once: once(),
+        on_upload: Callable[[int], None] = lambda size: None,
     ) -> None:
-        self.rejected = 0
-        self.handed: Offsets = {}
-        """Where the last event that the tracker took ends, in each segment."""
+        self.name = plugin.name
         self._plugin = plugin
         self._folder = folder
-        self._warn_once = Once(warn)
-        self._say_once = Once(say)
-        self._insist = insist
+        self._call = call
+        self._on_upload = on_upload
+        self._say_once = notices.Once(notices.say)
+        self.takes = cache(lambda kind: takes(plugin, kind))
 
     def open(self, run: RunInfo, settings: dict[str, Any], state: dict[str, Any]) -> str | None:
         typed = self._plugin.typed("hub_open", "settings", settings)
-        link = self._call("hub_open", run=run, settings=typed, state=state)
+        link = self._hook("hub_open", run=run, settings=typed, state=state)
         return None if link is None else encodable(str(link))
 
-    def wants(self, event: Event) -> bool:
-        """Whether the tracker has a hook for this event."""
-        name = self._plugin.name
-        if isinstance(event, Start):
-            return event.from_step is not None and self._plugin.implements("hub_rewind")
-        if type(event) not in _HOOKS:
-            return False
-        if isinstance(event, Artifact) and event.only is not None and name not in event.only:
-            return False
-        hook, _ = _HOOKS[type(event)]
-        if self._plugin.implements(hook):
-            return True
-        kind = hook.removeprefix("hub_log_")
-        self._say_once(kind, f"{name} has no place for {kind} data; that stays in the journal.")
-        return False
+    def is_for_others(self, event: Event) -> bool:
+        return (
+            isinstance(event, Artifact) and event.only is not None and self.name not in event.only
+        )
 
-    def send_metrics(self, batch: Sequence[Metrics]) -> None:
-        try:
-            self._call("hub_log_metrics", batch=batch)
-            self.handed.update((row.segment, row.offset) for row in batch)
-        except RejectError as error:
-            if len(batch) > 1:
-                self.send_metrics(batch[: len(batch) // 2])
-                self.send_metrics(batch[len(batch) // 2 :])
-            else:
-                self._split(batch[0], error)
+    def lacks_hook(self, event: Data) -> bool:
+        """Whether the tracker has no place for this kind. The user is told once."""
+        if self.takes(kind := kind_of(event)):
+            return False
+        self._say_once(kind, f"{self.name} has no place for {kind} data; it stays in the journal.")
+        return True
 
-    def send(self, event: Event) -> None:
-        """Deliver one event that the tracker ``wants``."""
-        if isinstance(event, Metrics):
-            self.send_metrics([event])
-            return
-        if isinstance(event, Start):
-            self._call("hub_rewind", step=event.from_step)
-            return
-        hook, argument = _HOOKS[type(event)]
-        arguments: dict[str, Any] = {argument: event}
+    def begin(self, start: Start) -> None:
+        """An attempt begins here."""
+        if start.from_step is not None:
+            self._hook("hub_rewind", step=start.from_step)
+
+    def send(self, events: Sequence[Data]) -> Iterator[Answer]:
+        """Hand over rows of metrics, or one other event. What is rejected comes again in halves."""
         try:
-            if isinstance(event, Image | Artifact):
-                self._insist(lambda: self._send_file(hook, event, arguments))
-            else:
-                self._call(hook, **arguments)
-                self.handed[event.segment] = event.offset
+            sent = self._call(lambda: self._hand_over(events))
         except RejectError as error:
-            self._split(event, error)
+            if not (halves := _halves(events)):
+                yield Answer(events, error)
+            for half in halves:
+                yield from self.send(half)
+        else:
+            if sent:
+                yield Answer(events)
 
     def flush(self) -> Any:
-        return self._call("hub_flush")
+        return self._hook("hub_flush")
 
     def close(self, status: Status, time: float) -> None:
         # For a tracker that buffers and has no close of its own, closing must still confirm.
         hook = "hub_close" if self._plugin.implements("hub_close") else "hub_flush"
-        self._call(hook, status=status, time=time)
+        self._hook(hook, status=status, time=time)
 
-    def _call(self, hook: str, **arguments: Any) -> Any:
+    def rejection(self, answer: Answer) -> str:
+        """What to tell the user."""
+        (event,) = answer.events
+        name = next(iter(event.values), "") if isinstance(event, HasValues) else event.subject
+        return f"{self.name} rejected {name!r}"
+
+    def _hook(self, hook: str, **arguments: Any) -> Any:
         if not self._plugin.implements(hook):
             return None
-        return self._insist(lambda: self._plugin.call(hook, **arguments))
+        return self._call(lambda: self._plugin.call(hook, **arguments))
 
-    def _send_file(self, hook: str, event: Image | Artifact, arguments: dict[str, Any]) -> None:
-        """The file is sought anew for each try: in an outage it may change or be superseded."""
-        try:
-            path = files.locate(self._folder, event)
-        except JournalError as error:
-            name = _subject(event)
-            self._warn_once(name, f"{self._plugin.name} does not get {name!r}: {error}.")
-            return
-        except OSError as error:
-            raise MissingFileError(f"cannot read {event.path}: {error.strerror}") from error
-        self._plugin.call(hook, path=path, **arguments)
-        self.handed[event.segment] = event.offset
-
-    def _split(self, event: Event, error: RejectError) -> None:
-        """Halve a rejected event until the item at fault is alone."""
-        if isinstance(event, Metrics | Params) and len(event.values) > 1:
-            items = list(event.values.items())
-            for half in (items[: len(items) // 2], items[len(items) // 2 :]):
-                self.send(msgspec.structs.replace(event, values=dict(half)))
-            return
-        self.rejected += 1
-        name = _subject(event)
-        self._warn_once(
-            name, f"{self._plugin.name} rejected {name!r}, which stays in the journal: {error}"
-        )
+    def _hand_over(self, events: Sequence[Data]) -> bool:
+        """Returns false for a file that the run has withdrawn."""
+        event, kind = events[0], kind_of(events[0])
+        arguments: dict[str, Any] = {"batch": events} if type(event) is Metrics else {kind: event}
+        if isinstance(event, HasFile):  # Sought anew for each try: in an outage it may change.
+            try:
+                if (path := files.locate(self._folder, event)) is None:
+                    return False
+                self._on_upload(files.measure(path)[0])
+            except JournalError as error:
+                raise FileError(str(error)) from error
+            except OSError as error:
+                raise FileError(f"cannot read {event.path}: {error.strerror}") from error
+            arguments["path"] = path
+        self._plugin.call(hook_of(kind), **arguments)
+        return True
 
 
-def _subject(event: Event) -> str:
-    if isinstance(event, Metrics | Params):
-        return next(iter(event.values), "")
-    return str(getattr(event, "key", None) or getattr(event, "name", ""))
+def takes(plugin: Plugin, kind: str) -> bool:
+    """Whether this hub can give the tracker events of a kind."""
+    return kind in KINDS and plugin.implements(hook_of(kind))
+
+
+def _halves(events: Sequence[Data]) -> list[Sequence[Data]]:
+    """Nothing, once a single item is left."""
+    if len(events) > 1:
+        return [events[: len(events) // 2], events[len(events) // 2 :]]
+    (event,) = events
+    items = list(event.values.items()) if isinstance(event, HasValues) else []
+    parts = (items[: len(items) // 2], items[len(items) // 2 :]) if len(items) > 1 else ()
+    # The halves share an offset, so in one stream the second would look like a repeat.
+    return [
+        [replace(event, values=dict(part), segment=f"{event.segment}+{index}")]
+        for index, part in enumerate(parts)
+    ]

@@ -7,19 +7,20 @@ from hub.capture.secrets import Scrubber
 from hub.delivery.dispatch import Dispatcher
 from hub.discovery.selection import Chosen
 from hub.errors import StopError, describe
-from hub.events import Event, RunInfo, Status
+from hub.events import Data, Event, RunInfo, Start, Status
 from hub.journal.folder import RunFolder
 
 
 class Inline:
+    """One inline tracker. It gets each event as it is logged, and has no cursor."""
+
     def __init__(self, chosen: Chosen, folder: RunFolder, run: RunInfo) -> None:
         self.name = chosen.name
         self.link: str | None = None
         self._scrub = Scrubber(chosen.prepared.settings)
-        self._dispatcher = Dispatcher(
-            chosen.plugin, folder, lambda text: notices.warn(self._scrub(text)), notices.say
-        )
-        self._warned = False
+        self._dispatcher = Dispatcher(chosen.plugin, folder)
+        self._once = notices.Once(lambda text: notices.warn(self._scrub(text)))
+        self._complete = True
         self._stopped = False
 
         def open_() -> None:
@@ -28,15 +29,27 @@ class Inline:
         self._stopped = not self._contain(open_)
 
     def send(self, event: Event) -> None:
-        if self._dispatcher.wants(event):
-            self._contain(lambda: self._dispatcher.send(event))
+        dispatcher = self._dispatcher
+        if isinstance(event, Start):
+            self._contain(lambda: dispatcher.begin(event))
+        elif isinstance(event, Data) and not (
+            dispatcher.is_for_others(event) or dispatcher.lacks_hook(event)
+        ):
+            self._contain(lambda: self._send(event))
 
     def flush(self) -> bool:
-        return self._contain(self._dispatcher.flush) and not self._warned
+        """Returns whether the tracker has all that it was sent."""
+        return self._contain(self._dispatcher.flush) and self._complete
 
     def close(self, status: Status, time: float) -> None:
         self._contain(lambda: self._dispatcher.close(status, time))
         self._stopped = True
+
+    def _send(self, event: Data) -> None:
+        for answer in self._dispatcher.send([event]):
+            if answer.error is not None:
+                self._complete, rejection = False, self._dispatcher.rejection(answer)
+                self._once(rejection, f"{rejection}: {answer.error}. It stays in the journal.")
 
     def _contain(self, call: Callable[[], object]) -> bool:
         """``SystemExit`` and ``KeyboardInterrupt`` pass: Ray Tune stops a trial with the first."""
@@ -45,12 +58,11 @@ class Inline:
         try:
             call()
         except Exception as error:  # The plugin boundary.
-            self._stopped = type(error) is StopError
-            if not self._warned:
-                self._warned = True
-                notices.warn(
-                    f"{self.name} failed: {self._scrub(describe(error))}. Training goes on, and"
-                    " the journal has what it misses."
-                )
+            self._complete, self._stopped = False, type(error) is StopError
+            self._once(
+                "failed",
+                f"{self.name} failed: {describe(error)}. Training goes on, and the journal has"
+                " what it misses.",
+            )
             return False
         return True

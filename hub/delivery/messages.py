@@ -1,14 +1,19 @@
 """What a supervisor and its courier tell each other, as JSON lines through a pair of pipes."""
 
 import io
+import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from hub.events import Status
 from hub.journal.codec import UNREADABLE
-from hub.journal.owner import Process
+from hub.journal.destinations import Destination
+from hub.journal.folder import RunFolder
+from hub.processes import Process
+from hub.query.backlog import Backlog
 
 
 class Message(msgspec.Struct, tag=True):
@@ -16,12 +21,14 @@ class Message(msgspec.Struct, tag=True):
 
 
 class Job(Message, kw_only=True):
-    """Deliver one run along one route."""
+    """Deliver one run to one destination."""
 
     folder: bytes
-    route: str
+    key: str
+    """The name of the destination's folder."""
     tracker: str
     target: str
+    """The tracker's ``module:Class``."""
     settings: dict[str, Any]
     """Unmasked, which is why they come through a pipe."""
     supervisor: Process
@@ -31,6 +38,9 @@ class Job(Message, kw_only=True):
     outside_files: bool = False
     from_start: bool = False
     skip_held: bool = False
+
+    def destination(self) -> Destination:
+        return Destination(RunFolder(Path(os.fsdecode(self.folder))), self.key)
 
 
 class Flush(Message):
@@ -61,6 +71,7 @@ class Progress(Message):
     """Bytes of journal. ``None`` until the courier has begun to read it."""
     patience: float
     """Seconds until the courier gives up, unless delivery moves on."""
+    starting: bool
 
 
 class Flushed(Message):
@@ -72,6 +83,8 @@ class Done(Message):
     """The job is over. After a problem the process exits; otherwise it waits for another job."""
 
     problem: str | None = None
+    backlog: Backlog | None = None
+    """As the courier knows it. On a full disk, the saved cursor does not."""
 
 
 _decode = msgspec.json.Decoder(

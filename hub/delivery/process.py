@@ -15,19 +15,16 @@ import signal
 import sys
 import threading
 import time
-from pathlib import Path
 from typing import NoReturn
 
 from hub.capture.secrets import Scrubber
 from hub.delivery import messages
 from hub.delivery.courier import Courier
+from hub.delivery.job_state import JobState, current
 from hub.delivery.messages import Done, Finish, Flush, Job, Message, Notice, Progress
-from hub.delivery.shift import Shift
 from hub.errors import describe
 from hub.journal import disk
-from hub.journal.folder import RunFolder
-from hub.journal.owner import Process
-from hub.journal.routes import Route
+from hub.processes import Process
 
 TICK_SECONDS = 0.25
 IDLE_SECONDS = 300.0
@@ -51,6 +48,8 @@ class _Log(io.TextIOWrapper):
 
 
 class CourierProcess(logging.Handler):
+    """Does the jobs that its supervisor sends, one after another, and passes messages back."""
+
     def __init__(self) -> None:
         super().__init__()
         # The pipes move off the standard streams, where an SDK could print or prompt.
@@ -61,8 +60,7 @@ class CourierProcess(logging.Handler):
         os.dup2(2, 1)
         self._log = sys.stdout = sys.stderr = _Log()
         self._sending = threading.Lock()
-        self._shifts: queue.SimpleQueue[Shift | None] = queue.SimpleQueue()
-        self._shift: Shift | None = None
+        self._jobs: queue.SimpleQueue[JobState | None] = queue.SimpleQueue()
         self._supervisor: Process | None = None
 
     def serve(self) -> NoReturn:
@@ -73,21 +71,21 @@ class CourierProcess(logging.Handler):
         threading.Thread(target=self._take_orders, daemon=True).start()
         threading.Thread(target=self._watch, daemon=True).start()
         with contextlib.suppress(queue.Empty):
-            while shift := self._shifts.get(timeout=IDLE_SECONDS):
-                self._shift, self._log.scrub = shift, shift.scrub
-                _log_to(shift.job)
+            while state := self._jobs.get(timeout=IDLE_SECONDS):
+                current.state, self._log.scrub = state, state.scrub
+                _log_to(state.job)
                 try:
-                    Courier(shift).deliver()
+                    backlog = Courier(state).deliver()
                 except Exception as error:  # The plugin boundary.
-                    self._give_up(shift.scrub(describe(error)))
-                self._shift = None
-                self._report(Done())
+                    self._give_up(state.scrub(describe(error)))
+                current.state = None
+                self._report(Done(backlog=backlog))
         os._exit(0)  # Everything is confirmed, and an SDK's exit hooks could only hang.
 
     def emit(self, record: logging.LogRecord) -> None:
         """Pass what hub and the tracker tell the user on to the supervisor."""
-        if shift := self._shift:
-            text = shift.scrub(record.getMessage().removeprefix("hub: "))
+        if state := current.state:
+            text = state.scrub(record.getMessage().removeprefix("hub: "))
             self._report(Notice(text, warning=record.levelno >= logging.WARNING))
 
     def _report(self, message: Message) -> None:
@@ -95,45 +93,46 @@ class CourierProcess(logging.Handler):
             messages.send(self._reports, message)
 
     def _take_orders(self) -> None:
-        shift = None
+        state = None
         for order in messages.receive(self._orders):
             if isinstance(order, Job):
                 self._supervisor = order.supervisor
-                shift = Shift(order, self._report)
-                self._shifts.put(shift)
-            elif shift and isinstance(order, Flush):
-                shift.ticket = order.ticket
-                shift.wake()
-            elif shift and isinstance(order, Finish):
-                shift.status = order.status
-                shift.end()
+                state = JobState(order, self._report)
+                self._jobs.put(state)
+            elif state and isinstance(order, Flush):
+                state.ticket = order.ticket
+                state.wake()
+            elif state and isinstance(order, Finish):
+                state.status = order.status
+                state.end()
         # No further job can come. That the trainer died does not follow: the watchdog asks the OS.
-        self._shifts.put(None)
+        self._jobs.put(None)
 
     def _watch(self) -> None:
         for ticks in itertools.count(1):
             time.sleep(TICK_SECONDS)
             if ticks % 100 == 0:
                 _wind_dead_mans_switch()
-            shift = self._shift
+            state = current.state
             if ticks % 2 == 0 and self._supervisor and self._supervisor.is_dead():
-                self._shifts.put(None)
+                self._jobs.put(None)
                 self._supervisor = None
-            if shift:
-                self._watch_shift(shift)
+            if state:
+                self._watch_job(state)
 
-    def _watch_shift(self, shift: Shift) -> None:
-        if self._supervisor is None and not shift.orphaned:
-            shift.orphaned = True
-            shift.end()
-        if not shift.ending:
-            if shift.stalled_for() > HANG_SECONDS and shift.problem is None:
-                shift.trouble(f"no answer for {HANG_SECONDS:.0f} s")
-        elif (patience := shift.patience()) > 0:
-            self._report(Progress(shift.left, patience))
-        elif self._shift is shift:
+    def _watch_job(self, state: JobState) -> None:
+        if self._supervisor is None and not state.orphaned:
+            state.orphaned = True
+            state.end()
+        state.notice_start_up()
+        if not state.ending:
+            if state.stalled_for() > HANG_SECONDS and state.problem is None:
+                state.trouble(f"no answer for {HANG_SECONDS:.0f} s")
+        elif (patience := state.patience()) > 0:
+            self._report(Progress(state.left, patience, state.starting))
+        elif current.state is state:
             faulthandler.dump_traceback()
-            self._give_up(shift.problem or f"no progress for {shift.job.timeout:g} s")
+            self._give_up(state.problem or f"no progress for {state.job.timeout:g} s")
 
     def _give_up(self, problem: str) -> NoReturn:
         self._report(Done(problem))
@@ -148,8 +147,8 @@ def _wind_dead_mans_switch() -> None:
 
 
 def _log_to(job: Job) -> None:
-    route = Route(RunFolder(Path(os.fsdecode(job.folder))), job.route)
-    with contextlib.suppress(OSError), open(route.log_path, "ab", opener=disk.opener) as log:
+    path = job.destination().log_path
+    with contextlib.suppress(OSError), open(path, "ab", opener=disk.opener) as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
 

@@ -3,34 +3,38 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from hub.capture.secrets import MASK, mask, unmask
+from hub.delivery.dispatch import takes
 from hub.delivery.messages import Job
-from hub.delivery.supervisor import Errand
+from hub.delivery.supervisor import Supervisor
 from hub.delivery.waiting import wait_for, what_is_left
 from hub.discovery.entries import Entry, by_name, installed
-from hub.discovery.selection import Chosen, Options, choose, find, merge_options
+from hub.discovery.plugin import TRACKER, Plugin
+from hub.discovery.selection import Chosen, Options, choose, find, load, merge_options
 from hub.errors import HubError, JournalError, SelectionError
 from hub.hookspecs.tracker import Unavailable
+from hub.journal.destinations import Address, Destination
 from hub.journal.folder import RunFolder
-from hub.journal.owner import Process
-from hub.journal.routes import Route
 from hub.journal.uploads import UPLOADS
+from hub.processes import Process
+from hub.query.backlog import backlog_of
 from hub.settings import Settings
 
 
 @dataclass
-class Leg:
-    """One run's way to one destination."""
+class PlannedJob:
+    """What a sync will do for one destination, and afterwards how that went."""
 
-    route: Route
-    tracker: str
-    destination: str = ""
-    settings: dict[str, Any] | None = None
-    target: str = ""
+    destination: Destination
+    address: Address
+    """Its settings are unmasked."""
+    target: str | None = None
+    """The tracker's ``module:Class``; ``None`` if there is nothing to send."""
     new: bool = False
     """Prepared here and now, rather than read from the run's folder."""
     left: str | None = None
@@ -45,70 +49,75 @@ def plan(
     settings: Settings,
     *,
     again: bool = False,
-) -> list[Leg]:
-    """The legs to the trackers in ``to``, or else to those that the run had. Writes nothing.
+) -> list[PlannedJob]:
+    """The jobs for the trackers in ``to``, or else for those that the run had. Writes nothing.
 
     A tracker that is named in ``to`` or ``options`` gets its settings from here and now. Unless
-    everything is to be sent ``again``, a leg that is up to date has no settings.
+    everything is to be sent ``again``, a destination that is up to date gets no courier.
     """
     _refuse_links(folder)
     known = by_name(installed("tracker", settings))
     merged = merge_options(settings, options, known)
     named = {find("tracker", name.lower(), known).name for name in (*to, *options)}
-    legs = []
+    jobs = []
     for name in sorted({find("tracker", name, known).name for name in to} or named):
         prepared = _prepare(known[name], merged.get(name, {}), folder).prepared
-        route = Route.to(folder, name, prepared.destination)
-        destination = mask(prepared.destination)
-        legs.append(Leg(route, name, destination, prepared.settings, known[name].target, new=True))
-    for route in [] if to else Route.all(folder):
-        leg = Leg(route, route.key)
+        destination = Destination.of(folder, name, prepared.destination)
+        address = Address(name, mask(prepared.destination), prepared.settings)
+        due = again or not _is_settled(destination, known[name])
+        jobs.append(PlannedJob(destination, address, known[name].target if due else None, new=True))
+    for destination in [] if to else Destination.all(folder):
+        job = PlannedJob(destination, Address(destination.key, ""))
         try:
-            address = route.address()
-            if address.tracker in named:
+            saved = job.address = destination.address()
+            if saved.tracker in named:
                 continue
-            leg.tracker, leg.destination = address.tracker, address.destination
-            if again or not route.is_settled():
-                entry = find("tracker", address.tracker, known)
-                leg.target = entry.target
-                leg.settings = _restore(address.settings, entry, merged.get(entry.name, {}), route)
+            if again or not _is_settled(destination, known.get(saved.tracker)):
+                entry = find("tracker", saved.tracker, known)
+                restored = _restore(saved.settings, entry, merged.get(entry.name, {}), folder)
+                job.address = Address(saved.tracker, saved.destination, restored)
+                job.target = entry.target
         except HubError as error:
-            leg.left = f"cannot be synced: {error}"
-        legs.append(leg)
-    for leg in legs:
-        if leg.new and not again and leg.route.is_settled():
-            leg.settings = None
-    return legs
+            job.left = f"cannot be synced: {error}"
+        jobs.append(job)
+    return jobs
 
 
-def send(legs: Sequence[Leg], *, timeout: float, **switches: bool) -> None:
-    """Deliver the legs that have something to send, side by side, and note what each left.
+def send(planned: Sequence[PlannedJob], *, timeout: float, **switches: bool) -> None:
+    """Do the jobs that have something to send, side by side, and note what each left.
 
     ``switches`` are a job's ``outside_files``, ``from_start`` and ``skip_held``.
     """
-    errands = []
-    for leg in legs:
-        if leg.settings is None:
+    started = []
+    for each in planned:
+        if each.target is None:
             continue
-        if leg.new:
-            leg.route.save_address(leg.tracker, leg.destination, leg.settings)
+        if each.new:
+            each.destination.save_address(each.address)
         job = Job(
-            folder=os.fsencode(leg.route.folder.path),
-            route=leg.route.key,
-            tracker=leg.tracker,
-            target=leg.target,
-            settings=leg.settings,
-            supervisor=Process.current(),
+            folder=os.fsencode(each.destination.folder.path),
+            key=each.destination.key,
+            tracker=each.address.tracker,
+            target=each.target,
+            settings=each.address.settings,
+            supervisor=Process.here(),
             timeout=timeout,
             attempt=None,
             **switches,
         )
-        errands.append((leg, Errand(job, leg.route)))
-    wait_for([errand for _, errand in errands])
-    for leg, errand in errands:
-        leg.left, leg.link = what_is_left(errand), errand.link
-        if leg.left is None and leg.route.cursor().behind(leg.route.folder.sizes()):
-            leg.left = "lacks the latest data: the run is still being written"
+        started.append((each, Supervisor(job)))
+    wait_for([supervisor for _, supervisor in started])
+    for each, supervisor in started:
+        each.left, each.link = what_is_left(supervisor), supervisor.link
+        if each.left is None and not supervisor.backlog().delivered:
+            each.left = "lacks the latest data: the run is still being written"
+
+
+def _is_settled(destination: Destination, entry: Entry | None) -> bool:
+    """The plugin is loaded only to ask whether it now has a hook that it lacked."""
+    backlog = backlog_of(destination)
+    plugin = load(TRACKER, entry) if entry and backlog.skipped else None
+    return backlog.is_settled(partial(takes, plugin) if isinstance(plugin, Plugin) else None)
 
 
 def _prepare(entry: Entry, options: dict[str, Any], folder: RunFolder) -> Chosen:
@@ -124,7 +133,7 @@ def _prepare(entry: Entry, options: dict[str, Any], folder: RunFolder) -> Chosen
 
 
 def _restore(
-    saved: dict[str, Any], entry: Entry, options: dict[str, Any], route: Route
+    saved: dict[str, Any], entry: Entry, options: dict[str, Any], folder: RunFolder
 ) -> dict[str, Any]:
     """Saved settings, with this environment's secrets if they are for the same destination."""
     if entry.blocked:
@@ -132,8 +141,8 @@ def _restore(
     if MASK not in str(saved):
         return saved
     stripped: dict[str, Any] = unmask(saved, {})
-    here = choose(entry, options, route.folder.info())
-    # Not by the route's key or destination: the folder's author could pair them with any settings.
+    here = choose(entry, options, folder.info())
+    # Not by the destination's key or name: the folder's author could pair them with any settings.
     if isinstance(here, Chosen) and _agree(saved, mask(here.prepared.settings)):
         stripped = unmask(saved, here.prepared.settings)
     for key, value in stripped.items():

@@ -9,7 +9,7 @@ import inspect
 import pkgutil
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import pluggy
@@ -19,45 +19,54 @@ from hub.errors import OptionError, PluginError, describe
 from hub.hookspecs.framework import FrameworkSpecs
 from hub.hookspecs.markers import PROJECT
 from hub.hookspecs.tracker import TrackerSpecs
-from hub.hookspecs.trainer import TrainerSpecs
 from hub.names import suggest
 from hub.settings import convert
+from hub.variables import with_variables
 
-SPECS: dict[Kind, type] = {
-    "tracker": TrackerSpecs,
-    "framework": FrameworkSpecs,
-    "callback": TrainerSpecs,
-}
+
+class Role(NamedTuple):
+    """A kind of plugin, and its hooks."""
+
+    kind: Kind
+    specs: type
+
+
+TRACKER = Role("tracker", TrackerSpecs)
+FRAMEWORK = Role("framework", FrameworkSpecs)
 
 
 class Plugin:
-    def __init__(self, kind: Kind, name: str, instance: object) -> None:
+    """A tracker, framework or callback, through which its hooks are called."""
+
+    def __init__(self, role: Role, name: str, instance: object) -> None:
         self.name = name
         self.instance = instance
         self._manager = pluggy.PluginManager(PROJECT)
-        self._manager.add_hookspecs(SPECS[kind])
+        self._manager.add_hookspecs(role.specs)
         try:
-            _validate(self._manager, instance, SPECS[kind])
+            _validate(self._manager, instance, role.specs)
             self._manager.register(instance, name)
         except (PluginError, pluggy.PluginValidationError) as error:
             problem = " ".join(str(error).split())
-            raise PluginError(f"The {kind} {name!r} is invalid: {problem}") from None
+            raise PluginError(f"The {role.kind} {name!r} is invalid: {problem}") from None
 
     @classmethod
-    def load(cls, kind: Kind, name: str, target: str) -> "Plugin":
+    def load(cls, role: Role, name: str, target: str) -> "Plugin":
         """Import and instantiate ``module:Class``."""
         try:
             instance = pkgutil.resolve_name(target.partition("[")[0].strip())()
         except (Exception, SystemExit) as error:  # The plugin boundary.
-            raise PluginError(f"The {kind} {name!r} failed to load: {describe(error)}") from error
-        return cls(kind, name, instance)
+            raise PluginError(
+                f"The {role.kind} {name!r} failed to load: {describe(error)}"
+            ) from error
+        return cls(role, name, instance)
 
     @classmethod
-    def wrap(cls, kind: Kind, given: object) -> "Plugin":
+    def wrap(cls, role: Role, given: object) -> "Plugin":
         """An object that the user passed in, or a class to make one from."""
         instance = given() if isinstance(given, type) else given
         name = getattr(instance, "name", None)
-        return cls(kind, name if isinstance(name, str) else type(instance).__name__, instance)
+        return cls(role, name if isinstance(name, str) else type(instance).__name__, instance)
 
     def implements(self, hook: str) -> bool:
         return bool(getattr(self._manager.hook, hook).get_hookimpls())
@@ -71,6 +80,11 @@ class Plugin:
         if type_ is None:
             return dict(data)
         return convert(data, type_, f"Options of the tracker {self.name!r}", OptionError)
+
+    def options(self, hook: str, argument: str, given: Mapping[str, Any]) -> Any:
+        """As ``typed``, with the environment variables that the fields declare."""
+        type_ = self.annotation(hook, argument)
+        return self.typed(hook, argument, with_variables(given, type_) if type_ else given)
 
     def takes(self, hook: str, argument: str) -> bool:
         return any(

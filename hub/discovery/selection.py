@@ -11,7 +11,7 @@ from hub import notices
 from hub.capture.secrets import mask_text
 from hub.discovery import catalog
 from hub.discovery.entries import Entry, Kind, by_name, installed
-from hub.discovery.plugin import Plugin
+from hub.discovery.plugin import TRACKER, Plugin, Role
 from hub.errors import OptionError, PluginError, SelectionError, SettingsError, describe
 from hub.events import RunInfo
 from hub.hookspecs.tracker import Prepared, Unavailable
@@ -23,6 +23,8 @@ Options = Mapping[str, Mapping[str, Any]]
 
 @dataclass(frozen=True)
 class Chosen:
+    """A tracker that is ready and prepared."""
+
     plugin: Plugin
     prepared: Prepared
     """Its settings are a plain dict."""
@@ -40,11 +42,10 @@ class Chosen:
 
 @dataclass
 class Selection:
+    """The trackers that a run has, and those that ``"all"`` left out."""
+
     chosen: list[Chosen] = field(default_factory=list)
     skipped: dict[str, Unavailable] = field(default_factory=dict)
-    callbacks: list[Plugin] = field(default_factory=list)
-    arguments: dict[str, Any] = field(default_factory=dict)
-    """The arguments of ``init`` that would send another run to the same places."""
 
 
 def select_trackers(
@@ -93,7 +94,7 @@ def select_trackers(
         if entry.clash and not entry.blocked and (entry.name in seen or "all" in names):
             notices.warn(f"Ignored the tracker of {entry.distribution}: {entry.clash}.")
     for given in objects:
-        plugin = Plugin.wrap("tracker", given)
+        plugin = Plugin.wrap(TRACKER, given)
         result = _prepare(plugin, None, merged.get(plugin.name.lower(), {}), run, checked=True)
         if isinstance(result, Unavailable):
             raise SelectionError(f"The tracker {plugin.name!r} is not ready: {result}")
@@ -102,18 +103,6 @@ def select_trackers(
     for name in merged.keys() - used:
         notices.warn(f"Ignored the options for {name!r}: no such tracker.{suggest(name, known)}")
     return selection
-
-
-def select_callbacks(callbacks: object, settings: Settings) -> list[Plugin]:
-    names, objects = parse_plugins(callbacks, "callbacks")
-    known = by_name(installed("callback", settings)) if names else {}
-    plugins = []
-    for name in names:
-        entry = find("callback", name, known)
-        if entry.blocked:
-            raise SelectionError(f"The callback {name!r} is not ready: {_BLOCKED}")
-        plugins.append(Plugin.load("callback", entry.name, entry.target))
-    return plugins + [Plugin.wrap("callback", given) for given in objects]
 
 
 def find(kind: Kind, name: str, known: Mapping[str, Entry]) -> Entry:
@@ -131,15 +120,15 @@ def choose(
     entry: Entry, options: Mapping[str, Any], run: RunInfo, *, checked: bool = True
 ) -> Chosen | Unavailable:
     """Load, check and prepare one tracker. Raises only for options that are wrong."""
-    plugin = _load(entry)
+    plugin = load(TRACKER, entry)
     if isinstance(plugin, Unavailable):
         return plugin
     return _prepare(plugin, entry.target, options, run, checked=checked)
 
 
-def check(entry: Entry, options: Mapping[str, Any]) -> Unavailable | None:
+def check(role: Role, entry: Entry, options: Mapping[str, Any]) -> Unavailable | None:
     """Why a plugin of any kind is not ready, or ``None``."""
-    plugin = _load(entry)
+    plugin = load(role, entry)
     if isinstance(plugin, Unavailable):
         return plugin
     try:
@@ -169,22 +158,23 @@ def merge_options(
     return merged
 
 
-_BLOCKED = Unavailable("it is disabled", "Take it out of HUB_DISABLE_PLUGINS or disable_plugins.")
+BLOCKED = Unavailable("it is disabled", "Take it out of HUB_DISABLE_PLUGINS or disable_plugins.")
 
 
-def _load(entry: Entry) -> Plugin | Unavailable:
+def load(role: Role, entry: Entry) -> Plugin | Unavailable:
+    """The plugin, or why it cannot be had."""
     if entry.blocked:
-        return _BLOCKED
+        return BLOCKED
     if entry.clash:
         return Unavailable(entry.clash, "Uninstall or disable one of the two.")
     try:
-        return Plugin.load(entry.kind, entry.name, entry.target)
+        return Plugin.load(role, entry.name, entry.target)
     except PluginError as error:
         return Unavailable(str(error), f"Upgrade or uninstall {entry.distribution}.")
 
 
 def _check(plugin: Plugin, options: Mapping[str, Any]) -> Unavailable | None:
-    verdict = plugin.call("hub_check", options=plugin.typed("hub_check", "options", options))
+    verdict = plugin.call("hub_check", options=plugin.options("hub_check", "options", options))
     if not isinstance(verdict, Unavailable | None):
         raise TypeError(f"hub_check must return None or hub.Unavailable, not {verdict!r}")
     return verdict
@@ -197,10 +187,10 @@ def _prepare(
         verdict = _check(plugin, options)
         if verdict and checked:
             return verdict
-        typed = plugin.typed("hub_prepare", "options", options)
+        typed = plugin.options("hub_prepare", "options", options)
         prepared = plugin.call("hub_prepare", run=run, options=typed)
         if prepared is None:
-            settings = _plain(plugin.typed("hub_open", "settings", options))
+            settings = _plain(plugin.options("hub_open", "settings", options))
             if settings and not plugin.takes("hub_open", "settings"):
                 raise OptionError(f"The tracker {plugin.name!r} takes no options. Remove them.")
             destination = ", ".join(f"{k}={v}" for k, v in sorted(settings.items())) or "default"

@@ -46,9 +46,11 @@ class TrackerSpecs:
     The class is instantiated without arguments, once per run and process: what ``hub_prepare``
     sets on ``self`` is not there in the courier. From ``hub_open`` on, a hook fails by raising
     ``RetryError``, ``RejectError`` or ``StopError``. Any other exception is retried a few times
-    and then counts as ``StopError``. From the hook for texts, images, histograms or artifacts, that
-    stops only its kind: such events are set aside, and a later sync brings them again, with a
-    suffix to their ``segment``.
+    and then counts as ``StopError``. From any hook for data but params and metrics, that stops only
+    its kind. Such events are held back, like rejected items, and a later sync brings them again.
+    It also brings the kinds that the tracker had no hook for, once it has one.
+
+    Rows of metrics come in batches, which may overtake the other kinds. Each kind keeps its order.
     """
 
     @hookspec(firstresult=True)
@@ -65,8 +67,8 @@ class TrackerSpecs:
 
         In the trainer, at ``init``, and in ``hub sync``. Import no SDK, and change nothing.
         Annotate ``options`` with a msgspec struct or a dataclass to have them validated;
-        otherwise they are a dict. Raise ``OptionError`` to refuse them. Without this hook, the
-        options are the settings.
+        otherwise they are a dict. A field can declare a ``hub.plugins.Variable``. Raise
+        ``OptionError`` to refuse them. Without this hook, the options are the settings.
         """
 
     @hookspec(firstresult=True)
@@ -120,8 +122,8 @@ class TrackerSpecs:
     def hub_flush(self) -> Mapping[str, int] | None:
         """Confirm what the backend now holds; the cursor moves only on that. In the courier.
 
-        It fires after each delivery. Return ``None`` to confirm everything, as leaving the hook
-        out does. A backend that lags returns, for each ``event.segment``, the ``event.offset`` up
+        It fires after each batch. Return ``None`` to confirm everything, as leaving the hook out
+        does. A backend that lags returns, for each ``event.segment``, the ``event.offset`` up
         to which it holds the data, or 0. It is asked again about once a second, and more often
         while ``Run.flush`` waits for it. One that can tell only at the end returns ``{}``, and is
         not waited for.

@@ -10,8 +10,8 @@ from pathlib import Path
 from hub.events import End, Start, Status
 from hub.journal import disk
 from hub.journal.codec import Damaged, Unknown, encode
-from hub.journal.owner import Process
 from hub.journal.reader import first_event, read_backwards
+from hub.processes import Process
 
 MAIN = "main"
 """The writer's name in the owner's segment."""
@@ -31,6 +31,8 @@ def new_attempt_id(previous: str | None) -> str:
 
 
 class Attempt:
+    """One stretch of a run, from a ``hub.init`` to its end, as the journal shows it."""
+
     def __init__(self, journal: Path, id: str, segments: list[Path]) -> None:
         self.id = id
         self.segments = segments
@@ -62,7 +64,7 @@ class Attempt:
     def lives_here(self) -> bool:
         """Whether the attempt is certainly still going on."""
         owner = self.owner()
-        return bool(owner and owner.is_local() and not owner.is_dead() and not self.end())
+        return bool(owner and owner.is_alive() and not self.end())
 
     def outcome(self) -> tuple[Status, float]:
         """The status, and as of when."""

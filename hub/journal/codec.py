@@ -1,28 +1,28 @@
 """Events to and from lines of strict JSON."""
 
 import math
-from typing import Any
+import operator
+from functools import cache, reduce
+from typing import Any, get_args
 
 import msgspec
 
-from hub.events import Artifact, End, Event, Histogram, Image, Metrics, Params, Start, Text
+from hub.events import KINDS, End, Event, Metrics, Start, kind_of
 
-_KINDS = (Start, End, Params, Metrics, Text, Image, Histogram, Artifact)
-_TAGS = {kind.__struct_config__.tag for kind in _KINDS}
-_FREE_FORM = {Params: "values", Artifact: "metadata"}
+_KNOWN: dict[str, type[Event]] = {kind_of(Start): Start, kind_of(End): End, **KINDS}
 _FLOAT = "$float"
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 """What decoding raises for bad input."""
 
 _encode = msgspec.json.Encoder().encode
 # Lax decoding is what reads "NaN" and "Infinity" into float fields.
-_decode = msgspec.json.Decoder(
-    Start | End | Params | Metrics | Text | Image | Histogram | Artifact, strict=False
-).decode
+_decode = msgspec.json.Decoder(reduce(operator.or_, _KNOWN.values()), strict=False).decode
 
 
-class Unknown(Event):
-    """Stands for a blank line, or a kind of event from a later version."""
+class Unknown(Event, kw_only=True):
+    """Stands for a kind of event from a later version, or with no ``kind`` for a blank line."""
+
+    kind: str = ""
 
 
 class Damaged(Event):
@@ -50,7 +50,8 @@ def encode(event: Event) -> bytes:
     line = _encode(event)
     if b"null" in line:  # Perhaps a non-finite float, for which msgspec writes null.
         # Among values of any type, a bare "NaN" would read back as text.
-        line = _encode(_spell_all(msgspec.to_builtins(event), tagged=type(event) in _FREE_FORM))
+        free, fields = _free_form(type(event)), msgspec.to_builtins(event)
+        line = _encode({key: _spell_all(fields[key], tagged=key in free) for key in fields})
     return line + b"\n"
 
 
@@ -58,21 +59,30 @@ def decode(line: bytes, time: float) -> Event:
     """The event on a line. One that cannot be read gets ``time``, to keep its place in order."""
     try:
         event: Event = _decode(line)
-        if type(event) is Metrics:
-            return event
-        if (field := _FREE_FORM.get(type(event))) and _FLOAT.encode() in line:
-            table = getattr(event, field)
-            setattr(event, field, {key: _unspell(value) for key, value in table.items()})
+        if type(event) is not Metrics and _FLOAT.encode() in line:
+            for field in _free_form(type(event)):
+                setattr(event, field, _unspell_within(getattr(event, field)))
     except UNREADABLE:
-        return Unknown(time=time) if _is_from_later_version(line) else Damaged(time=time)
+        return _undecodable(line, time)
     return event
 
 
-def _is_from_later_version(line: bytes) -> bool:
+def _undecodable(line: bytes, time: float) -> Unknown | Damaged:
     try:
-        return not line.strip() or msgspec.json.decode(line, type=_Tagged).event not in _TAGS
+        kind = msgspec.json.decode(line, type=_Tagged).event if line.strip() else ""
     except UNREADABLE:
-        return False
+        return Damaged(time=time)
+    return Damaged(time=time) if kind in _KNOWN else Unknown(time=time, kind=kind)
+
+
+@cache
+def _free_form(kind: type[Event]) -> list[str]:
+    """The fields that hold values of any type."""
+
+    def admits_any(type_: object) -> bool:
+        return type_ is Any or any(map(admits_any, get_args(type_)))
+
+    return [field.name for field in msgspec.structs.fields(kind) if admits_any(field.type)]
 
 
 def _spell_all(data: Any, *, tagged: bool) -> Any:
@@ -86,8 +96,11 @@ def _spell_all(data: Any, *, tagged: bool) -> Any:
 
 
 def _unspell(data: Any) -> Any:
+    spelt = data.get(_FLOAT) if isinstance(data, dict) and len(data) == 1 else None
+    return float(spelt) if spelt in ("NaN", "Infinity", "-Infinity") else _unspell_within(data)
+
+
+def _unspell_within(data: Any) -> Any:
     if isinstance(data, dict):
-        if len(data) == 1 and data.get(_FLOAT) in ("NaN", "Infinity", "-Infinity"):
-            return float(data[_FLOAT])
         return {key: _unspell(value) for key, value in data.items()}
     return [_unspell(item) for item in data] if isinstance(data, list) else data

@@ -1,7 +1,10 @@
 """Creating files and folders: never world-writable, never half written."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 FILE_MODE = 0o664
 FOLDER_MODE = 0o775
@@ -26,16 +29,36 @@ def make_folder(path: Path) -> None:
     path.mkdir(FOLDER_MODE, exist_ok=True)
 
 
-def replace_file(path: Path, data: bytes) -> None:
-    """Write a small file so that readers see all of the old contents or all of the new."""
-    temporary = path.with_name(f".{token()}.tmp")
+@contextlib.contextmanager
+def atomic_write(
+    path: Path, *, durable: bool = True, overwrite: bool = True, draft: str | None = None
+) -> Iterator[BinaryIO]:
+    """A binary file that becomes ``path`` when the block ends, so no reader sees half of it.
+
+    If ``durable``, it is on the disk by then. Without ``overwrite``, a file that is there stays,
+    and ``FileExistsError`` is raised. A folder's only writer can name its ``draft``, so that the
+    next write clears away what a killed one left.
+    """
+    temporary = path.with_name(draft or f".{token()}.tmp")
     try:
-        with open(temporary, "xb", opener=opener) as file:
-            file.write(data)
-        os.replace(temporary, path)
-    except OSError:
         temporary.unlink(missing_ok=True)
-        raise
+        with open(temporary, "xb", opener=opener) as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        (os.replace if overwrite else os.link)(temporary, path)
+    finally:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+    if durable:
+        sync_to_disk(path.parent)
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """Write a small file atomically, without waiting for the disk."""
+    with atomic_write(path, durable=False) as file:
+        file.write(data)
 
 
 def sync_to_disk(path: Path) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hub.errors import JournalError
-from hub.events import Artifact, Image
+from hub.events import Artifact, HasFile
 from hub.journal import disk
 from hub.journal.folder import RunFolder
 from hub.journal.uploads import UPLOADS
@@ -16,7 +16,8 @@ RESERVE_BYTES = 256 * 2**20
 """What a copy must leave free, on top of a tenth of its own size."""
 
 
-def save_image(folder: RunFolder, data: bytes, suffix: str) -> str:
+def save(folder: RunFolder, data: bytes, suffix: str) -> str:
+    """Write a file in the run's folder. Returns the relative path."""
     path = folder.path / FILES / f"{disk.token(12)}{suffix}"
     path.parent.mkdir(disk.FOLDER_MODE, exist_ok=True)
     disk.replace_file(path, data)
@@ -56,12 +57,15 @@ def measure(source: Path) -> tuple[int, float]:
     return sum(s.st_size for s in stats), max((s.st_mtime for s in stats), default=0.0)
 
 
-def is_outside(event: Artifact | Image) -> bool:
+def is_outside(event: HasFile) -> bool:
     return isinstance(event, Artifact) and event.modified is not None
 
 
-def locate(folder: RunFolder, event: Artifact | Image) -> Path:
-    """The event's file. Raises ``JournalError`` if it is lost for good, else maybe ``OSError``."""
+def locate(folder: RunFolder, event: HasFile) -> Path | None:
+    """The event's file, or ``None`` for an automatic copy that hub has deleted.
+
+    Raises ``JournalError`` if it must not be sent, and ``OSError`` if it cannot be read.
+    """
     if isinstance(event, Artifact) and is_outside(event):
         path = Path(event.path)
         if measure(path) != (event.size, event.modified):
@@ -77,7 +81,7 @@ def locate(folder: RunFolder, event: Artifact | Image) -> Path:
     if not inside:
         raise JournalError(f"{event.path} leads out of the run's folder")
     if event.path.startswith(f"{UPLOADS}/") and not path.exists():
-        raise JournalError("its automatic copy was superseded, or delivered and deleted")
+        return None
     path.stat()
     return path
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -23,6 +23,8 @@ HEADER = "run.json"
 
 
 class Header(msgspec.Struct, kw_only=True, frozen=True):
+    """``run.json``."""
+
     format: int = FORMAT
     id: str
     project: str
@@ -39,7 +41,17 @@ class Header(msgspec.Struct, kw_only=True, frozen=True):
         return RunInfo(**fields, dir=str(folder), start=start, resumed=resumed)
 
 
+class Outcome(NamedTuple):
+    """The latest attempt's id and status, which is the run's, and as of when."""
+
+    attempt: str
+    status: Status
+    time: float
+
+
 class RunFolder:
+    """One run on disk. Apart from the header, each call reads anew."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.journal = path / "journal"
@@ -125,12 +137,11 @@ class RunFolder:
                 segments.setdefault(match[1], []).append(self.journal / name)
         return [Attempt(self.journal, id, paths) for id, paths in segments.items()]
 
-    def outcome(self) -> tuple[str, Status, float]:
-        """The latest attempt's id and status, which is the run's, and as of when."""
+    def outcome(self) -> Outcome:
         attempts = self.attempts()
         if not attempts:
-            return "", "killed", self.header.created
-        return attempts[-1].id, *attempts[-1].outcome()
+            return Outcome("", "killed", self.header.created)
+        return Outcome(attempts[-1].id, *attempts[-1].outcome())
 
     def sizes(self) -> Offsets:
         """The end of the journal, not counting torn lines."""

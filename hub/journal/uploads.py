@@ -10,8 +10,8 @@ from hub.errors import JournalError
 from hub.events import Artifact
 from hub.journal import disk
 from hub.journal.codec import UNREADABLE
+from hub.journal.destinations import Destination
 from hub.journal.folder import RunFolder
-from hub.journal.routes import Route
 
 UPLOADS = "uploads"
 
@@ -27,8 +27,8 @@ def delete_delivered(folder: RunFolder) -> None:
     notes = _notes(folder)
     if not notes:
         return
-    with contextlib.suppress(JournalError):  # An unreadable route may still want them.
-        cursors = [(route.address().tracker, route.cursor()) for route in Route.all(folder)]
+    with contextlib.suppress(JournalError):  # An unreadable destination may still want them.
+        cursors = [(each.address().tracker, each.cursor()) for each in Destination.all(folder)]
         for note, artifact in notes:
             if all(
                 cursor.has(artifact)

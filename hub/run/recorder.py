@@ -1,4 +1,4 @@
-"""Writes one process's part of an attempt, and hands it on to the inline trackers."""
+"""Gives events their steps and times, writes them, and hands them on to the inline trackers."""
 
 import os
 import threading
@@ -9,26 +9,22 @@ from time import time
 from hub import limits, notices
 from hub.capture.values import to_step
 from hub.delivery.inline import Inline
-from hub.events import End, Event, Metrics, Status, Text
-from hub.journal import disk
-from hub.journal.attempt import MAIN
-from hub.journal.folder import RunFolder
-from hub.journal.writer import SegmentWriter
+from hub.events import Event, Metrics, Status, Text
+from hub.journal.attempt_writer import AttemptWriter
 
 
 class Recorder:
-    """The owner writes the main segment. Any other process is a guest, and writes its own."""
+    """The one way from a ``Run`` into its journal, safe in threads, signal handlers and forks."""
 
-    def __init__(self, folder: RunFolder, attempt: str, step: int | None, *, owner: bool) -> None:
-        self.folder = folder
-        self.attempt = attempt
+    def __init__(self, writer: AttemptWriter, step: int | None) -> None:
+        self.writer = writer
+        self.folder = writer.folder
         self.step = step
-        self.owner = owner
         self.ended = False
         self.inline: Sequence[Inline] = ()
         # Reentrant, because a signal handler may log while its thread is in here.
         self._lock = threading.RLock()
-        self.writer = self._new_writer()
+        self._once = notices.Once()
         _recorders.add(self)
 
     def log(self, numbers: dict[str, float], texts: dict[str, str], step: int | None) -> None:
@@ -41,7 +37,7 @@ class Recorder:
             now = time()
             row = Metrics(time=now, step=step, values=numbers)
             if numbers and not (texts or self.inline or self.ended):
-                self.writer.append(row)
+                self.writer.segment.append(row)
             else:
                 notes = [Text(time=now, step=step, key=k, value=v) for k, v in texts.items()]
                 self.record(*notes, *([row] if numbers else []))
@@ -51,21 +47,22 @@ class Recorder:
 
     def record(self, *events: Event) -> None:
         with self._lock:
+            if self.ended and events:
+                self._once(
+                    "late",
+                    f"The run in {self.folder.path} is finished. What is logged now goes to its"
+                    " journal, and reaches the trackers only with `hub sync`.",
+                )
             for event in events:
-                if self.ended and not self.writer.offset and not self.writer.dropped:
-                    notices.warn(
-                        f"The run in {self.folder.path} is finished. What is logged now goes to its"
-                        " journal, and reaches the trackers only with `hub sync`."
-                    )
                 self.writer.append(event)
-                event.segment, event.offset = self.writer.path.name, self.writer.offset
-            for event in events:  # Only now: an inline tracker may end the process.
-                self.offer(event)
+            if self.inline:  # Only now: an inline tracker may end the process.
+                self.offer(*events)
 
-    def offer(self, event: Event) -> None:
+    def offer(self, *events: Event) -> None:
         with self._lock:
-            for tracker in self.inline:
-                tracker.send(event)
+            for event in events:
+                for tracker in self.inline:
+                    tracker.send(event)
 
     def flush_inline(self) -> bool:
         with self._lock:
@@ -74,29 +71,16 @@ class Recorder:
     def end(self, status: Status) -> bool:
         """Write the end record. Returns false if this is not the owner, or not the first time."""
         with self._lock:
-            if not self.owner:
+            if not self.writer.owner:
                 return False
-            main = self.writer
-            self._become_guest()  # The end record stays the main segment's last line.
-            self.ended = True
-        main.append(End(time=time(), status=status))
-        main.close()
-        if main.dropped:
-            notices.warn(f"{main.dropped:,} events could not be written to {self.folder.journal}.")
+            self.ended, self.inline = True, ()
+            self.writer.end(status, time())
         return True
-
-    def _become_guest(self) -> None:
-        self.owner, self.inline = False, ()
-        self.writer = self._new_writer()
-
-    def _new_writer(self) -> SegmentWriter:
-        name = MAIN if self.owner else f"{os.getpid()}-{disk.token()}"
-        return SegmentWriter(self.folder.journal / f"{self.attempt}.{name}.jsonl")
 
     def _forked(self) -> None:
         self._lock = threading.RLock()  # A thread that was not copied may hold the old one.
-        self.writer.abandon()
-        self._become_guest()
+        self.inline = ()
+        self.writer.forked()
 
 
 def _after_fork() -> None:

@@ -7,14 +7,16 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import pytest
 
 import hub
-from hub.journal.folder import RunFolder
-from hub.journal.routes import Route
+from hub.delivery.pool import pool
+from hub.journal.destinations import Destination
+from hub.query.backlog import backlog_of
 from hub.testing import fixtures
 from hub.testing.tools import run_python, wait_until
 
@@ -30,7 +32,7 @@ class TrackerContract:
     """Subclass it as ``TestSomething``, set ``tracker``, and implement ``read_metrics``.
 
     Each test has an empty working folder, real couriers and real entry points. The tests of a
-    ``read_*`` method that is not overridden are left out: the backend has no such data.
+    ``read_*`` method or a fault that is not overridden are left out.
     """
 
     tracker: ClassVar[str]
@@ -41,6 +43,8 @@ class TrackerContract:
     """Whether NaN reads back as NaN, and infinity as at least the largest float32."""
     hides_abandoned: ClassVar[bool] = False
     """Whether rows that were delivered and then abandoned by a resume disappear."""
+    after_courier_kill: ClassVar[Literal["once", "at least once"] | None] = None
+    """How often each point is read back when couriers are killed. ``None`` leaves that untested."""
 
     @pytest.fixture(autouse=True)
     def hub_sandbox(
@@ -87,10 +91,18 @@ class TrackerContract:
         """The files of a logged folder, by their paths within it."""
         raise NotImplementedError
 
+    def outage(self) -> AbstractContextManager[object]:
+        """While this lasts, the backend is down in a way that passes: hub should keep trying."""
+        raise NotImplementedError
+
+    def refusal(self) -> AbstractContextManager[object]:
+        """While this lasts, the backend refuses new runs, as for a wrong key: hub should stop."""
+        raise NotImplementedError
+
     def __init_subclass__(cls, **arguments: Any) -> None:
         super().__init_subclass__(**arguments)
-        for reader, tests in _NEEDED_BY.items():
-            inherited = getattr(cls, reader) is getattr(TrackerContract, reader)
+        for part, tests in _NEEDED_BY.items():
+            inherited = getattr(cls, part) is getattr(TrackerContract, part)
             for test in tests:
                 if inherited or getattr(cls, test) is None:
                     setattr(cls, test, None if inherited else getattr(TrackerContract, test))
@@ -207,8 +219,8 @@ class TrackerContract:
             os.kill(os.getpid(), signal.SIGKILL)
         """
         run_python(script, exit_code=-signal.SIGKILL)
-        (route,) = Route.all(RunFolder(hub.read_run("r").dir))
-        wait_until(route.is_settled)
+        (destination,) = Destination.all(hub.read_run("r").folder)
+        wait_until(lambda: backlog_of(destination).is_settled())
         self.assert_points("r", {"x": [(step, step) for step in range(2000)]})
         if type(self).read_status is not TrackerContract.read_status:
             assert self.read_status("r") in ("killed", "failed")
@@ -227,6 +239,43 @@ class TrackerContract:
         for _ in range(2):
             self.sync(moved, cwd=elsewhere)
         self.assert_points("r", {"x": [(s, s + 100 * (s > 3)) for s in range(1, 8)]})
+
+    def test_everything_arrives_once_after_an_outage(self) -> None:
+        with self.start(finish_timeout=120) as run:
+            run.log({"x": 0}, 0)
+            assert run.flush(120)
+            with self.outage():
+                for step in range(1, 10):
+                    run.log({"x": step}, step)
+                assert not run.flush(2)
+            run.log({"x": 10}, 10)
+            assert run.flush(120)
+        self.assert_points(run.id, {"x": [(step, step) for step in range(11)]})
+
+    def test_a_refusal_stops_delivery_and_a_sync_makes_up_for_it(self) -> None:
+        with self.refusal(), self.start(finish_timeout=120) as run:
+            for step in range(5):
+                run.log({"x": step}, step)
+            # A courier that took it for an outage would go on trying.
+            wait_until(lambda: all(not each.client or each.client.done for each in pool.workers))
+            assert not run.flush(0)
+        self.sync(run.dir)
+        self.assert_points(run.id, {"x": [(step, step) for step in range(5)]})
+
+    @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+    def test_killed_couriers_lose_nothing(self) -> None:
+        with self.start(finish_timeout=120) as run:
+            for start in (0, 1_500):
+                run.log({"x": start}, start)
+                assert run.flush(120)
+                for step in range(start + 1, start + 1_500):
+                    run.log({"x": step, "note": f"up to {start}"}, step)
+                run.flush(0.05)  # Sets the courier to work, and is too short for all of it.
+                for worker in pool.workers:
+                    worker.kill()
+        copies = Counter(self.read_metrics(run.id)["x"])
+        assert copies.keys() == {(step, step) for step in range(3_000)}
+        assert max(copies.values()) <= (1 if self.after_courier_kill == "once" else 2)
 
     def test_a_replay_loses_nothing_and_invents_nothing(self) -> None:
         with self.start(config={"lr": 0.5}) as run:
@@ -279,6 +328,9 @@ class TrackerContract:
 
 
 _NEEDED_BY = {
+    "outage": ["test_everything_arrives_once_after_an_outage"],
+    "refusal": ["test_a_refusal_stops_delivery_and_a_sync_makes_up_for_it"],
+    "after_courier_kill": ["test_killed_couriers_lose_nothing"],
     "read_params": ["test_params_arrive_without_secrets"],
     "read_status": ["test_the_status_follows_each_attempt"],
     "read_times": ["test_a_later_sync_keeps_the_original_times"],

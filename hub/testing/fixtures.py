@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from hub.delivery.supervisor import dismiss_idle_couriers
-from hub.run.rank import RANK_VARIABLES
-from hub.run.registry import open_runs
+from hub.delivery.pool import dismiss_idle_couriers
+from hub.start.rank import RANK_VARIABLES
+from hub.start.registry import open_runs
 
 
 @pytest.fixture(autouse=True)
@@ -30,6 +30,6 @@ def sandbox(folder: Path, home: Path, monkeypatch: pytest.MonkeyPatch) -> Iterat
         if name.startswith("HUB_") or name in RANK_VARIABLES:
             monkeypatch.delenv(name)
     yield folder
-    for run in reversed(open_runs()):
-        run.finish()
+    for each in reversed(open_runs()):
+        each.run.finish()
     dismiss_idle_couriers()

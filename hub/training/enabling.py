@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hub import notices
 from hub.discovery.entries import by_name, installed
-from hub.discovery.plugin import Plugin
+from hub.discovery.plugin import FRAMEWORK, Plugin
 from hub.errors import describe
 from hub.settings import env_text, load_settings, split_names
 
@@ -23,7 +23,7 @@ def enable(*, always: bool = False) -> None:
         if entry.blocked or entry.clash:
             continue
         try:
-            Plugin.load("framework", entry.name, entry.target).call("hub_enable", always=always)
+            Plugin.load(FRAMEWORK, entry.name, entry.target).call("hub_enable", always=always)
         except Exception as error:  # The plugin boundary.
             notices.warn(f"Could not enable hub for {entry.name}: {describe(error)}")
 

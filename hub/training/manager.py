@@ -8,8 +8,10 @@ from hub.capture.config import fields_of
 from hub.discovery.catalog import TRACKERS
 from hub.discovery.entries import by_name, installed
 from hub.errors import UsageError
-from hub.run.start import RunPlan, start
 from hub.settings import load_settings, to_flag
+from hub.start.init import start
+from hub.start.plan import RunPlan
+from hub.start.registry import Holder
 
 _RUN_KEYS = ("project", "name", "id", "resume", "tags", "notes", "group", "dir", "finish_timeout")
 
@@ -45,7 +47,7 @@ class MetricManager:
             options={name: values for name, values in options.items() if values},
             strict=False,
         )
-        self.run = start(plan, by_user=True)
+        self.run = start(plan, Holder.USER).run
 
     def log(self, prefix: str | None, global_step: int, scalar_dict: Any) -> None:
         """Log a dict under ``prefix``, or a bare number as ``prefix``."""

@@ -11,15 +11,18 @@ from typing import Any, get_args
 from hub import notices
 from hub.errors import UsageError, describe
 from hub.hookspecs.tracker import LogModel, Watch
-from hub.hookspecs.trainer import TrainerState
 from hub.journal import uploads
 from hub.journal.folder import RunFolder
+from hub.training.reporter import Reporter
 
 WATCH_STEPS = 100
 
 
 class ModelReporter:
-    """For each choice, ``None`` leaves it to each tracker's own variables, and ``False`` is off."""
+    """Uploads and watches a trainer's model.
+
+    For each choice, ``None`` leaves it to each tracker's own variables, and ``False`` is off.
+    """
 
     def __init__(self, log_model: LogModel | bool | None, watch: Watch | bool | None) -> None:
         self._log_model = _choice("log_model", log_model, get_args(LogModel), "end")
@@ -30,11 +33,12 @@ class ModelReporter:
         self._watched_at: int | None = None
         self._uploaded_at: int | None = None
 
-    def watch(self, state: TrainerState, step: int) -> None:
+    def watch(self, reporter: Reporter, step: int) -> None:
         if self._watched_at is not None and step - self._watched_at < WATCH_STEPS:
             return
         self._watched_at = step
-        wishes = {chosen.prepared.watch for chosen in state.run._selection.chosen}
+        state, selection = reporter.state, reporter.claim.opened.session.selection
+        wishes = {chosen.prepared.watch for chosen in selection.chosen}
         modes = (wishes if self._watch is None else {self._watch}) - {None, False}
         if not modes or state.rank or state.model is None:
             return
@@ -47,32 +51,34 @@ class ModelReporter:
                 state.run.log_histogram(f"gradients/{name}", parameter.grad, step)
 
     def checkpoint(
-        self, state: TrainerState, path: Path, private: Collection[str], *, whole: bool
+        self, reporter: Reporter, path: Path, private: Collection[str], *, whole: bool
     ) -> None:
-        trackers = self._takers(state, "checkpoint")
+        state, once = reporter.state, reporter.claim.opened.session.once
+        trackers = self._takers(reporter, "checkpoint")
         if trackers and not whole:
-            state.run._once(
+            once(
                 "unfinished",
                 "Checkpoints are not uploaded: the trainer is still writing them when it tells of"
                 " them. Turn asynchronous saving off, or use log_model='end'.",
             )
         elif trackers:
             self._uploaded_at = state.step
-            _upload(state, _without(private, path), [f"checkpoint-{state.step}"], trackers)
+            _upload(reporter, _without(private, path), [f"checkpoint-{state.step}"], trackers)
             # The final model supersedes nothing: unlike the last checkpoint, it cannot be resumed.
             if uploads.delete_superseded(RunFolder(state.run.dir)):
-                state.run._once("lag", "Uploads lag behind checkpoints, so some are passed over.")
+                once("lag", "Uploads lag behind checkpoints, so some are passed over.")
 
-    def final(self, state: TrainerState, save: Callable[[Path], None]) -> None:
-        if not (trackers := self._takers(state, "checkpoint", "end")):
+    def final(self, reporter: Reporter, save: Callable[[Path], None]) -> None:
+        if not (trackers := self._takers(reporter, "checkpoint", "end")):
             return
+        state = reporter.state
         aliases = ["final"] + [f"checkpoint-{state.step}"] * (self._uploaded_at != state.step)
-        _upload(state, _saved(save, state.run.dir), aliases, trackers)
+        _upload(reporter, _saved(save, state.run.dir), aliases, trackers)
 
-    def _takers(self, state: TrainerState, *modes: str) -> list[str]:
+    def _takers(self, reporter: Reporter, *modes: str) -> list[str]:
         return [
             chosen.name
-            for chosen in state.run._selection.chosen
+            for chosen in reporter.claim.opened.session.selection.chosen
             if (chosen.prepared.log_model if self._log_model is None else self._log_model) in modes
             and chosen.plugin.implements("hub_log_artifact")
         ]
@@ -108,17 +114,18 @@ def _link(source: str, target: str) -> None:
 
 
 def _upload(
-    state: TrainerState,
+    reporter: Reporter,
     source: AbstractContextManager[Path],
     aliases: list[str],
     trackers: list[str],
 ) -> None:
     """The copy is what makes an upload safe against the trainer's rotation of checkpoints."""
+    state = reporter.state
     run, folder = state.run, RunFolder(state.run.dir)
     metadata = {"step": state.step, "epoch": state.epoch, **state.metrics}
     try:
         with source as path:
-            artifact = run._log_artifact(
+            artifact = reporter.claim.opened.session.log_artifact(
                 path, f"model-{run.id}", "model", aliases, metadata, uploads.UPLOADS, trackers
             )
         if artifact is not None:

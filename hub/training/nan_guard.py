@@ -2,8 +2,8 @@
 
 import math
 
+from hub.callbacks.specs import TrainerState
 from hub.hookspecs.markers import hookimpl
-from hub.hookspecs.trainer import TrainerState
 from hub.notices import warn
 
 _LOSSES = [

@@ -7,7 +7,7 @@ from typing import Any
 
 from hub.capture.config import to_params
 from hub.notices import Once
-from hub.run.start import RunPlan, unclaimed_run_id
+from hub.start.plan import RunPlan, unclaimed_run_id
 
 
 @dataclass(kw_only=True)

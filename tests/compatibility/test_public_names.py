@@ -11,8 +11,9 @@ from pathlib import Path
 
 import typer.main
 
+from hub.callbacks.selection import CALLBACK
 from hub.cli import app
-from hub.discovery.plugin import SPECS
+from hub.discovery.plugin import FRAMEWORK, TRACKER
 
 RELEASED = Path(__file__).with_name("released.txt")
 
@@ -54,7 +55,7 @@ def facts():
     ):
         for name in module.__all__:
             yield from facts_about(f"{module.__name__}.{name}", getattr(module, name))
-    for kind, specs in SPECS.items():
+    for kind, specs in (TRACKER, FRAMEWORK, CALLBACK):
         for hook in (name for name in vars(specs) if name.startswith("hub_")):
             given = list(inspect.signature(getattr(specs, hook)).parameters)[1:]
             yield f"{kind} hook {hook}"

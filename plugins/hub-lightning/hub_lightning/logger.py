@@ -9,7 +9,7 @@ from lightning.pytorch.plugins.environments import SLURMEnvironment
 
 import hub
 from hub.training import Lifecycle
-from hub_lightning import plugin
+from hub_lightning import in_use
 from hub_lightning.relay import HubRelay
 
 
@@ -37,7 +37,7 @@ class HubLogger(Logger):
         self._relay = HubRelay(Lifecycle("lightning", project=project, trial=trial, **arguments))
         self._save_dir = None if save_dir is None else os.fspath(save_dir)
         self._version: int | str | None = None
-        plugin.loggers.add(self)
+        in_use.loggers.add(self)
 
     @property
     def run(self) -> hub.Run | None:

@@ -1,14 +1,12 @@
 """The entry points: hub's, and the one that Lightning calls for every ``Trainer``."""
 
 from typing import Any
-from weakref import WeakSet
 
 import hub
 from hub.plugins import require
+from hub_lightning.in_use import loggers
 
 _enabled = False
-loggers: WeakSet[Any] = WeakSet()
-"""The user's ``HubLogger`` objects. A logger hears too little to do without a callback."""
 
 
 class Lightning:

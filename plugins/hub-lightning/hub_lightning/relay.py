@@ -180,11 +180,10 @@ class HubRelay(Callback):
 
     def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
         self._steering.release(trainer)
-        if not self._used or (run := self.lifecycle.run) is None:
+        if not self._used or self.lifecycle.run is None:
             return
         if trainer.received_sigterm:  # Lightning turns it into an exit with code 0.
-            run.default_status = "killed"
-            self.lifecycle.finish("killed")
+            self.lifecycle.preempted()
         elif type(exception).__name__ == "TrialPruned":  # How Optuna ends a trial early.
             self.lifecycle.finish("finished")
         else:

@@ -146,7 +146,7 @@ class Trials:
 
         tune.report({"eval/loss": 3})
         run.log({"eval/loss": 3})
-        run.default_status = "failed"  # As an adapter has it in the middle of a training.
+        run._session.default_status = "failed"  # As an adapter has it in mid-training.
         tune.report({"eval/loss": 0})
 
     def evaluates_on_a_thread(run):

@@ -1,48 +1,17 @@
-"""Small tools for plugin authors. The hook specs and their types are in ``hub`` itself."""
+"""For trackers whose backend is files."""
 
 import contextlib
 import errno
+import io
+import os
 from collections.abc import Iterator
-from importlib.util import find_spec
 from pathlib import Path
 
-from hub.capture.secrets import mask_text
 from hub.errors import RetryError, StopError
 from hub.events import RunInfo
-from hub.hookspecs.tracker import Unavailable
-from hub.journal.codec import spell, to_json
-from hub.names import file_name, rename
-from hub.notices import say, warn
-from hub.run.registry import open_run
-from hub.settings import absolute, env_flag, env_text
-
-__all__ = [
-    "absolute",
-    "env_flag",
-    "env_text",
-    "file_name",
-    "mask_text",
-    "open_run",
-    "rename",
-    "require",
-    "run_folder",
-    "say",
-    "spell",
-    "to_json",
-    "warn",
-    "writing",
-]
+from hub.names import file_name
 
 _PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ESTALE)
-
-
-def require(module: str, distribution: str | None = None) -> Unavailable | None:
-    """For ``hub_check``: ``None`` if a top-level module is installed. It is not imported."""
-    spec = find_spec(module)
-    # A bare folder of that name, such as the `wandb` that W&B writes, has no origin.
-    if spec is not None and spec.origin is not None:
-        return None
-    return Unavailable(f"{module} is not installed", f"pip install {distribution or module}")
 
 
 def run_folder(root: Path, run: RunInfo) -> Path:
@@ -65,3 +34,25 @@ def writing(path: Path, option: str) -> Iterator[None]:
         if error.errno in _PASSING:
             raise RetryError(problem) from error
         raise StopError(f"{problem}. Mend that, or choose another {option}") from error
+
+
+def append_durably(file: io.FileIO, data: bytes, *, at: int | None = None) -> int:
+    """Add to an unbuffered file, and wait for the disk. Returns the file's new size.
+
+    Afterwards the data can be confirmed. After a failure none of it is there, so the call can be
+    made again. A file's only writer passes the size that it last got as ``at``, and whatever lies
+    beyond that is cut off first.
+    """
+    size = file.seek(0, os.SEEK_END)
+    if at is not None and at < size:
+        size = file.seek(file.truncate(at))
+    try:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[file.write(rest) :]
+        os.fsync(file.fileno())  # On a network file system, only this tells of a full disk.
+    except OSError:
+        with contextlib.suppress(OSError):
+            file.truncate(size)
+        raise
+    return size + len(data)

@@ -4,12 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntFlag
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hub.hookspecs.markers import hookspec
-
-if TYPE_CHECKING:
-    from hub.run import Run
+from hub.run import Run
 
 
 class Request(IntFlag):
@@ -26,7 +24,7 @@ class Request(IntFlag):
 class TrainerState:
     """Where training stands, the same under every framework."""
 
-    run: "Run"
+    run: Run
     """The hub run. On other ranks than 0 it records nothing."""
     framework: str
     step: int = 0

@@ -5,8 +5,8 @@ from types import ModuleType
 from typing import Any
 
 from hub.settings import split_names
-from hub.training.control import ControlAdapter
 from hub.training.enabling import route
+from hub.training.transformers_style.callback import ControlAdapter
 
 
 class ReportToRouter:

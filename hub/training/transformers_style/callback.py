@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
+from hub.callbacks.specs import Request
 from hub.capture.secrets import is_secret
 from hub.events import Status
-from hub.hookspecs.trainer import Request
 from hub.notices import Once
 from hub.run import Run
 from hub.training.lifecycle import Lifecycle

@@ -1,4 +1,4 @@
-"""A route leads from a run to one tracker's destination; its cursor says how far delivery got."""
+"""Where a run is sent, and how far it has got there: the folders under ``delivery/``."""
 
 import os
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ import msgspec
 
 from hub.capture.secrets import mask, mask_text
 from hub.errors import JournalError
-from hub.events import Event, Offsets, Status
+from hub.events import Event, Offsets, Status, kind_of
 from hub.journal import disk
 from hub.journal.codec import UNREADABLE
 from hub.journal.folder import RunFolder
@@ -23,43 +23,60 @@ class Address(msgspec.Struct, frozen=True):
     settings: dict[str, Any] = {}
 
 
-class Held(msgspec.Struct):
-    """The events of one kind, in a stretch of a segment, that the cursor passed undelivered."""
+class Gap(msgspec.Struct, omit_defaults=True):
+    """The events of one kind, in a stretch of a segment, that a backend does not have.
+
+    They are those whose offsets lie above ``start`` and up to ``end``.
+    """
 
     segment: str
-    event: str
+    kind: str = msgspec.field(name="event")
     start: int
     end: int
     reason: str
+    key: str | None = None
+    """If set, the backend lacks only this one of each event's values."""
+    rejected: int = 0
+    """How many items the backend refused here."""
 
-    def holds(self, event: Event) -> bool:
+    def covers(self, event: Event) -> bool:
         within = event.segment == self.segment and self.start < event.offset <= self.end
-        return within and kind_of(event) == self.event
+        return within and kind_of(event) == self.kind
 
 
-class Cursor(msgspec.Struct, kw_only=True):
-    """``cursor.json``, written only by the courier that holds the route's lock."""
+class SavedCursor(msgspec.Struct, kw_only=True):
+    """``cursor.json``, written only by the courier that holds the destination's lock."""
 
     offsets: Offsets = {}
+    """The backend has confirmed everything before this, except for the gaps."""
+    held: list[Gap] = []
+    """What failed or was rejected. Every courier tries it again."""
+    skipped: list[Gap] = []
+    """What the tracker had no hook for. It is sent once the tracker has one."""
+    rejected: int = 0
     state: dict[str, Any] = {}
     link: str | None = None
     closed: tuple[str, Status] | None = None
     """The attempt and status with which the backend's run was last closed."""
-    rejected: int = 0
-    held: list[Held] = []
     problem: str | None = None
 
     def has(self, event: Event) -> bool:
         """Whether the backend has confirmed this event."""
         passed = event.offset <= self.offsets.get(event.segment, 0)
-        return passed and not any(held.holds(event) for held in self.held)
+        return passed and not any(gap.covers(event) for gap in (*self.held, *self.skipped))
 
     def behind(self, sizes: Mapping[str, int]) -> int:
         """How many bytes of a journal with these sizes are not confirmed."""
         return sum(max(0, size - self.offsets.get(name, 0)) for name, size in sizes.items())
 
+    def unplaced(self) -> int:
+        """How many rejected items no gap names. Format 1 lets a cursor merely count them."""
+        return max(0, self.rejected - sum(gap.rejected for gap in self.held))
 
-class Route:
+
+class Destination:
+    """One place of one tracker that a run is sent to, as its folder under ``delivery/``."""
+
     def __init__(self, folder: RunFolder, key: str) -> None:
         self.folder = folder
         self.key = key
@@ -69,20 +86,20 @@ class Route:
         self.log_path = self.path / "courier.log"
 
     @classmethod
-    def to(cls, folder: RunFolder, tracker: str, destination: str) -> "Route":
-        return cls(folder, f"{file_name(tracker)}-{digest(mask_text(destination))}")
+    def of(cls, folder: RunFolder, tracker: str, place: str) -> "Destination":
+        return cls(folder, f"{file_name(tracker)}-{digest(mask_text(place))}")
 
     @classmethod
-    def all(cls, folder: RunFolder) -> list["Route"]:
+    def all(cls, folder: RunFolder) -> list["Destination"]:
         top = os.path.join(folder.path, "delivery")  # Not glob, which `hub ls` would feel.
         keys = sorted(os.listdir(top)) if os.path.isdir(top) else []
         return [cls(folder, key) for key in keys if os.path.exists(f"{top}/{key}/route.json")]
 
-    def save_address(self, tracker: str, destination: str, settings: dict[str, Any]) -> None:
-        address = Address(tracker, mask_text(destination), mask(settings))
+    def save_address(self, address: Address) -> None:
+        masked = Address(address.tracker, mask_text(address.destination), mask(address.settings))
         try:
             disk.make_folder(self.path)
-            disk.replace_file(self.path / "route.json", msgspec.json.encode(address))
+            disk.replace_file(self.path / "route.json", msgspec.json.encode(masked))
         except OSError as error:
             raise JournalError(
                 f"Cannot write in {self.folder.path}: {error.strerror}. Delivery keeps its place"
@@ -98,29 +115,14 @@ class Route:
                 f"Cannot read {path}: {error}. Write it anew with `hub sync --to NAME`."
             ) from None
 
-    def cursor(self) -> Cursor:
+    def cursor(self) -> SavedCursor:
         """The saved cursor. Without a readable one, delivery starts over: nothing is lost."""
         try:
-            cursor = msgspec.json.decode(self.cursor_path.read_bytes(), type=Cursor)
+            cursor = msgspec.json.decode(self.cursor_path.read_bytes(), type=SavedCursor)
         except (OSError, *UNREADABLE):
-            return Cursor()
+            return SavedCursor()
         cursor.offsets = {name: max(0, offset) for name, offset in cursor.offsets.items()}
         return cursor
 
-    def save_cursor(self, cursor: Cursor) -> None:
+    def save_cursor(self, cursor: SavedCursor) -> None:
         disk.replace_file(self.cursor_path, msgspec.json.encode(cursor))
-
-    def is_settled(self) -> bool:
-        """Whether the backend has everything, the run's present status included."""
-        attempt, status, _ = self.folder.outcome()
-        cursor = self.cursor()
-        caught_up = not cursor.behind(self.folder.sizes()) and not cursor.held
-        return caught_up and cursor.closed == (attempt, status)
-
-
-def covers(offsets: Mapping[str, int], wanted: Mapping[str, int]) -> bool:
-    return all(offsets.get(segment, 0) >= offset for segment, offset in wanted.items())
-
-
-def kind_of(event: Event) -> str:
-    return str(event.__struct_config__.tag)

@@ -1,4 +1,4 @@
-"""Whether the process that owns an attempt still lives.
+"""Whether a process still lives.
 
 Pipes and file locks cannot tell: forked workers inherit them and keep them open.
 """
@@ -23,19 +23,23 @@ class Process(msgspec.Struct, frozen=True):
     boot: str | None = None
 
     @classmethod
-    def current(cls) -> "Process":
-        return cls(platform.node(), os.getpid(), _started(os.getpid()) or 0.0, _boot())
+    def here(cls, pid: int | None = None) -> "Process":
+        """A process of this machine, by default the calling one."""
+        pid = os.getpid() if pid is None else pid
+        return cls(platform.node(), pid, _started(pid) or 0.0, _boot())
 
     @classmethod
     def that_wrote(cls, start: Start) -> "Process":
+        """The training process of an attempt, such as ``run.start``."""
         return cls(start.host, start.pid, start.process_start, start.boot)
 
-    def is_local(self) -> bool:
-        return self.host == platform.node()
+    def is_alive(self) -> bool:
+        """True only if that is certain, so never for a process on another host."""
+        return self._is_local() and not self.is_dead()
 
     def is_dead(self) -> bool:
         """True only if that is certain, so never for a process on another host."""
-        if not self.is_local():
+        if not self._is_local():
             return False
         if self.boot and _boot() not in (None, self.boot):
             return True
@@ -44,31 +48,24 @@ class Process(msgspec.Struct, frozen=True):
             return True
         return bool(started and self.started) and abs(started - self.started) > 1.5
 
+    def _is_local(self) -> bool:
+        return self.host == platform.node()
+
 
 def _started(pid: int) -> float | None:
     """``None`` if there is no such process, and 0 if the system will not say when it started."""
-    if sys.platform != "linux":
-        return _started_elsewhere(pid)
-    # Seconds since boot. psutil gives a date, which moves whenever the clock is set.
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            state, *fields = file.read().rpartition(b")")[2].split()
-    except (FileNotFoundError, ProcessLookupError):
-        return None
-    except OSError:
-        return 0.0
-    return None if state in b"ZX" else int(fields[18]) / os.sysconf("SC_CLK_TCK")
-
-
-def _started_elsewhere(pid: int) -> float | None:
     import psutil
 
     try:
+        # On Linux the date moves whenever the clock is set, so there this counts from boot.
+        origin = psutil.boot_time() if sys.platform == "linux" else 0.0
         process = psutil.Process(pid)
-        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
+        if process.status() in (psutil.STATUS_ZOMBIE, psutil.STATUS_DEAD):
+            return None
+        return round(process.create_time() - origin, 2)
     except (psutil.NoSuchProcess, ValueError, OverflowError):
         return None
-    except psutil.AccessDenied:
+    except (psutil.AccessDenied, OSError):
         return 0.0
 
 

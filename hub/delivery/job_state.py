@@ -1,5 +1,6 @@
 """What a courier's threads share about the job in hand: orders received, and time left."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -10,10 +11,17 @@ from hub.events import Status
 
 UPLOAD_BYTES_PER_SECOND = 2**20
 """The slowest upload that is not taken for a hang."""
+BUSY_SHARE = 0.02
+"""With this share of a core, a courier that starts up is at work rather than waiting."""
+STARTUP_CPU_SECONDS = 20.0
+"""Beyond this, it is going in circles. Importing MLflow and making a database take about 6 s."""
 
 
-class Shift:
-    """Each field has one writing thread, and a stale read only delays a decision by one tick."""
+class JobState:
+    """The job that a courier is doing, its supervisor's orders, and when it last made progress.
+
+    Each field has one writing thread, and a stale read only delays a decision by one tick.
+    """
 
     def __init__(self, job: Job, report: Callable[[Message], None]) -> None:
         self.job = job
@@ -23,12 +31,16 @@ class Shift:
         self.status: Status | None = None
         """As the trainer told it; the journal may lack it if the disk is full."""
         self.orphaned = False
+        self.starting = True
+        """Until the backend has answered ``hub_open``, or failed to."""
         self.problem: str | None = None
         self.left: int | None = None
         self.ended_at = None if job.attempt else time.monotonic()
-        self._moved_at = time.monotonic()
         self.allowance = 0.0
+        self._moved_at = time.monotonic()
         self._wake = threading.Event()
+        self._first_cpu = self._cpu = time.process_time()
+        self._modules = len(sys.modules)
 
     @property
     def ending(self) -> bool:
@@ -50,6 +62,15 @@ class Shift:
         """Delivery made progress."""
         self._moved_at, self.allowance = time.monotonic(), 0.0
 
+    def notice_start_up(self) -> None:
+        """Importing and computing are progress too: on a crowded machine they take minutes."""
+        cpu, modules = time.process_time(), len(sys.modules)
+        busy = cpu - self._cpu > BUSY_SHARE * max(1.0, time.monotonic() - self._moved_at)
+        busy = busy and cpu - self._first_cpu < STARTUP_CPU_SECONDS
+        if self.starting and (busy or modules > self._modules):
+            self._cpu, self._modules = cpu, modules
+            self.moved()
+
     def allow_upload(self, size: int) -> None:
         self.allowance = size / UPLOAD_BYTES_PER_SECOND
 
@@ -58,7 +79,7 @@ class Shift:
         return time.monotonic() - self._moved_at - self.allowance
 
     def patience(self) -> float:
-        """Seconds until an ending shift is given up."""
+        """Seconds until an ending job is given up."""
         since = max(self._moved_at, self.ended_at or 0)
         return since + self.allowance + self.job.timeout - time.monotonic()
 
@@ -69,3 +90,18 @@ class Shift:
         self.problem = problem
         if changed:
             self.report(Trouble(problem))
+
+
+class _Current:
+    """The job that this process is doing, if it is a courier."""
+
+    state: JobState | None = None
+
+
+current = _Current()
+
+
+def report_progress() -> None:
+    """Say that a slow hook is getting somewhere, so that its courier is not taken to hang."""
+    if state := current.state:
+        state.moved()

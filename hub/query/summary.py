@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
-from hub.cli.backlog import backlogs
-from hub.cli.curve import Curve
 from hub.errors import JournalError
-from hub.events import Artifact, Event, Histogram, Image, Metrics, Offsets, Params, Stepped, Text
+from hub.events import Data, Event, Metrics, Offsets, Params, Stepped, kind_of
 from hub.journal.codec import Damaged
 from hub.journal.folder import RunFolder
-from hub.names import encodable
+from hub.notices import Once
+from hub.query.backlog import deliveries
+from hub.query.curve import Curve
 
 _PENDING_POINTS = 100_000
 
@@ -28,11 +28,12 @@ class Logged(msgspec.Struct):
     """The text, or the file's path."""
 
 
-class Digest:
+class Summary:
+    """A run's status, params, curves and deliveries as of the last ``refresh``."""
+
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
         self._clear()
-        self.refresh()
 
     def _clear(self) -> None:
         self.attempts = 0
@@ -41,8 +42,9 @@ class Digest:
         self.curves: dict[str, Curve] = defaultdict(Curve)
         self.others: dict[tuple[str, str], Logged] = {}
         self.damaged = 0
+        self.first_damaged: list[Damaged] = []
         self._offsets: Offsets = {}
-        self._resumes: list[int | None] = []
+        self._resumes: list[tuple[str, int | None]] = []
 
     def refresh(self) -> None:
         """Take in what was written since the last time."""
@@ -50,18 +52,18 @@ class Digest:
         if not folder.exists():
             raise JournalError(f"The run's folder {folder.path} is gone.")
         # The status comes first: whatever was logged before an end is then read as well.
-        attempt, self.status, self.as_of = folder.outcome()
-        resumes = [each.start.from_step if each.start else None for each in folder.attempts()]
+        _, self.status, self.as_of = outcome = folder.outcome()
+        resumes = [(a.id, a.start.from_step if a.start else None) for a in folder.attempts()]
         if resumes != self._resumes:  # A new attempt may abandon rows that were counted.
             self._clear()
         self._resumes, self.attempts, self.info = resumes, len(resumes), folder.info()
         self._read()
-        self.backlogs = backlogs(folder, attempt, self.status)
+        self.deliveries = deliveries(folder, outcome)
 
     def to_data(self, keys: Iterable[str]) -> dict[str, Any]:
         """For ``--json``, with these metrics."""
         curves = {key: self.curves[key] for key in keys if key in self.curves}
-        return describe(self.folder) | {
+        return {
             "status": self.status,
             "ended": None if self.status == "running" else self.as_of,
             "attempts": self.attempts,
@@ -82,7 +84,7 @@ class Digest:
                 for key, curve in curves.items()
             },
             "other": msgspec.to_builtins(list(self.others.values())),
-            "trackers": msgspec.to_builtins(self.backlogs),
+            "trackers": [delivery.to_data() for delivery in self.deliveries],
             "damaged_lines": self.damaged,
         }
 
@@ -118,17 +120,11 @@ class Digest:
             self.params |= event.values
         elif isinstance(event, Damaged):
             self.damaged += 1
-        elif isinstance(event, Text | Image | Histogram | Artifact):
-            kind = type(event).__name__.lower()
-            key = event.name if isinstance(event, Artifact) else event.key
+            if self.damaged <= Once.MOST + 1:
+                self.first_damaged.append(event)
+        elif isinstance(event, Data):
+            kind, key = kind_of(event), event.subject
             logged = self.others.setdefault((kind, key), Logged(kind, key))
             logged.count += 1
-            logged.step = getattr(event, "step", None)
-            logged.latest = getattr(event, "value", getattr(event, "path", None))
-
-
-def describe(folder: RunFolder) -> dict[str, Any]:
-    """The fields with which every command's JSON for a run begins."""
-    fields = msgspec.structs.asdict(folder.header)
-    del fields["format"]
-    return fields | {"dir": encodable(str(folder.path))}
+            logged.step = event.step if isinstance(event, Stepped) else None
+            logged.latest = event.preview

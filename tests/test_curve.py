@@ -5,9 +5,8 @@ import tracemalloc
 import pytest
 
 import hub
-from hub.cli import digest
-from hub.cli.curve import BUCKETS, Curve
-from hub.journal.folder import RunFolder
+from hub.query import summary
+from hub.query.curve import BUCKETS, Curve
 
 
 def curve_of(points, batch=7_001):
@@ -50,7 +49,7 @@ def test_non_finite_values_are_counted_and_huge_ones_kept():
 
 
 def test_memory_does_not_grow_with_the_run(monkeypatch):
-    monkeypatch.setattr(digest, "_PENDING_POINTS", 3_000)
+    monkeypatch.setattr(summary, "_PENDING_POINTS", 3_000)
     peaks = []
     for steps in (6_000, 24_000):
         with hub.init(report_to="none") as run:
@@ -58,7 +57,7 @@ def test_memory_does_not_grow_with_the_run(monkeypatch):
                 run.log({"loss": step / 3})
         tracemalloc.start()
         try:
-            assert digest.Digest(RunFolder(run.dir)).curves["loss"].count == steps
+            assert hub.read_run(run.dir).summarize().curves["loss"].count == steps
             peaks.append(tracemalloc.get_traced_memory()[1])
         finally:
             tracemalloc.stop()

@@ -1,0 +1,45 @@
+"""The kit for plugin authors. The hook specs and their types are in ``hub`` itself."""
+
+from hub.capture.secrets import mask_text
+from hub.delivery.job_state import report_progress
+from hub.journal.codec import spell, to_json
+from hub.journal.disk import atomic_write
+from hub.journal.lock import Lock
+from hub.names import file_name, rename
+from hub.notices import say, warn
+from hub.plugins.files import append_durably, run_folder, writing
+from hub.plugins.http import http_error
+from hub.plugins.libraries import private_api, require
+from hub.plugins.runs import claim_run_id, is_running
+from hub.processes import Process
+from hub.settings import absolute, env_choice, env_flag, env_text
+from hub.start.registry import open_run
+from hub.variables import Variable
+
+__all__ = [
+    "Lock",
+    "Process",
+    "Variable",
+    "absolute",
+    "append_durably",
+    "atomic_write",
+    "claim_run_id",
+    "env_choice",
+    "env_flag",
+    "env_text",
+    "file_name",
+    "http_error",
+    "is_running",
+    "mask_text",
+    "open_run",
+    "private_api",
+    "rename",
+    "report_progress",
+    "require",
+    "run_folder",
+    "say",
+    "spell",
+    "to_json",
+    "warn",
+    "writing",
+]

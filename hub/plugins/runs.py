@@ -1,0 +1,24 @@
+"""What a tracker may need to know of the run that it is given."""
+
+from pathlib import Path
+
+from hub.events import RunInfo
+from hub.journal.folder import RunFolder
+from hub.settings import env_text
+
+_claims: dict[tuple[str, str], str] = {}
+"""For each variable and value that this process has seen, the hub run that got it."""
+
+
+def claim_run_id(variable: str, run: RunInfo) -> str | None:
+    """A variable that names one run of the backend, if ``run`` is this process's first to ask.
+
+    Later runs, such as a search's trials, get ``None``. A new value serves once again.
+    """
+    id = env_text(variable)
+    return id if id and _claims.setdefault((variable, id), run.id) == run.id else None
+
+
+def is_running(run: RunInfo) -> bool:
+    """Whether the run is still being written, by its journal as it is now."""
+    return RunFolder(Path(run.dir)).outcome().status == "running"

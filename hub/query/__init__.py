@@ -1,0 +1,1 @@
+"""Reading runs back: records, summaries, curves and what is undelivered."""

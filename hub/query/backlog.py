@@ -1,0 +1,104 @@
+"""Whether a backend has a run. ``flush``, ``finish``, ``hub sync`` and ``hub ls`` all ask here."""
+
+from collections.abc import Callable, Mapping
+
+import msgspec
+
+from hub.errors import JournalError
+from hub.journal.destinations import Destination, SavedCursor
+from hub.journal.folder import Outcome, RunFolder
+
+
+class Backlog(msgspec.Struct, kw_only=True):
+    """What one backend lacks of a run."""
+
+    bytes_behind: int
+    held: list[str]
+    """Why events are held back."""
+    rejected: int
+    skipped: list[str]
+    """The kinds that the tracker had no place for. They do not count as undelivered."""
+    lacks_status: bool
+    closed: bool
+    """Whether the backend's run was closed, or left open, with the run's present status."""
+
+    @classmethod
+    def of(
+        cls, cursor: SavedCursor, sizes: Mapping[str, int], outcome: Outcome | None = None
+    ) -> "Backlog":
+        """Of a journal with these sizes. Without an ``outcome``, only the data counts."""
+        held = list(dict.fromkeys(gap.reason for gap in cursor.held))
+        if unplaced := cursor.unplaced():
+            held.append(f"{unplaced:,} items were rejected, which only --from-start can find")
+        closed = outcome is not None and cursor.closed == (outcome.attempt, outcome.status)
+        return cls(
+            bytes_behind=cursor.behind(sizes),
+            held=held,
+            rejected=cursor.rejected,
+            skipped=sorted({gap.kind for gap in cursor.skipped}),
+            lacks_status=outcome is not None and outcome.status != "running" and not closed,
+            closed=closed,
+        )
+
+    @property
+    def delivered(self) -> bool:
+        """Whether the backend has all that its tracker has a place for."""
+        return not (self.bytes_behind or self.held or self.lacks_status)
+
+    def is_settled(self, takes: Callable[[str], bool] | None = None) -> bool:
+        """Whether a courier would have nothing to do, if its tracker now ``takes`` these kinds."""
+        return self.delivered and self.closed and not (takes and any(map(takes, self.skipped)))
+
+    def amount(self) -> str:
+        """What is undelivered, in words."""
+        if self.bytes_behind:
+            return f"{self.bytes_behind:,} bytes of the journal"
+        return "what is held back" if self.held else "the run's status"
+
+
+class Delivery(msgspec.Struct, kw_only=True):
+    """One of a run's destinations, as people are shown it."""
+
+    tracker: str
+    destination: str | None
+    link: str | None
+    problem: str | None
+    backlog: Backlog
+
+    def to_data(self) -> dict[str, object]:
+        """For ``--json``."""
+        fields = msgspec.structs.asdict(self) | msgspec.structs.asdict(self.backlog)
+        del fields["backlog"], fields["closed"], fields["lacks_status"]
+        return fields | {"delivered": self.backlog.delivered}
+
+
+def backlog_of(destination: Destination) -> Backlog:
+    """Going by its saved cursor."""
+    folder = destination.folder
+    outcome = folder.outcome()  # First: whatever was logged before an end then counts too.
+    return Backlog.of(destination.cursor(), folder.sizes(), outcome)
+
+
+def deliveries(folder: RunFolder, outcome: Outcome) -> list[Delivery]:
+    """Each of the run's destinations."""
+    destinations = Destination.all(folder)
+    sizes = folder.sizes() if destinations else {}
+    found = []
+    for destination in destinations:
+        cursor = destination.cursor()
+        tracker, place, problem = destination.key.rpartition("-")[0], None, cursor.problem
+        try:
+            address = destination.address()
+            tracker, place = address.tracker, address.destination
+        except JournalError as error:
+            problem = str(error)
+        found.append(
+            Delivery(
+                tracker=tracker or "?",
+                destination=place,
+                link=cursor.link,
+                problem=problem,
+                backlog=Backlog.of(cursor, sizes, outcome),
+            )
+        )
+    return found

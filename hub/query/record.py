@@ -1,0 +1,122 @@
+"""``RunRecord``: one run, as everyone reads it, from Python and from the command line."""
+
+import copy
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from hub import notices
+from hub.errors import HubError
+from hub.events import Event, Metrics, Status
+from hub.journal.codec import Damaged
+from hub.journal.folder import RunFolder
+from hub.names import encodable
+from hub.query.summary import Summary
+
+
+class Point(NamedTuple):
+    """One value of one metric."""
+
+    step: int
+    value: float
+    time: float
+
+
+class RunRecord:
+    """A run as its journal tells it. Each access reads anew, so a live run can be followed."""
+
+    def __init__(self, path: Path | RunFolder) -> None:
+        self.folder = path if isinstance(path, RunFolder) else RunFolder(path)
+        self.dir = self.folder.path
+        header = self.folder.header
+        self.id = header.id
+        self.project = header.project
+        self.name = header.name
+        self.group = header.group
+        self.parent = header.parent
+        self.tags = header.tags
+        self.notes = header.notes
+        self.created = header.created
+
+    def __repr__(self) -> str:
+        return f"<RunRecord {self.id!r} in {str(self.dir)!r}>"
+
+    @property
+    def status(self) -> Status:
+        return self.folder.outcome().status
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The latest value of each param. Nested configs are flattened with ``/``."""
+        return copy.deepcopy(self._checked_summary().params)
+
+    @property
+    def summary(self) -> dict[str, float]:
+        """The latest value of each metric."""
+        return {key: curve.last for key, curve in self._checked_summary().curves.items()}
+
+    def summarize(self) -> Summary:
+        """All that is shown of the run. A later call reads only what was written since."""
+        self._summary.refresh()
+        return self._summary
+
+    def describe(self) -> dict[str, Any]:
+        """The fields with which every command's JSON for a run begins."""
+        fields = msgspec.structs.asdict(self.folder.header)
+        del fields["format"]
+        return fields | {"dir": encodable(str(self.dir))}
+
+    def history(self, key: str, *, abandoned: bool = False) -> list[Point]:
+        """One metric's points in the order logged, with the ``abandoned`` ones if asked."""
+        rows = self.rows(abandoned=abandoned)
+        return [Point(row.step, row.values[key], row.time) for row in rows if key in row.values]
+
+    def rows(self, *, abandoned: bool = False) -> Iterator[Metrics]:
+        """The numbers of each ``log`` call."""
+        return (event for event in self.events(abandoned=abandoned) if type(event) is Metrics)
+
+    def events(self, *, abandoned: bool = False) -> Iterator[Event]:
+        """Everything in the journal, in order and in bounded memory."""
+        for event, is_abandoned in self.folder.events():
+            if type(event) is Damaged:
+                self._report(event)
+            elif abandoned or not is_abandoned:
+                yield event
+
+    def to_pandas(self, *, abandoned: bool = False) -> Any:
+        """A DataFrame with one row per point: ``step``, ``time``, ``key`` and ``value``."""
+        try:
+            import pandas as pd
+        except ImportError:
+            raise HubError("to_pandas needs pandas: pip install pandas.") from None
+        points = (
+            (row.step, row.time, key, value)
+            for row in self.rows(abandoned=abandoned)
+            for key, value in row.values.items()
+        )
+        frame = pd.DataFrame(points, columns=["step", "time", "key", "value"])
+        return frame.assign(time=pd.to_datetime(frame["time"], unit="s", utc=True))
+
+    def _checked_summary(self) -> Summary:
+        summary = self.summarize()
+        for line in summary.first_damaged:
+            self._report(line)
+        return summary
+
+    def _report(self, line: Damaged) -> None:
+        self._once(
+            (line.segment, line.offset),
+            f"Passed over a damaged line, which ends at byte {line.offset} of"
+            f" {self.folder.journal / line.segment}.",
+        )
+
+    @cached_property
+    def _summary(self) -> Summary:
+        return Summary(self.folder)
+
+    @cached_property
+    def _once(self) -> notices.Once:
+        return notices.Once()

@@ -1,0 +1,45 @@
+"""Finds runs."""
+
+import os
+from pathlib import Path
+
+from hub import notices
+from hub.errors import JournalError, RunNotFoundError
+from hub.journal.folder import HEADER, RunFolder
+from hub.names import suggest
+from hub.query.record import RunRecord
+from hub.settings import load_settings
+
+StrPath = str | os.PathLike[str]
+
+
+def list_runs(dir: StrPath | None = None) -> list[RunRecord]:
+    """The runs in ``dir`` (default: ``HUB_DIR``), oldest first."""
+    records = []
+    for header in load_settings().root(dir).glob(f"*/{HEADER}"):
+        try:
+            records.append(RunRecord(header.parent))
+        except JournalError as error:
+            notices.warn(f"Left out a run. {error}")
+    return sorted(records, key=lambda record: record.created)
+
+
+def read_run(id_or_path: StrPath, dir: StrPath | None = None) -> RunRecord:
+    """The run with this id, path, name or unique id prefix."""
+    root, wanted = load_settings().root(dir), os.fspath(id_or_path)
+    folders = [RunFolder.of(root, wanted)] if isinstance(id_or_path, str) else []
+    for folder in (*folders, RunFolder(Path(os.path.expanduser(wanted)).absolute())):
+        if wanted and folder.exists():
+            return RunRecord(folder)
+    runs = list_runs(root)
+    matches = [run for run in runs if run.name == wanted]
+    matches = matches or [run for run in runs if wanted and run.id.startswith(wanted)]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        ids = ", ".join(run.id for run in matches[:10])
+        raise RunNotFoundError(f"{wanted!r} fits {len(matches)} runs: {ids}. Give a whole id.")
+    hint = suggest(wanted, [name for run in runs for name in (run.id, run.name)])
+    raise RunNotFoundError(
+        f"No run {wanted!r} in {root}.{hint} `hub ls` lists the runs; HUB_DIR says where they are."
+    )

@@ -1,0 +1,1 @@
+"""``hub.init``, and the runs that this process has open."""

@@ -1,0 +1,168 @@
+"""``hub.init``: everything that can be refused is checked before anything is written."""
+
+import os
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from hub import notices
+from hub.callbacks.selection import select_callbacks
+from hub.capture.config import to_params
+from hub.delivery.live import LiveDelivery
+from hub.discovery.plugin import Plugin
+from hub.discovery.selection import Options, select_trackers
+from hub.errors import JournalError, RunExistsError, UsageError
+from hub.events import Params, Start
+from hub.journal.attempt_writer import AttemptWriter
+from hub.journal.folder import RunFolder
+from hub.run import Run
+from hub.run.recorder import Recorder
+from hub.run.session import Session
+from hub.settings import load_settings
+from hub.start import registry
+from hub.start.plan import RunPlan, claim_run_id, header_for, identity, start_event
+from hub.start.rank import global_rank
+from hub.start.registry import Holder, Opened
+
+_say_once = notices.Once(notices.say)
+
+
+def init(
+    project: str | None = None,
+    *,
+    name: str | None = None,
+    id: str | None = None,
+    resume: bool = False,
+    from_step: int | None = None,
+    config: object = None,
+    tags: Iterable[str] | None = None,
+    notes: str | None = None,
+    group: str | None = None,
+    parent: Run | str | None = None,
+    report_to: Any = "all",
+    options: Options | None = None,
+    callbacks: Any = None,
+    dir: str | os.PathLike[str] | None = None,
+    rank: int | None = None,
+    finish_timeout: float | None = None,
+) -> Run:
+    """Start a run, or with ``resume=True`` another attempt of the run ``id``.
+
+    Args:
+        project: Groups runs; MLflow calls it the experiment. Default: ``HUB_PROJECT``.
+        name: For people. Default: the id.
+        id: Default: ``HUB_RUN_ID`` for the process's first run, else a new one.
+        resume: Go on with the run ``id`` if it exists, here or in a backend.
+        from_step: Earlier attempts' rows after this step were abandoned.
+        config: A mapping, dataclass, ``Namespace``, or object with ``to_dict`` or ``model_dump``.
+        tags: Labels for the run.
+        notes: A description of the run.
+        group: Shared by runs that belong together, such as the trials of a search.
+        parent: The run, or the id of the run, that this one nests under.
+        report_to: ``"all"`` that are ready, ``"none"``, or names and tracker objects.
+        options: For each tracker, its options: ``{"name": {"key": value}}``.
+        callbacks: Names or objects with trainer hooks, for a trainer that borrows this run.
+        dir: The folder of run folders. Default: ``HUB_DIR``, else ``./hub_runs``.
+        rank: Only rank 0 records. Default: what the launcher's variables say.
+        finish_timeout: Seconds that ``finish`` waits without progress. Default: 30.
+    """
+    # Every argument is a field of the plan.
+    return start(RunPlan(**locals()), Holder.USER).run
+
+
+def start(plan: RunPlan, holder: Holder) -> Opened:
+    """``init``, for hub's own callers too."""
+    settings = load_settings()
+    timeout = settings.finish_timeout if plan.finish_timeout is None else plan.finish_timeout
+    if not isinstance(timeout, int | float) or not timeout >= 0:
+        raise UsageError(f"finish_timeout must be a number of seconds, not {timeout!r}.")
+    callbacks = select_callbacks(plan.callbacks, settings)
+    id, resume = identity(plan)
+    folder = RunFolder.of(settings.root(plan.dir), id)
+    event = start_event(plan, resume=resume)
+
+    if (global_rank() if plan.rank is None else plan.rank) > 0:
+        info = header_for(plan, id, None, settings).to_info(folder.path, event, resumed=resume)
+        return _register(Session(info, None), holder, callbacks)
+
+    earlier = folder.header if folder.exists() else None
+    # On a file system that ignores case, another id may have the same folder.
+    if earlier and (not resume or earlier.id != id):
+        raise folder.exists_error(earlier.id)
+    params = None if plan.config is None else to_params(plan.config, notices.Once())
+    if earlier and (guest := _join_if_live(folder, event)):
+        opened = _register(guest, holder, callbacks)
+        opened.run.log_params(params or {})
+        return opened
+    header = header_for(plan, id, earlier, settings)
+    info = header.to_info(folder.path, event, resumed=resume)
+    selection = select_trackers(plan.report_to, plan.options, info, settings, strict=plan.strict)
+
+    for each in registry.open_runs():
+        if each.run.dir == folder.path:  # A notebook cell, run again.
+            each.finish()
+    if holder is Holder.USER and (other := registry.current_run()) and other.id != header.parent:
+        _say_once("open", f"The run {other.id} is still open too. `with` or finish() ends a run.")
+    folder.create(header, resume=resume)
+    step = _last_step(folder) if event.from_step is None else event.from_step
+    recorder = Recorder(AttemptWriter.begin(folder, event), step)
+    try:
+        delivery = LiveDelivery(
+            folder,
+            info,
+            recorder.writer.attempt,
+            selection.chosen,
+            offline=settings.offline,
+            timeout=min(timeout, 1e9),
+        )
+    except JournalError:
+        recorder.end("failed")
+        raise
+    recorder.inline = delivery.inline
+    opened = _register(Session(info, recorder, delivery, selection), holder, callbacks)
+    opened.arguments = {
+        "project": header.project,
+        "report_to": plan.report_to,
+        "options": plan.options,
+        "dir": folder.path.parent,
+        "finish_timeout": timeout,
+    }
+    _announce(opened.run)
+    recorder.offer(event)
+    if params:
+        recorder.record(Params(time=time.time(), values=params))
+    return opened
+
+
+def _join_if_live(folder: RunFolder, event: Start) -> Session | None:
+    """Attempts never overlap: a process that resumes a live run logs to it as a guest."""
+    for attempt in folder.attempts()[-1:]:
+        if attempt.start and attempt.start.pid != os.getpid() and attempt.lives_here():
+            where = (
+                f"The run {folder.header.id!r} is still going on, in process {attempt.start.pid}"
+            )
+            if event.from_step is not None:
+                raise RunExistsError(f"{where}. End that first, or use another id.")
+            notices.say(f"{where}. This one logs to it, and leaves it open.")
+            recorder = Recorder(AttemptWriter(folder, attempt.id), _last_step(folder))
+            return Session(folder.info(), recorder)
+    return None
+
+
+def _last_step(folder: RunFolder) -> int | None:
+    last = next(folder.recent(), None)
+    return last.step if last else None
+
+
+def _register(session: Session, holder: Holder, callbacks: list[Plugin]) -> Opened:
+    opened = Opened(Run(session), session, holder, callbacks)
+    registry.add(opened)
+    claim_run_id()
+    return opened
+
+
+def _announce(run: Run) -> None:
+    trackers = f"reports to {', '.join(run.trackers)}" if run.trackers else "has no tracker"
+    notices.say(f"Run {run.id} {trackers}. Its journal is in {run.dir}")
+    for name, why in run.skipped.items():
+        notices.say(f"Skipped {name}: {why}")

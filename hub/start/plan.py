@@ -1,0 +1,115 @@
+"""The arguments of ``hub.init``, and the id, header and start event that follow from them."""
+
+import os
+import sys
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from hub import notices
+from hub.capture.secrets import mask_arguments
+from hub.capture.values import to_key, to_names, to_step, to_text
+from hub.discovery.selection import Options
+from hub.errors import UsageError
+from hub.events import Start
+from hub.journal import disk
+from hub.journal.folder import Header
+from hub.names import encodable
+from hub.processes import Process
+from hub.run import Run
+from hub.settings import Settings, env_text
+
+_claimed_ids: set[str] = set()
+
+
+@dataclass(kw_only=True)
+class RunPlan:
+    """The arguments of ``init``, and those that only hub's own callers have."""
+
+    project: str | None = None
+    name: str | None = None
+    id: str | None = None
+    resume: bool = False
+    from_step: int | None = None
+    config: object = None
+    tags: Iterable[str] | None = None
+    notes: str | None = None
+    group: str | None = None
+    parent: Run | str | None = None
+    report_to: Any = "all"
+    options: Options | None = None
+    callbacks: Any = None
+    dir: str | os.PathLike[str] | None = None
+    rank: int | None = None
+    finish_timeout: float | None = None
+
+    trainer: dict[str, str | None] = field(default_factory=dict)
+    """The ``framework``, ``output_dir`` and ``log_dir`` of the start event."""
+    strict: bool = True
+    """Raise, rather than warn, for a tracker that was named and cannot be used."""
+
+
+def unclaimed_run_id() -> str | None:
+    """``HUB_RUN_ID``, until the process's first run has started."""
+    id = env_text("HUB_RUN_ID")
+    return None if id in _claimed_ids else id
+
+
+def claim_run_id() -> None:
+    _claimed_ids.add(env_text("HUB_RUN_ID") or "")
+
+
+def identity(plan: RunPlan) -> tuple[str, bool]:
+    """The run's id, and whether it may exist."""
+    if not isinstance(plan.resume, bool):
+        raise UsageError(f"resume must be True or False, not {plan.resume!r}.")
+    from_environment = unclaimed_run_id()
+    if plan.id is not None:
+        id, resume = to_key(plan.id), plan.resume
+        if not id.strip():
+            raise UsageError("The run's id is empty. Leave it out to get a new one.")
+    elif from_environment:
+        id, resume = to_key(from_environment), True
+    elif plan.resume:
+        raise UsageError("resume=True needs the run's id. Pass id=, or set HUB_RUN_ID.")
+    else:
+        id, resume = disk.token(12), False
+    if plan.from_step is not None and not resume:
+        raise UsageError("from_step is for a run that is resumed. Pass id= and resume=True.")
+    return id, resume
+
+
+def header_for(plan: RunPlan, id: str, earlier: Header | None, settings: Settings) -> Header:
+    """A resume keeps what it does not give anew, and the project: backends file the run there."""
+    project = to_key(plan.project or settings.project)
+    header = earlier or Header(id=id, project=project, name=id, created=time.time())
+    if plan.project and project != header.project:
+        notices.warn(f"The run {id!r} stays in its project {header.project!r}.")
+    parent = plan.parent.id if isinstance(plan.parent, Run) else plan.parent
+    given = {"name": plan.name, "group": plan.group, "parent": parent}
+    return msgspec.structs.replace(
+        header,
+        **{key: to_key(value) for key, value in given.items() if value},
+        tags=list(dict.fromkeys(header.tags + to_names(plan.tags or (), "tags"))),
+        notes=to_text("notes", str(plan.notes), notices.Once()) if plan.notes else header.notes,
+    )
+
+
+def start_event(plan: RunPlan, *, resume: bool) -> Start:
+    process = Process.here()
+    trainer: dict[str, Any] = {key: text and encodable(text) for key, text in plan.trainer.items()}
+    return Start(
+        time=time.time(),
+        host=process.host,
+        pid=process.pid,
+        process_start=process.started,
+        boot=process.boot,
+        resumed=resume,
+        from_step=None if plan.from_step is None else to_step(plan.from_step, "from_step"),
+        command=mask_arguments(encodable(str(word)) for word in (sys.executable, *sys.argv)),
+        cwd=encodable(os.getcwd()),
+        **trainer,
+    )

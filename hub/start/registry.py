@@ -1,0 +1,92 @@
+"""The runs that this process has open, and how they end if nobody finishes them."""
+
+import atexit
+import contextlib
+import os
+import sys
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any
+
+from hub.discovery.plugin import Plugin
+from hub.run import Run
+from hub.run.session import Session
+
+
+class Holder(Enum):
+    """Who keeps a run open."""
+
+    USER = auto()
+    ADAPTER = auto()
+    NOBODY = auto()
+    """Its adapter's training is over. It stays open for evaluations, until the next starts."""
+
+
+@dataclass(eq=False)
+class Opened:
+    """A run that this process opened, as hub's own code sees it."""
+
+    run: Run
+    session: Session
+    holder: Holder
+    callbacks: list[Plugin] = field(default_factory=list)
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """The arguments of ``init`` that would send another run to the same places."""
+
+    def finish(self) -> None:
+        """End it for another's sake. An exception that is under way says nothing of this run."""
+        self.run.finish(self.session.default_status)
+
+
+_opened: list[Opened] = []
+_hooked_pid = 0
+
+
+def current_run() -> Run | None:
+    """The run that ``hub.init`` opened last in this process and that is not finished."""
+    users = users_run()
+    return users.run if users else None
+
+
+def open_run(id: str) -> Run | None:
+    """The run with this id, if this process has it open, for the user or for an adapter."""
+    return next((each.run for each in open_runs() if each.run.id == id), None)
+
+
+def users_run() -> Opened | None:
+    return next((each for each in reversed(open_runs()) if each.holder is Holder.USER), None)
+
+
+def open_runs() -> list[Opened]:
+    """Oldest first."""
+    return [each for each in _opened if each.session.is_open]
+
+
+def add(opened: Opened) -> None:
+    _hook_exit()
+    opened.session.opened_by = os.getpid()
+    _opened.append(opened)
+    for each in [each for each in _opened if not each.session.is_open]:
+        with contextlib.suppress(ValueError):  # Another thread was faster.
+            _opened.remove(each)
+
+
+def _finish_all() -> None:
+    # All end before any is waited for: a launcher may allow the process only a moment.
+    sessions = [each.session for each in reversed(open_runs())]
+    deliveries = [session.end(session.status_now()) for session in sessions]
+    for delivery in filter(None, deliveries):
+        delivery.wait()
+
+
+def _hook_exit() -> None:
+    global _hooked_pid
+    if _hooked_pid == os.getpid():
+        return
+    _hooked_pid = os.getpid()
+    atexit.register(_finish_all)
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing and multiprocessing.parent_process():
+        from multiprocessing.util import Finalize
+
+        Finalize(None, _finish_all, exitpriority=0)  # Such a child skips atexit.

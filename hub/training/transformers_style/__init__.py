@@ -1,0 +1,1 @@
+"""What transformers and PaddleNLP share: callbacks that take ``(args, state, control)``."""
