@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -11,10 +12,16 @@ class Proxy:
 
     def __init__(self, upstream_port):
         self.upstream_port = upstream_port
+        self.delay = 0
+        """Seconds that each request takes, as over a long distance."""
         self.fault = None
         self.only = ""
         """The fault is for the paths that contain this."""
+        self.body, self.headers = b"refused by the proxy", {}
+        """What comes with a fault's status."""
         self.faulted = 0
+        self.requests = []
+        """The path of each."""
         self.credentials = set()
         self.port = 0
         self.open()
@@ -39,8 +46,11 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         fault = proxy.fault if proxy.only in self.path else None
         proxy.credentials.add(self.headers.get("Authorization"))
+        proxy.requests.append(self.path.partition("?")[0])
+        time.sleep(proxy.delay)
+        headers = {}
         if isinstance(fault, int):
-            status, data = fault, b"refused by the proxy"
+            status, data, headers = fault, proxy.body, proxy.headers
         elif fault != "hang":
             upstream = http.client.HTTPConnection("127.0.0.1", proxy.upstream_port)
             with contextlib.closing(upstream):
@@ -53,7 +63,8 @@ class _Handler(BaseHTTPRequestHandler):
         elif fault != "lose the answer":
             with contextlib.suppress(OSError):
                 self.send_response(status)
-                self.send_header("Content-Length", str(len(data)))
+                for name, value in {"Content-Length": str(len(data)), **headers}.items():
+                    self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(data)
 
