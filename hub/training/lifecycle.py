@@ -22,6 +22,7 @@ from hub.training.model import ModelReporter
 from hub.training.ownership import Claim, Ownership, Phase
 from hub.training.reporter import Reporter
 from hub.training.setup import Setup
+from hub.training.watch import Watcher
 
 _EVERY_REQUEST = Request.STOP | Request.SAVE | Request.EVALUATE
 
@@ -53,7 +54,8 @@ class Lifecycle:
             framework, arguments, trial, "failed" if hears_of_end else "finished"
         )
         self._honours = honours
-        self._model = ModelReporter(log_model, watch)
+        self._model = ModelReporter(log_model)
+        self._watcher = Watcher(watch)
         self._reporter: Reporter | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -106,6 +108,7 @@ class Lifecycle:
         state = self._report_to(self._ownership.for_training(setup, saved, step)).state
         state.model, state.step, state.epoch = setup.model, step, epoch
         self._model.reset()
+        self._watcher.reset()
         return self._fire("hub_train_begin")
 
     def attach(
@@ -143,7 +146,7 @@ class Lifecycle:
     def gradients_ready(self, step: int) -> None:
         """The update that will be ``step`` has its gradients: the moment for ``watch``."""
         if self._reporter:
-            self._model.watch(self._reporter, step)
+            self._watcher.watch(self._reporter, step)
 
     def step_end(self, step: int, epoch: float | None = None) -> Request:
         """An optimizer update is done."""

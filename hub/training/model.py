@@ -1,4 +1,4 @@
-"""What a trainer can send of its model: checkpoints, and histograms of its weights."""
+"""Uploads of a trainer's checkpoints and final model."""
 
 import os
 import shutil
@@ -6,49 +6,29 @@ import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 from hub import notices
-from hub.errors import UsageError, describe
-from hub.hookspecs.tracker import LogModel, Watch
+from hub.errors import describe
+from hub.hookspecs.tracker import LogModel
 from hub.journal import uploads
 from hub.journal.folder import RunFolder
+from hub.training.choices import choice
 from hub.training.reporter import Reporter
-
-WATCH_STEPS = 100
 
 
 class ModelReporter:
-    """Uploads and watches a trainer's model.
+    """Uploads a trainer's model.
 
-    For each choice, ``None`` leaves it to each tracker's own variables, and ``False`` is off.
+    ``None`` leaves it to each tracker's own variables, and ``False`` is off.
     """
 
-    def __init__(self, log_model: LogModel | bool | None, watch: Watch | bool | None) -> None:
-        self._log_model = _choice("log_model", log_model, get_args(LogModel), "end")
-        self._watch = _choice("watch", watch, get_args(Watch), "gradients")
+    def __init__(self, log_model: LogModel | bool | None) -> None:
+        self._log_model = choice("log_model", log_model, get_args(LogModel), "end")
         self.reset()
 
     def reset(self) -> None:
-        self._watched_at: int | None = None
         self._uploaded_at: int | None = None
-
-    def watch(self, reporter: Reporter, step: int) -> None:
-        if self._watched_at is not None and step - self._watched_at < WATCH_STEPS:
-            return
-        self._watched_at = step
-        state, selection = reporter.state, reporter.claim.opened.session.selection
-        wishes = {chosen.prepared.watch for chosen in selection.chosen}
-        modes = (wishes if self._watch is None else {self._watch}) - {None, False}
-        if not modes or state.rank or state.model is None:
-            return
-        for name, parameter in state.model.named_parameters():
-            if 0 in parameter.shape:  # Its shard is on another rank.
-                continue
-            if modes & {"parameters", "all"}:
-                state.run.log_histogram(f"parameters/{name}", parameter, step)
-            if modes & {"gradients", "all"} and parameter.grad is not None:
-                state.run.log_histogram(f"gradients/{name}", parameter.grad, step)
 
     def checkpoint(
         self, reporter: Reporter, path: Path, private: Collection[str], *, whole: bool
@@ -133,11 +113,3 @@ def _upload(
     except Exception as error:  # The framework's saving may raise anything.
         notices.warn(f"The model at step {state.step} is not uploaded: {describe(error)}")
     uploads.delete_delivered(folder)
-
-
-def _choice(name: str, value: Any, allowed: tuple[str, ...], if_true: str) -> Any:
-    if value is None or value is False or value in allowed:
-        return value
-    if value is True:
-        return if_true
-    raise UsageError(f"{name} is {value!r}. Use {', '.join(map(repr, allowed))} or False.")
