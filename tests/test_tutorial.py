@@ -1,4 +1,4 @@
-"""Runs the code of docs/writing-a-tracker.md, as it stands there."""
+"""Runs the code of docs/writing-a-tracker.md, as it stands there and as it was released."""
 
 import os
 import re
@@ -13,8 +13,17 @@ import pytest
 import hub
 from hub.training import Lifecycle, Setup
 
-PAGE = (Path(__file__).parents[1] / "docs" / "writing-a-tracker.md").read_text("utf-8")
-FILES = dict(re.findall(r"^```\w+\n# (\S+)\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE))
+ROOT = Path(__file__).parents[1]
+PAGE = (ROOT / "docs" / "writing-a-tracker.md").read_text("utf-8")
+RELEASED = (ROOT / "tests" / "compatibility" / "tutorial.md").read_text("utf-8")
+
+
+def files_of(page):
+    return dict(re.findall(r"^```\w+\n# (\S+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE))
+
+
+# While the page prints the released files, one pass tests both.
+PAGES = {"today": PAGE} | ({} if files_of(PAGE) == files_of(RELEASED) else {"released": RELEASED})
 
 
 def python(*arguments):
@@ -24,10 +33,15 @@ def python(*arguments):
     return done.stdout
 
 
+@pytest.fixture(scope="module", params=PAGES)
+def page(request):
+    return PAGES[request.param]
+
+
 @pytest.fixture(scope="module")
-def built(tmp_path_factory):
+def built(page, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tutorial")
-    for name, code in FILES.items():
+    for name, code in files_of(page).items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(code, "utf-8")
     offline = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
@@ -39,7 +53,9 @@ def built(tmp_path_factory):
 def tutorial(built, monkeypatch):
     monkeypatch.syspath_prepend(built / "site")
     monkeypatch.setenv("PYTHONPATH", str(built / "site"), prepend=os.pathsep)
-    return built
+    yield built
+    for module in ("hub_sqlite", "hub_deadline"):
+        sys.modules.pop(module, None)
 
 
 def query(statement, path="runs.db"):
@@ -48,7 +64,7 @@ def query(statement, path="runs.db"):
 
 
 def test_the_tracker_has_under_60_lines():
-    assert len(FILES["hub-sqlite/hub_sqlite.py"].splitlines()) < 60
+    assert len(files_of(PAGE)["hub-sqlite/hub_sqlite.py"].splitlines()) < 60
 
 
 def test_the_tracker_passes_the_kit(tutorial, tmp_path_factory):
@@ -57,10 +73,10 @@ def test_the_tracker_passes_the_kit(tutorial, tmp_path_factory):
     assert int(re.match(r"(\d+) passed", summary)[1]) >= 12
 
 
-def test_the_session_goes_as_printed(tutorial):
+def test_the_session_goes_as_printed(tutorial, page):
     python(tutorial / "train.py")
-    assert f"$ python best.py\n{python(tutorial / 'best.py')}$ " in PAGE
-    python("-m", *re.search(r"^\$ (hub sync .*)", PAGE, re.MULTILINE)[1].split())
+    assert f"$ python best.py\n{python(tutorial / 'best.py')}$ " in page
+    python("-m", *re.search(r"^\$ (hub sync .*)", page, re.MULTILINE)[1].split())
     assert query("SELECT count(*) FROM metrics", "archive.db") == [(20,)]
     assert sorted(query("SELECT key, value FROM params")) == [("lr", 0.1), ("lr", 0.5)]
 
