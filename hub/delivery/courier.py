@@ -207,6 +207,7 @@ class Courier:
     def _record(self, stored: Mapping[str, int] | None, **changes: Any) -> None:
         self._cursor.confirm(stored)
         if (moved := self._cursor.update(self._saved)) != self._saved or changes:
+            self._state.has_delivered |= moved.offsets != self._saved.offsets
             self._saved = moved
             self._save(state=_copy(self._tracker_state), problem=None, **changes)
             uploads.delete_delivered(self._folder)

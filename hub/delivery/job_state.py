@@ -4,9 +4,11 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from typing import NoReturn
 
 from hub.capture.secrets import Scrubber
-from hub.delivery.messages import Job, Message, Trouble
+from hub.delivery.messages import Finish, Flush, Job, Message, Trouble
+from hub.errors import StopError
 from hub.events import Status
 
 UPLOAD_BYTES_PER_SECOND = 2**20
@@ -23,14 +25,18 @@ class JobState:
     Each field has one writing thread, and a stale read only delays a decision by one tick.
     """
 
-    def __init__(self, job: Job, report: Callable[[Message], None]) -> None:
+    def __init__(
+        self, job: Job, report: Callable[[Message], None], restart: Callable[["JobState"], NoReturn]
+    ) -> None:
         self.job = job
         self.report = report
+        self.restart = restart
         self.scrub = Scrubber(job.settings)
         self.ticket = 0
         self.status: Status | None = None
         """As the trainer told it; the journal may lack it if the disk is full."""
         self.orphaned = False
+        self.has_delivered = False
         self.starting = True
         """Until the backend has answered ``hub_open``, or failed to."""
         self.problem: str | None = None
@@ -45,6 +51,10 @@ class JobState:
     @property
     def ending(self) -> bool:
         return self.ended_at is not None
+
+    def orders(self) -> list[Message]:
+        """What a successor must be told."""
+        return [self.job, Flush(self.ticket), *([Finish(self.status)] if self.status else [])]
 
     def end(self) -> None:
         self.ended_at = self.ended_at or time.monotonic()
@@ -105,3 +115,13 @@ def report_progress() -> None:
     """Say that a slow hook is getting somewhere, so that its courier is not taken to hang."""
     if state := current.state:
         state.moved()
+
+
+def restart_courier() -> NoReturn:
+    """Replace this courier with a fresh one, which goes on from the cursor. Any thread may call it.
+
+    It is for an SDK that has lost what it was given, as when its helper process has died.
+    """
+    if (state := current.state) is None:
+        raise StopError("the tracker needs a fresh start, which only a courier can have")
+    state.restart(state)

@@ -2,20 +2,27 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hub.journal import disk
 from hub.settings import absolute
 
+WARNING_SIGNALS = [
+    getattr(signal, f"SIG{name}")
+    for name in ("TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "XCPU", "ALRM")
+    if hasattr(signal, f"SIG{name}")
+]
+"""What schedulers send to every process of a job. A courier outlives them, to deliver the rest."""
+
 # The fork takes the courier out of the trainer's process tree, which launchers kill whole. It is
 # done in a fresh interpreter, since forking a trainer is neither safe nor cheap.
-_BOOT = (
-    "import os, sys; hasattr(os, 'fork') and os.fork() and os._exit(0); "
-    "sys.path[:] = sys.argv[2:]; from hub.delivery.process import main; main()"
-)
+_DETACH = "import os; hasattr(os, 'fork') and os.fork() and os._exit(0); "
+_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from hub.delivery.process import main; main({})"
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -38,7 +45,8 @@ class Surroundings:
         return cls(tracker, target, absolute("."), tuple(path), dict(os.environ))
 
     def launch(self, log: Path) -> subprocess.Popen[bytes]:
-        command = [sys.executable, "-P", "-c", _BOOT, f"hub-courier:{self.tracker}", *self.path]
+        disk.occupy_standard_streams()
+        command = command_line(self.tracker, self.path)
         flags = getattr(subprocess, "DETACHED_PROCESS", 0)
         flags |= getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
         with contextlib.ExitStack() as stack:
@@ -46,6 +54,7 @@ class Surroundings:
                 stderr = stack.enter_context(open(log, "ab", opener=disk.opener)).fileno()
             except OSError:
                 stderr = subprocess.DEVNULL
+            stack.enter_context(signals_blocked())
             return subprocess.Popen(
                 command,
                 bufsize=0,
@@ -57,3 +66,29 @@ class Surroundings:
                 start_new_session=True,
                 creationflags=flags,
             )
+
+
+def command_line(tracker: str, path: Sequence[str], again: tuple[int, ...] = ()) -> list[str]:
+    """``again`` holds the arguments for ``main`` of a courier that replaces itself."""
+    boot = _BOOT.format(", ".join(map(str, again)))
+    return [
+        sys.executable,
+        "-P",
+        "-c",
+        boot if again else _DETACH + boot,
+        f"hub-courier:{tracker}",
+        *path,
+    ]
+
+
+@contextlib.contextmanager
+def signals_blocked() -> Iterator[None]:
+    """A child inherits this thread's mask, which shields it until it can ignore the signals."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, WARNING_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -13,12 +13,13 @@ import os
 import queue
 import signal
 import sys
+import tempfile
 import threading
 import time
 from typing import NoReturn
 
 from hub.capture.secrets import Scrubber
-from hub.delivery import messages
+from hub.delivery import launch, messages
 from hub.delivery.courier import Courier
 from hub.delivery.job_state import JobState, current
 from hub.delivery.messages import Done, Finish, Flush, Job, Message, Notice, Progress
@@ -30,6 +31,8 @@ TICK_SECONDS = 0.25
 IDLE_SECONDS = 300.0
 """How long a courier waits for its supervisor's next run."""
 HANG_SECONDS = 60.0
+RESTARTS = 3
+"""In a row, without a confirmation in between."""
 FROZEN_SECONDS = 300.0
 """How long native code may hold the GIL, which stops the watchdog too."""
 
@@ -50,16 +53,19 @@ class _Log(io.TextIOWrapper):
 class CourierProcess(logging.Handler):
     """Does the jobs that its supervisor sends, one after another, and passes messages back."""
 
-    def __init__(self) -> None:
+    def __init__(self, orders: int, reports: int, earlier: list[Message], restarts: int) -> None:
         super().__init__()
-        # The pipes move off the standard streams, where an SDK could print or prompt.
-        self._orders = io.FileIO(os.dup(0), "r")
-        self._reports = io.FileIO(os.dup(1), "w")
+        self._orders, self._reports = io.FileIO(orders, "r"), io.FileIO(reports, "w")
+        os.set_inheritable(orders, False)
+        os.set_inheritable(reports, False)
+        self._earlier, self._restarts = earlier, restarts
+        self._path, self._environment = list(sys.path), dict(os.environ)
         with open(os.devnull, "rb") as nothing:
             os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
         self._log = sys.stdout = sys.stderr = _Log()
         self._sending = threading.Lock()
+        self._look_now = threading.Event()
         self._jobs: queue.SimpleQueue[JobState | None] = queue.SimpleQueue()
         self._supervisor: Process | None = None
 
@@ -94,10 +100,10 @@ class CourierProcess(logging.Handler):
 
     def _take_orders(self) -> None:
         state = None
-        for order in messages.receive(self._orders):
+        for order in itertools.chain(self._earlier, messages.receive(self._orders)):
             if isinstance(order, Job):
                 self._supervisor = order.supervisor
-                state = JobState(order, self._report)
+                state = JobState(order, self._report, self._restart)
                 self._jobs.put(state)
             elif state and isinstance(order, Flush):
                 state.ticket = order.ticket
@@ -107,14 +113,17 @@ class CourierProcess(logging.Handler):
                 state.end()
         # No further job can come. That the trainer died does not follow: the watchdog asks the OS.
         self._jobs.put(None)
+        time.sleep(0.02)
+        self._look_now.set()  # The job's other processes may have only moments left.
 
     def _watch(self) -> None:
         for ticks in itertools.count(1):
-            time.sleep(TICK_SECONDS)
+            if urgent := self._look_now.wait(TICK_SECONDS):
+                self._look_now.clear()
             if ticks % 100 == 0:
                 _wind_dead_mans_switch()
             state = current.state
-            if ticks % 2 == 0 and self._supervisor and self._supervisor.is_dead():
+            if (urgent or ticks % 2 == 0) and self._supervisor and self._supervisor.is_dead():
                 self._jobs.put(None)
                 self._supervisor = None
             if state:
@@ -133,6 +142,23 @@ class CourierProcess(logging.Handler):
         elif current.state is state:
             faulthandler.dump_traceback()
             self._give_up(state.problem or f"no progress for {state.job.timeout:g} s")
+
+    def _restart(self, state: JobState) -> NoReturn:
+        """Become a new courier with the same job. No supervisor is needed for that."""
+        if os.name != "posix":
+            os._exit(1)
+        if self._restarts >= RESTARTS:
+            self._give_up(f"its courier keeps restarting (see {state.job.destination().log_path})")
+        with self._sending, tempfile.TemporaryFile(buffering=0) as orders:
+            for order in state.orders():
+                messages.send(orders, order)
+            orders.seek(0)
+            kept = self._orders.fileno(), self._reports.fileno(), orders.fileno()
+            for descriptor in kept:
+                os.set_inheritable(descriptor, True)
+            restarts = 0 if state.has_delivered else self._restarts + 1
+            command = launch.command_line(state.job.tracker, self._path, (*kept, restarts))
+            os.execve(command[0], command, self._environment)
 
     def _give_up(self, problem: str) -> NoReturn:
         self._report(Done(problem))
@@ -153,6 +179,18 @@ def _log_to(job: Job) -> None:
         os.dup2(log.fileno(), 2)
 
 
-def main() -> NoReturn:
+def main(
+    orders: int = 0, reports: int = 1, earlier: int | None = None, restarts: int = 0
+) -> NoReturn:
+    """The first three are descriptors. A courier that replaces itself passes its orders on."""
+    for number in launch.WARNING_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, launch.WARNING_SIGNALS)
     del sys.argv[1:]
-    CourierProcess().serve()
+    if earlier is None:
+        # The pipes move off the standard streams, where an SDK could print or prompt.
+        CourierProcess(os.dup(orders), os.dup(reports), [], restarts).serve()
+    with io.FileIO(earlier, "r") as file:
+        given = list(messages.receive(file))
+    CourierProcess(orders, reports, given, restarts).serve()

@@ -22,6 +22,13 @@ def opener(path: str, flags: int) -> int:
     return os.open(path, flags, FILE_MODE)
 
 
+def occupy_standard_streams() -> None:
+    """If stdout is closed, the next file takes its number, and gets whatever native code prints."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+
+
 def make_folder(path: Path) -> None:
     """As ``mkdir -p``, but the parents get the mode too."""
     if not path.parent.exists():

@@ -1,7 +1,7 @@
 """The kit for plugin authors. The hook specs and their types are in ``hub`` itself."""
 
 from hub.capture.secrets import mask_text
-from hub.delivery.job_state import report_progress
+from hub.delivery.job_state import report_progress, restart_courier
 from hub.journal.codec import spell, to_json
 from hub.journal.disk import atomic_write
 from hub.journal.lock import Lock
@@ -36,6 +36,7 @@ __all__ = [
     "rename",
     "report_progress",
     "require",
+    "restart_courier",
     "run_folder",
     "say",
     "spell",
