@@ -1,6 +1,6 @@
 """The kit for plugin authors. The hook specs and their types are in ``hub`` itself."""
 
-from hub.capture.secrets import mask_text
+from hub.capture.secrets import mask, mask_text
 from hub.delivery.job_state import report_progress, restart_courier
 from hub.journal.codec import spell, to_json
 from hub.journal.disk import atomic_write
@@ -10,7 +10,7 @@ from hub.notices import say, warn
 from hub.plugins.files import append_durably, run_folder, writing
 from hub.plugins.http import http_error
 from hub.plugins.libraries import private_api, require
-from hub.plugins.runs import claim_run_id, is_running
+from hub.plugins.runs import claim_run_id, is_running, is_sync
 from hub.processes import Process
 from hub.settings import absolute, env_choice, env_flag, env_text
 from hub.start.registry import open_run
@@ -30,6 +30,8 @@ __all__ = [
     "file_name",
     "http_error",
     "is_running",
+    "is_sync",
+    "mask",
     "mask_text",
     "open_run",
     "private_api",

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from hub.delivery.job_state import current
 from hub.events import RunInfo
 from hub.journal.folder import RunFolder
 from hub.settings import env_text
@@ -22,3 +23,11 @@ def claim_run_id(variable: str, run: RunInfo) -> str | None:
 def is_running(run: RunInfo) -> bool:
     """Whether the run is still being written, by its journal as it is now."""
     return RunFolder(Path(run.dir)).outcome().status == "running"
+
+
+def is_sync() -> bool:
+    """Whether this courier works for ``hub sync``, rather than for the training that it reports.
+
+    The run's folder, with its settings and ``state``, may then be someone else's.
+    """
+    return current.state is not None and current.state.job.attempt is None
