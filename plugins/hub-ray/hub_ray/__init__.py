@@ -1,4 +1,4 @@
-"""Reports a run's evaluations to the Ray Tune trial that it runs in. Ray is never imported."""
+"""Reports a run's evaluations to the Ray Tune trial that it runs in."""
 
 from hub_ray.tracker import RayTracker
 

@@ -6,36 +6,37 @@ session are wrapped.
 """
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import hub
 from hub.plugins import open_run
+from hub_ray.private import TuneSession
 
-_RETURNED = "__duplicate__"
-"""The key of the report with which Tune says that the trial's function has returned."""
 _UNWIND_SECONDS = 2.0
 _DELIVERY_SECONDS = 60.0
 
 _run_ids: list[str] = []
 
 
-def finish_with_trial(session: Any, run_id: str) -> None:
+def finish_with_trial(session: TuneSession, run_id: str) -> None:
     _run_ids.append(run_id)
-    if "finish" in vars(session):  # A worker has one session for all its trials.
+    if session.is_wrapped():
         return
-    report, finish = session.report, session.finish
     ended: threading.Thread | None = None
 
-    def report_after_finishing(metrics: dict[str, Any], *rest: Any, **named: Any) -> Any:
+    def report_after_finishing(
+        report: Callable[..., Any], metrics: dict[str, Any], *rest: Any, **named: Any
+    ) -> Any:
         if threading.current_thread() is ended:  # Nobody would answer, and it would never unwind.
             raise SystemExit(0)
-        if _RETURNED in metrics:
+        if session.says_returned(metrics):
             _finish_runs(None)
         return report(metrics, *rest, **named)
 
-    def finish_with_runs(*given: Any, **named: Any) -> Any:
+    def finish_with_runs(finish: Callable[..., Any], *given: Any, **named: Any) -> Any:
         nonlocal ended
-        ended = thread = session.training_thread
+        ended = thread = session.thread()
         # A trial that is being stopped waits in a report. One whose thread is gone has raised.
         status: hub.Status = "finished" if thread.is_alive() else "failed"
         try:
@@ -47,7 +48,7 @@ def finish_with_trial(session: Any, run_id: str) -> None:
                 thread.join(_DELIVERY_SECONDS)  # Tune fails a reused worker that is still busy.
                 _run_ids.clear()
 
-    session.report, session.finish = report_after_finishing, finish_with_runs
+    session.wrap(report=report_after_finishing, finish=finish_with_runs)
 
 
 def _finish_runs(status: hub.Status | None) -> None:

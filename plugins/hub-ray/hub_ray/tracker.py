@@ -9,7 +9,8 @@ import hub
 from hub.plugins import say, warn
 from hub_ray.ending import finish_with_trial
 from hub_ray.evaluations import Evaluations
-from hub_ray.trial import current_trial, in_hyperparameter_search
+from hub_ray.own_reports import in_hyperparameter_search, will_report
+from hub_ray.trial import current_trial
 
 
 class Options(msgspec.Struct, kw_only=True):
@@ -18,6 +19,8 @@ class Options(msgspec.Struct, kw_only=True):
 
 
 class RayTracker:
+    """Reports each evaluation to the trial's scheduler, and ends the run with the trial."""
+
     @hub.hookimpl
     def hub_check(self) -> hub.Unavailable | None:
         trial = current_trial()
@@ -79,7 +82,10 @@ class RayTracker:
         while ready and not self._silent and threading.current_thread() is self._trial.thread:
             if self._trial_reports_itself():
                 self._silent = True
-                say("The trial reports to Ray itself, so hub leaves that to it.")
+                say(
+                    "The trial reports to Ray itself, so hub leaves that to it. To have hub report"
+                    " too, set the option ray.metrics."
+                )
                 return
             try:
                 self._trial.report(ready.popleft())
@@ -89,4 +95,7 @@ class RayTracker:
             self._reported += 1
 
     def _trial_reports_itself(self) -> bool:
-        return not self._names and self._trial.reports() > self._reports_before + self._reported
+        if self._names:
+            return False
+        has_reported = self._trial.reports() > self._reports_before + self._reported
+        return has_reported or (not self._reported and will_report())

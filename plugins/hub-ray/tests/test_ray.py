@@ -149,6 +149,23 @@ class Trials:
         run._session.default_status = "failed"  # As an adapter has it in mid-training.
         tune.report({"eval/loss": 0})
 
+    def reports_itself_afterwards(run):
+        from ray import tune
+
+        for loss in (3, 0):
+            run.log({"val_loss": loss})
+            tune.report({"eval/loss": loss})
+
+    def reports_itself_from_a_helper(run):
+        from ray import tune
+
+        def tell(loss):
+            tune.report({"eval/loss": loss})
+
+        for loss in (3, 0):
+            tell(loss)
+            run.log({"val_loss": loss})
+
     def evaluates_on_a_thread(run):
         thread = threading.Thread(target=run.log, args=[{"eval/loss": 0}])
         thread.start()
@@ -219,8 +236,20 @@ def test_only_evaluation_metrics_are_reported_in_both_spellings(trials):
     assert "train/loss" not in result.metrics_dataframe
 
 
-def test_a_trial_that_reports_itself_is_not_reported_twice(trials):
-    assert reported(trials["reports_itself"], "eval/loss") == [(3,), (0,)]
+@pytest.mark.parametrize("how", ["", "_afterwards", "_from_a_helper"])
+def test_a_trial_that_reports_itself_is_not_reported_twice(trials, how):
+    assert reported(trials[f"reports_itself{how}"], "eval/loss") == [(3,), (0,)]
+
+
+def test_a_trial_that_yields_the_schedulers_metric_keeps_the_search_alive(cluster):
+    def trainable(config):
+        with hub.init(report_to="ray") as run:
+            for loss in (2, 1):
+                run.log({"val_loss": loss})
+                yield {"score": loss}
+
+    (result,) = cluster.search(trainable, ["only"], scheduler=asha("score")).values()
+    assert reported(result, "score") == [(2,), (1,)]
 
 
 def test_another_threads_evaluation_stops_the_trials_own_thread(cluster, trials):

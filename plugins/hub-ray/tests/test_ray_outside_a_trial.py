@@ -1,10 +1,12 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
 import hub
 from hub.testing import run_python
+from hub_ray import private
 
 
 def test_all_neither_selects_nor_imports_ray():
@@ -32,6 +34,17 @@ def test_a_driver_that_has_imported_ray_is_no_trial():
     import ray.tune  # noqa: F401
 
     with pytest.raises(hub.SelectionError, match="no Ray Tune trial"):
+        hub.init(report_to="ray")
+
+
+def test_a_private_name_that_ray_has_dropped_is_reported_with_its_version(monkeypatch):
+    import ray.tune
+
+    session = SimpleNamespace(world_rank=None, training_thread=None)
+    monkeypatch.setattr("ray.train._internal.session._session", session)
+    with pytest.raises(hub.PluginError, match=f"ray {ray.__version__} lacks .*iteration"):
+        private.tune_session()
+    with pytest.raises(hub.SelectionError, match="private name"):
         hub.init(report_to="ray")
 
 
