@@ -1,5 +1,7 @@
 """Errors that hub raises, and the three that a tracker raises to say how it failed."""
 
+import re
+
 
 class HubError(Exception):
     """Base of every error of hub's."""
@@ -62,9 +64,15 @@ class StopError(TrackerError):
 
 def describe(error: BaseException) -> str:
     """One line for a message. Foreign errors get their type, which often is all they say."""
-    text = " ".join(str(error).split())
-    if len(text) > 600:
-        text = f"{text[:600]}..."
+    text = one_line(str(error), 600)
     if isinstance(error, HubError):
         return text
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def one_line(text: str, limit: int) -> str:
+    """It is cut between words, because half of a secret would not be recognised and masked."""
+    text = " ".join(text.split())
+    if len(text) <= limit:
+        return text
+    return re.sub(r"""[^\s"',]{1,300}\Z""", "", text[:limit]) + "..."

@@ -1,7 +1,8 @@
 """Users' names, made fit for a backend, a file system or a terminal."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from typing import Any
 
 _RENAMED = re.compile(r"--[0-9a-f]{8}\Z")
 _MARK_LENGTH = 10
@@ -21,6 +22,25 @@ def rename(key: str, cleaned: str, limit: int | None = None) -> str:
         return key
     stem = cleaned if limit is None else cleaned[: limit - _MARK_LENGTH]
     return f"{stem or '_'}--{digest(key)}"
+
+
+class KeepAll(dict[str, Any]):
+    """A dict in which a key that comes again gets ``_2``, ``_3`` and so on, and replaces nothing.
+
+    It makes up none of the ``reserved`` keys, which may be yet to come.
+    """
+
+    def __init__(self, reserved: Container[str] = ()) -> None:
+        super().__init__()
+        self._reserved = reserved
+        self._counts: dict[str, int] = {}
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        free = key
+        while free in self or (free != key and free in self._reserved):
+            self._counts[key] = self._counts.get(key, 1) + 1
+            free = f"{key}_{self._counts[key]}"
+        super().__setitem__(free, value)
 
 
 def digest(text: str) -> str:

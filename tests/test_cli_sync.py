@@ -205,11 +205,11 @@ def test_what_was_held_back_comes_once_and_in_order_however_often_it_waits(fakes
 
 
 def test_a_setting_that_was_taken_for_a_secret_is_asked_for_again(fakes, offline):
-    os.mkdir("pool_token=cls")
-    offline(options={"notebook": {"dir": "pool_token=cls"}})
+    os.mkdir("pool_token=abc")
+    offline(options={"notebook": {"dir": "pool_token=abc"}})
     assert "--option notebook.KEY=VALUE" in sync(code=1)
-    sync("--option", "notebook.dir=pool_token=cls")
-    assert fakes.points("r", dir="pool_token=cls") == POINTS
+    sync("--option", "notebook.dir=pool_token=abc")
+    assert fakes.points("r", dir="pool_token=abc") == POINTS
 
 
 def test_a_lost_cursor_or_from_start_sends_everything_again(fakes, offline):

@@ -52,6 +52,34 @@ def test_scalars_arrive_as_their_number(run, value, number):
     assert summary(run) == {"x": number}
 
 
+@pytest.mark.parametrize(
+    "value",
+    [
+        np.ma.masked_invalid([math.nan]).mean(),
+        np.ma.array([7], mask=True),
+        np.ma.array(7.0, mask=True),
+    ],
+    ids=["mean of nothing", "one element", "no dimension"],
+)
+def test_a_masked_number_is_nan_and_no_step(run, value):
+    run.log({"x": value, "shown": np.ma.array([7], mask=False)})
+    assert math.isnan(summary(run)["x"])
+    assert summary(run)["shown"] == 7
+    with pytest.raises(hub.UsageError, match="step"):
+        run.log({"x": 1}, value)
+
+
+def test_keys_that_come_to_one_name_are_all_kept_with_one_warning(run, warnings_of_hub):
+    for _ in range(2):
+        run.log({"a/b": 1, "a": {"b": 2, "b_2": 3, "none": None}, 1: "one", "1": "two"})
+    assert summary(run) == {"a/b": 1, "a/b_3": 2, "a/b_2": 3}
+    assert texts(run)[2:] == [("1", 1, "one"), ("1_2", 1, "two")]
+    assert [warning.split("'")[1::2] for warning in warnings_of_hub()] == [
+        ["1", "1_2"],
+        ["a/b", "a/b_3"],
+    ]
+
+
 def test_nested_dicts_flatten_under_the_prefix(run):
     run.log({"a": {"b": 1, 2: {"c": 2}}, "d": 3}, prefix="/train/")
     assert summary(run) == {"train/a/b": 1, "train/a/2/c": 2, "train/d": 3}

@@ -7,16 +7,18 @@ import re
 import sys
 from collections.abc import Mapping, Sequence, Set
 from enum import Enum
+from numbers import Real
 from types import SimpleNamespace
 from typing import Any
 
 import msgspec
 
 from hub import limits
-from hub.capture.secrets import MASK, is_secret, mask
+from hub.capture.omegaconf import readable
+from hub.capture.secrets import MASK, is_secret, mask, mask_text
 from hub.capture.values import to_key, to_text
 from hub.errors import UsageError, describe
-from hub.names import encodable
+from hub.names import KeepAll, encodable
 from hub.notices import Once
 
 _LARGEST_ARRAY = 1_000
@@ -25,7 +27,11 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 def to_params(config: object, once: Once) -> dict[str, Any]:
     """``config`` flattened with ``/``. The object itself is left as it is."""
-    return dict(_flatten(to_plain(config, once), None, once))
+    flat = _flatten(to_plain(config, once), None, once)
+    params = KeepAll(reserved=dict(flat))  # `{"a/b": 1, "a": {"b": 2}}` has one name twice.
+    for name, value in flat:
+        params[name] = value
+    return dict(params)
 
 
 def to_plain(config: object, once: Once) -> dict[str, Any]:
@@ -41,7 +47,7 @@ def to_plain(config: object, once: Once) -> dict[str, Any]:
 
 
 def fields_of(value: Any) -> Mapping[Any, Any] | None:
-    if isinstance(value, Mapping):
+    if isinstance(value := readable(value), Mapping):
         return value
     if isinstance(value, type):
         return None
@@ -68,7 +74,7 @@ class _Copier:
     def table(
         self, fields: Mapping[Any, Any], where: str, parents: tuple[int, ...]
     ) -> dict[str, Any]:
-        table = {}
+        table = KeepAll(reserved={key for key in fields if type(key) is str})
         for key in list(fields):
             if self._budget <= 0:
                 self._overflow()
@@ -78,9 +84,10 @@ class _Copier:
                 table[name] = self._copy(fields[key], f"{where}/{name}".lstrip("/"), parents)
             except Exception as error:  # A foreign object may raise anything.
                 cause = MASK if is_secret(name, "?") else describe(error)
-                self._once(("param", name), f"Could not read the config value {name!r}: {cause}.")
+                message = f"Could not read the config value {name!r}: {cause}."
+                self._once(("param", name), mask_text(message))
                 table[name] = "<unreadable>"
-        return table
+        return dict(table)
 
     def _copy(self, value: Any, where: str, parents: tuple[int, ...]) -> Any:
         self._budget -= 1
@@ -100,6 +107,7 @@ class _Copier:
             self._once("deep", f"Config values over {limits.NESTING} levels deep were left out.")
             return "<too deep>"
         parents = (*parents, id(value))
+        value = readable(value)
         if (fields := fields_of(value)) is not None:
             return self.table(fields, where, parents)
         if isinstance(value, Set):
@@ -126,7 +134,13 @@ def _stand_in(value: Any) -> Any:
         return f"{getattr(value, '__module__', None) or ''}.{value.__qualname__}".lstrip(".")
     if hasattr(value, "tolist") and hasattr(value, "shape"):
         small = math.prod(value.shape) <= _LARGEST_ARRAY
-        return value.tolist() if small else f"<array of shape {tuple(value.shape)}>"
+        plain = value.tolist() if small else f"<array of shape {tuple(value.shape)}>"
+        if not isinstance(plain, type(value)):
+            return plain
+        # Python has no type for NumPy's long double, so `tolist` gives it back.
+        overflows = sys.float_info.max < abs(value) < math.inf
+        if not overflows and isinstance(value, Real):
+            return float(value)
     # Without the address, the same object reads the same after a resume.
     return _ADDRESS.sub("", str(value))
 

@@ -1,30 +1,41 @@
 """The values of ``Run.log``, as numbers and texts."""
 
+import math
 import operator
 from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any
 
 from hub import limits
+from hub.capture.omegaconf import readable
+from hub.capture.secrets import mask_certain, mask_text
 from hub.errors import UsageError, describe
-from hub.names import encodable
+from hub.names import KeepAll, encodable
 from hub.notices import Once
 
 _MOST_CACHED_KEYS = 20_000
+_TEXT = (str, bytes, bytearray, memoryview)
 
 
 def to_number(value: Any) -> float:
     """Any framework's scalar or one-element array as a float. Raises for everything else."""
     if hasattr(value, "item"):
-        value = value.item()
-    if isinstance(value, str | bytes | bytearray | memoryview):
+        value = _item(value)
+    if isinstance(value, _TEXT):
         raise TypeError("it holds text")
     return float(value)
 
 
+def _item(array: Any) -> Any:
+    """``item`` gives what lies under NumPy's mask, and 0 for the mean of nothing."""
+    item = array.item()
+    hidden = getattr(array, "recordmask", None)
+    return math.nan if hidden is not None and hidden.any() else item
+
+
 def to_step(step: Any, name: str = "step") -> int:
     try:
-        number = step.item() if hasattr(step, "item") else step
+        number = _item(step) if hasattr(step, "item") else step
         whole = int(number) if isinstance(number, float) and number.is_integer() else number
         result = operator.index(whole)
     except (TypeError, ValueError, RuntimeError):
@@ -37,11 +48,12 @@ def to_step(step: Any, name: str = "step") -> int:
 
 
 def to_key(key: object, prefix: str | None = None) -> str:
-    """A key as text, under its prefix. Raises ``UsageError`` if it is too long."""
+    """A key as text, under its prefix and masked. Raises ``UsageError`` if it is too long."""
     name = key.value if isinstance(key, Enum) and isinstance(key.value, str) else key
     name = encodable(name if isinstance(name, str) else str(name))
     if prefix and (stem := encodable(str(prefix)).strip("/")):
         name = f"{stem}/{name}"
+    name = mask_certain(name)
     if len(name) > limits.KEY_LENGTH:
         raise UsageError(
             f"The key {name[:40]!r}... has {len(name):,} characters;"
@@ -50,14 +62,22 @@ def to_key(key: object, prefix: str | None = None) -> str:
     return name
 
 
+def to_label(label: object) -> str:
+    """A name that describes a run or an artifact, masked like a config's value."""
+    return mask_text(to_key(label))
+
+
 def to_names(names: str | Iterable[object], argument: str) -> list[str]:
     """Tags or aliases, without repeats. A bare string is one name."""
+    names = readable(names)
     if isinstance(names, Mapping) or not isinstance(names, Iterable):
         raise UsageError(f"{argument} must be a list of strings, not a {type(names).__name__}.")
-    return list(dict.fromkeys(map(to_key, [names] if isinstance(names, str) else names)))
+    return list(dict.fromkeys(map(to_label, [names] if isinstance(names, str) else names)))
 
 
 def to_text(key: str, value: str, once: Once) -> str:
+    """A text to store: without what is surely a secret, and cut to the limit."""
+    value = mask_certain(encodable(value))
     if len(value) > limits.TEXT_LENGTH:
         once(
             ("long", key),
@@ -65,7 +85,7 @@ def to_text(key: str, value: str, once: Once) -> str:
             " Use log_artifact to keep all of it.",
         )
         value = f"{value[: limits.TEXT_LENGTH]}... [cut from {len(value):,} characters]"
-    return encodable(value)
+    return value
 
 
 class Values:
@@ -82,13 +102,30 @@ class Values:
     ) -> tuple[dict[str, float], dict[str, str]]:
         numbers: dict[str, float] = {}
         texts: dict[str, str] = {}
-        if type(values) is not dict and not isinstance(values, Mapping):
-            raise UsageError(
-                f"log takes a mapping of names to values, not {type(values).__name__}."
-                " Write run.log({'loss': loss})."
-            )
-        self._collect(values, prefix, numbers, texts, ())
+        if type(values) is not dict:
+            values = readable(values)
+            if not isinstance(values, Mapping):
+                raise UsageError(
+                    f"log takes a mapping of names to values, not {type(values).__name__}."
+                    " Write run.log({'loss': loss})."
+                )
+        if self._collect(values, prefix, numbers, texts, ()) > len(numbers) + len(texts):
+            return self._split_keeping_all(values, prefix, {*numbers, *texts})
         return numbers, texts
+
+    def _split_keeping_all(
+        self, values: Mapping[Any, Any], prefix: str | None, names: set[str]
+    ) -> tuple[dict[str, float], dict[str, str]]:
+        """For keys that come to one name, as in ``{"a/b": 1, "a": {"b": 2}}``."""
+        numbers, texts = KeepAll(reserved=names), KeepAll(reserved=names)
+        self._collect(values, prefix, numbers, texts, ())
+        for name in sorted({*numbers, *texts} - names):
+            self._once(
+                ("twice", name),
+                f"Two keys of one call have the name {name.rpartition('_')[0]!r}."
+                f" The later one is logged as {name!r}.",
+            )
+        return dict(numbers), dict(texts)
 
     def _collect(
         self,
@@ -97,43 +134,49 @@ class Values:
         numbers: dict[str, float],
         texts: dict[str, str],
         parents: tuple[int, ...],
-    ) -> None:
-        if len(numbers) + len(texts) + len(values) > limits.KEYS_PER_CALL:
+    ) -> int:
+        """Returns how many values it has put in, which shows if one has replaced another."""
+        count = len(values)
+        if (count + len(numbers) + len(texts) if parents else count) > limits.KEYS_PER_CALL:
             self._once(
                 ("wide", prefix),
-                f"Dropped a dict of {len(values):,} keys: one call takes"
+                f"Dropped a dict of {count:,} keys: one call takes"
                 f" {limits.KEYS_PER_CALL:,} at most. Use log_histogram or log_artifact.",
             )
-            return
+            return 0
         names = self._names.get(prefix) or {}
         for key, value in values.items():
             # This loop is most of what `log` costs: a known key with a float takes three steps.
             name = names.get(key)
             if name is None and (name := self._learn(key, prefix)) is None:
-                continue
-            if type(value) is float:
+                count -= 1
+            elif type(value) is float:
                 numbers[name] = value
             elif isinstance(value, str):
                 texts[name] = to_text(name, value, self._once)
             elif value is None:
-                continue
+                count -= 1
             elif hasattr(type(value), "item") or not isinstance(value, Mapping):
                 try:
                     numbers[name] = to_number(value)
                 except Exception as error:  # A foreign object may raise anything.
+                    count -= 1
                     self._once(
                         ("odd", name),
                         f"Dropped {name!r}: this {type(value).__name__} is not one number or text"
                         f" ({describe(error)}). Use log_histogram or log_image for arrays.",
                     )
             elif len(parents) + 1 >= limits.NESTING or id(value) in (*parents, id(values)):
+                count -= 1
                 self._once(
                     ("deep", name),
                     f"Dropped {name!r}: it contains itself or lies over {limits.NESTING} levels"
                     " deep. Flatten it.",
                 )
             else:
-                self._collect(value, name, numbers, texts, (*parents, id(values)))
+                nested = value if type(value) is dict else readable(value)
+                count += self._collect(nested, name, numbers, texts, (*parents, id(values))) - 1
+        return count
 
     def _learn(self, key: object, prefix: str | None) -> str | None:
         try:

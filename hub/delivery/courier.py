@@ -112,7 +112,7 @@ class Courier:
         state.moved()
         link = self._dispatcher.open(self._folder.info(), self._job.settings, self._tracker_state)
         link = link and state.scrub(link)
-        self._save(link=link, closed=None, state=_copy(self._tracker_state), problem=None)
+        self._save(link=link, closed=None, state=self._state_to_save(), problem=None)
         state.starting = False
         state.report(Opened(link))
 
@@ -209,7 +209,7 @@ class Courier:
         if (moved := self._cursor.update(self._saved)) != self._saved or changes:
             self._state.has_delivered |= moved.offsets != self._saved.offsets
             self._saved = moved
-            self._save(state=_copy(self._tracker_state), problem=None, **changes)
+            self._save(state=self._state_to_save(), problem=None, **changes)
             uploads.delete_delivered(self._folder)
 
     def _save_gaps(self) -> None:
@@ -223,6 +223,11 @@ class Courier:
         except OSError as error:
             # Not a warning: on a full disk the trainer has given that already.
             print(f"Cannot save the cursor: {error}. A sync may repeat data.")
+
+    def _state_to_save(self) -> dict[str, Any]:
+        """To a tracker it is a cache that can be lost. Masked, it would be a wrong one."""
+        secret = self._state.scrub.finds_secret(msgspec.json.encode(self._tracker_state).decode())
+        return {} if secret else _copy(self._tracker_state)
 
     def _backlog(self, outcome: Outcome) -> Backlog:
         return Backlog.of(self._saved, self._folder.sizes(), outcome)

@@ -84,6 +84,7 @@ class CourierProcess(logging.Handler):
                     backlog = Courier(state).deliver()
                 except Exception as error:  # The plugin boundary.
                     self._give_up(state.scrub(describe(error)))
+                state.scrub.clean_file(state.job.destination().log_path)
                 current.state = None
                 self._report(Done(backlog=backlog))
         os._exit(0)  # Everything is confirmed, and an SDK's exit hooks could only hang.
@@ -161,6 +162,8 @@ class CourierProcess(logging.Handler):
             os.execve(command[0], command, self._environment)
 
     def _give_up(self, problem: str) -> NoReturn:
+        if state := current.state:
+            state.scrub.clean_file(state.job.destination().log_path)
         self._report(Done(problem))
         if hasattr(os, "killpg") and os.getsid(0) == os.getpgid(0):
             os.killpg(0, signal.SIGKILL)  # The courier's own group: with it go the SDK's helpers.

@@ -1,12 +1,13 @@
 """Where a run is sent, and how far it has got there: the folders under ``delivery/``."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
-from hub.capture.secrets import mask, mask_text
+from hub.capture.secrets import could_be, mask, mask_text
 from hub.errors import JournalError
 from hub.events import Event, Offsets, Status, kind_of
 from hub.journal import disk
@@ -87,7 +88,14 @@ class Destination:
 
     @classmethod
     def of(cls, folder: RunFolder, tracker: str, place: str) -> "Destination":
-        return cls(folder, f"{file_name(tracker)}-{digest(mask_text(place))}")
+        new = cls(folder, f"{file_name(tracker)}-{digest(mask_text(place))}")
+        # Another environment, or an earlier release, may have masked the same place differently.
+        for known in [] if os.path.exists(new.path) else cls.all(folder):
+            with contextlib.suppress(JournalError):
+                saved = known.address()
+                if saved.tracker == tracker and could_be(saved.destination, place):
+                    return known
+        return new
 
     @classmethod
     def all(cls, folder: RunFolder) -> list["Destination"]:

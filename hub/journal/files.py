@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from hub.capture.secrets import MASK, mask_certain
 from hub.errors import JournalError
 from hub.events import Artifact, HasFile
 from hub.journal import disk
@@ -37,7 +38,8 @@ def copy_in(folder: RunFolder, source: Path, shelf: str = FILES) -> tuple[str, i
             f"a copy of {size:,} bytes would nearly fill the disk, which has {free:,} free."
             " Pass copy=False, or move HUB_DIR"
         )
-    target = folder.path / shelf / disk.token(12) / (source.name or "root")
+    name = mask_certain(source.name).replace(MASK, "___")
+    target = folder.path / shelf / disk.token(12) / (name or "root")
     try:
         disk.make_folder(target if source.is_dir() else target.parent)
         for file in files:

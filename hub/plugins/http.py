@@ -2,7 +2,7 @@
 
 import time
 
-from hub.errors import RejectError, RetryError, StopError, TrackerError
+from hub.errors import RejectError, RetryError, StopError, TrackerError, one_line
 
 _BAD_CONTENT = (400, 413, 415, 422)
 _PASSING = (408, 423, 425, 429)
@@ -22,7 +22,7 @@ def http_error(
     413, 415 and 422 reject the content. The rest stop: 401, 403 and 407 with the remedy
     ``sign_in``, and others with ``missing``.
     """
-    message = " ".join(message.split())[:400].rstrip(".")
+    message = one_line(message, 400).rstrip(".")
     message = message if str(status) in message else f"HTTP {status}: {message}"
     if status in _PASSING or status >= 500:
         return RetryError(message, after=_seconds(retry_after or ""))

@@ -10,13 +10,14 @@ from typing import Any
 
 from hub import notices
 from hub.capture.config import to_plain
-from hub.capture.values import Values, to_key, to_names
+from hub.capture.values import Values, to_key, to_label, to_names
 from hub.delivery.live import LiveDelivery
 from hub.discovery.selection import Selection
 from hub.errors import UsageError, describe
 from hub.events import Artifact, RunInfo, Status
 from hub.journal import files
 from hub.journal.destinations import Destination
+from hub.names import encodable
 from hub.query.backlog import Backlog
 from hub.run.recorder import Recorder
 from hub.run.status import Errors
@@ -111,14 +112,16 @@ class Session:
             raise UsageError(f"Cannot log {source}: there is no such file or folder.")
         artifact = Artifact(
             time=0,
-            name=to_key(name or source.name),
+            name=to_label(name or source.name),
             path=to_key(source),
             size=0,
-            kind=to_key(kind),
+            kind=to_label(kind),
             aliases=to_names(aliases, "aliases"),
             metadata=to_plain(metadata or {}, self.once),
             only=only,
         )
+        if shelf is None and artifact.path != encodable(str(source)):
+            shelf = files.FILES  # The path holds a secret, and masked it would lead nowhere.
         with self.dropping("artifact", artifact.name):
             if shelf is None:
                 artifact.size, artifact.modified = files.measure(source)

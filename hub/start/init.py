@@ -20,7 +20,7 @@ from hub.run.recorder import Recorder
 from hub.run.session import Session
 from hub.settings import load_settings
 from hub.start import registry
-from hub.start.plan import RunPlan, claim_run_id, header_for, identity, start_event
+from hub.start.plan import RunPlan, claim_run_id, header_for, identity, masked, start_event
 from hub.start.rank import global_rank
 from hub.start.registry import Holder, Opened
 
@@ -105,7 +105,7 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
         _say_once("open", f"The run {other.id} is still open too. `with` or finish() ends a run.")
     folder.create(header, resume=resume)
     step = _last_step(folder) if event.from_step is None else event.from_step
-    recorder = Recorder(AttemptWriter.begin(folder, event), step)
+    recorder = Recorder(AttemptWriter.begin(folder, masked(event)), step)
     try:
         delivery = LiveDelivery(
             folder,

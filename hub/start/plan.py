@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from hub import notices
-from hub.capture.secrets import mask_arguments
-from hub.capture.values import to_key, to_names, to_step, to_text
+from hub.capture.secrets import mask_arguments, mask_text
+from hub.capture.values import to_key, to_label, to_names, to_step, to_text
 from hub.discovery.selection import Options
 from hub.errors import UsageError
 from hub.events import Start
@@ -84,17 +84,19 @@ def identity(plan: RunPlan) -> tuple[str, bool]:
 
 def header_for(plan: RunPlan, id: str, earlier: Header | None, settings: Settings) -> Header:
     """A resume keeps what it does not give anew, and the project: backends file the run there."""
-    project = to_key(plan.project or settings.project)
+    project = to_label(plan.project or settings.project)
     header = earlier or Header(id=id, project=project, name=id, created=time.time())
     if plan.project and project != header.project:
         notices.warn(f"The run {id!r} stays in its project {header.project!r}.")
     parent = plan.parent.id if isinstance(plan.parent, Run) else plan.parent
-    given = {"name": plan.name, "group": plan.group, "parent": parent}
+    notes = plan.notes and mask_text(to_text("notes", str(plan.notes), notices.Once()))
+    given = {"name": plan.name, "group": plan.group}
     return msgspec.structs.replace(
         header,
-        **{key: to_key(value) for key, value in given.items() if value},
+        **{key: to_label(value) for key, value in given.items() if value},
+        parent=to_key(parent) if parent else header.parent,
         tags=list(dict.fromkeys(header.tags + to_names(plan.tags or (), "tags"))),
-        notes=to_text("notes", str(plan.notes), notices.Once()) if plan.notes else header.notes,
+        notes=notes or header.notes,
     )
 
 
@@ -113,3 +115,9 @@ def start_event(plan: RunPlan, *, resume: bool) -> Start:
         cwd=encodable(os.getcwd()),
         **trainer,
     )
+
+
+def masked(start: Start) -> Start:
+    """The event for the journal. Trackers are prepared with the real folders."""
+    folders: dict[str, Any] = {key: getattr(start, key) for key in ("cwd", "output_dir", "log_dir")}
+    return msgspec.structs.replace(start, **{k: mask_text(v) for k, v in folders.items() if v})

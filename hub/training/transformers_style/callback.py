@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from hub.callbacks.specs import Request
-from hub.capture.secrets import is_secret
+from hub.capture.config import to_plain
+from hub.capture.secrets import MASK
 from hub.events import Status
 from hub.notices import Once
 from hub.run import Run
@@ -128,7 +129,7 @@ class ControlAdapter(ABC):
         self._end_step(args, state, control, given)
         self._attach(args, state, given)
         self._owed &= ~Request.SAVE
-        secret = any(is_secret(key, value) for key, value in vars(args).items())
+        secret = MASK in str(to_plain(vars(args), Once(lambda _: None)))
         requests = self._lifecycle.checkpoint_saved(
             self.checkpoint(args, state),
             private=[_PICKLED_ARGUMENTS] if secret else [],
