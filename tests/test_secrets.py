@@ -42,6 +42,7 @@ TABLE = [
     ({"wandb": {"key": "abc"}}, {"wandb": {"key": "***"}}),
     ({"s3_key": "data/train.parquet", "ssh_key": "~/.ssh/id_rsa", "PWD": "/home/ada"}, ...),
     ({"cache_key": HEX, "commit": HEX, "sort": {"key": "a"}}, ...),
+    ({"model_key": "MobileNetV3LargeBackbone", "s3_key": "Data/TrainSet/PartOneFinal"}, ...),
     # Words of machine learning.
     ({"dataset.hf.text_key": "body", "dataset": {"hf": {"text_key": "body"}}}, ...),
     ({"metric_key": "loss", "token_key": "input_ids", "label_key": "y", "monitor_key": "f1"}, ...),

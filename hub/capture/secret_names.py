@@ -60,7 +60,8 @@ _NUMBER = re.compile(r"-?\d+(\.\d*)?(e-?\d+)?")
 _SPECIAL_TOKEN = re.compile(r"<.*>|\[.*\]|-?\d{1,6}|\W+", re.DOTALL)
 _RANDOM = re.compile(r"[0-9a-fA-F-]{32,}|(?=.*\d)(?=.*[A-Za-z0-9]{16})[\w+/=.~-]{20,}")
 _BASE_64 = re.compile(r"(?=.*[A-Z].*[A-Z].*[A-Z])(?=.*[a-z])[A-Za-z0-9+/]{20,}={0,2}")
-_PATH = re.compile(r"[~.]*/.*/.*|[\w.~:=@ -]*[/\\][\w.~:=@ /\\-]*|[\w.-]+\.[a-z][a-z0-9]{1,10}")
+_CAPITALIZED = re.compile(r"[A-Z][a-z]{2,}")
+_PATH = re.compile(r"[\w.~:=@ -]*[/\\][\w.~:=@ /\\()-]*|[\w.-]+\.[a-z][a-z0-9]{1,10}")
 
 
 def is_secret(name: str, value: object, above: str = "") -> bool:
@@ -89,13 +90,18 @@ def is_secret(name: str, value: object, above: str = "") -> bool:
 
 def looks_random(text: str) -> bool:
     """Whether it has the form of a generated key."""
-    return bool(_RANDOM.fullmatch(text[:300]) or _BASE_64.fullmatch(text[:300]))
+    short = text[:300]
+    in_words = sum(map(len, _CAPITALIZED.findall(short)))  # As in `MobileNetV3LargeBackbone`.
+    return in_words < 0.8 * len(short) and bool(
+        _RANDOM.fullmatch(short) or _BASE_64.fullmatch(short)
+    )
 
 
 def looks_like_path(text: str) -> bool:
     """Keys in Base64 have slashes too."""
     short = text[:300]
-    return bool(_PATH.fullmatch(short)) and "://" not in short and not _BASE_64.fullmatch(short)
+    is_key = _BASE_64.fullmatch(short) and looks_random(short)
+    return bool(_PATH.fullmatch(short)) and "://" not in short and not is_key
 
 
 def _words(name: str) -> list[str]:
