@@ -1,5 +1,6 @@
 """Keeps every test on this machine, and offers the real backends as fixtures."""
 
+import contextlib
 import os
 import shutil
 import sys
@@ -66,6 +67,21 @@ def mlflow_server(empty_mlflow_database, tmp_path_factory):
     shutil.copy(empty_mlflow_database, folder / "mlflow.db")
     with Server(folder) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    from s3_backend import S3
+
+    with contextlib.closing(S3()) as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server, monkeypatch):
+    """An S3 stand-in on loopback, with an empty bucket at `s3.url`."""
+    s3_server.new_bucket(monkeypatch)
+    return s3_server
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -16,6 +17,8 @@ Word = TypeVar("Word", bound=str)
 
 # Set by launchers that move a worker into a temporary folder, where nobody would look for runs.
 _STARTED_IN = ("TUNE_ORIG_WORKING_DIR",)
+# pathlib leaves one slash of a URL's two. A scheme of one letter is a drive on Windows.
+_URL = re.compile(r"([a-z][a-z0-9+:_-]*[a-z0-9]):/(/?)", re.IGNORECASE)
 _FLAGS = dict.fromkeys(("1", "true", "yes", "y", "on", "t"), True) | dict.fromkeys(
     ("0", "false", "no", "n", "off", "f", "none"), False
 )
@@ -32,7 +35,13 @@ class Settings(msgspec.Struct, kw_only=True):
 
     def root(self, argument: str | os.PathLike[str] | None = None) -> Path:
         """The folder that holds the run folders."""
-        return Path(absolute(self.dir if argument is None else argument))
+        place = absolute(self.dir if argument is None else argument)
+        if is_url(place):
+            raise SettingsError(
+                "hub's own dir is a URL, but a journal needs a local or mounted folder."
+                " Give such a folder, and the URL as a tracker's log_dir."
+            )
+        return Path(place)
 
 
 def load_settings() -> Settings:
@@ -47,9 +56,20 @@ def load_settings() -> Settings:
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
-    """A path from settings or options, where a relative one counts from where the job started."""
+    """A path from settings or options, where a relative one counts from where the job started.
+
+    A URL stays one, except that ``file://`` becomes a path.
+    """
+    path = os.fspath(path).removeprefix("file://")
+    if url := _URL.match(path):
+        return f"{url[1]}://{path[url.end() :]}"
     start = next(filter(None, map(env_text, _STARTED_IN)), "")
     return os.path.abspath(os.path.join(start, os.path.expanduser(path)))
+
+
+def is_url(path: str | os.PathLike[str]) -> bool:
+    """Whether a folder or file is named by a URL, such as ``s3://bucket/runs``."""
+    return _URL.match(str(path)) is not None
 
 
 def env_text(name: str) -> str | None:

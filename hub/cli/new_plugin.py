@@ -49,6 +49,7 @@ def new_plugin(
         "kind": kind.value,
         "distribution": "-".join(["hub", *words]),
         "module": "_".join(["hub", *words]),
+        "variable": "_".join([*words, "dir"]).upper(),
         "Class": "".join(word.capitalize() for word in [*words, kind]),
     }
     folder = (dir or Path(fields["distribution"])).expanduser()

@@ -7,12 +7,22 @@ from hub.journal.disk import atomic_write
 from hub.journal.lock import Lock
 from hub.names import file_name, rename
 from hub.notices import say, warn
+from hub.plugins.buffer import WriteBuffer
 from hub.plugins.files import append_durably, run_folder, writing
 from hub.plugins.http import http_error
 from hub.plugins.libraries import private_api, require
 from hub.plugins.runs import claim_run_id, is_running, is_sync
+from hub.plugins.storage import (
+    check_storage,
+    is_in_memory,
+    names_in,
+    to_path,
+    updating,
+    upload,
+    write_whole,
+)
 from hub.processes import Process
-from hub.settings import absolute, env_choice, env_flag, env_text
+from hub.settings import absolute, env_choice, env_flag, env_text, is_url
 from hub.start.registry import open_run
 from hub.variables import Variable
 
@@ -20,19 +30,24 @@ __all__ = [
     "Lock",
     "Process",
     "Variable",
+    "WriteBuffer",
     "absolute",
     "append_durably",
     "atomic_write",
+    "check_storage",
     "claim_run_id",
     "env_choice",
     "env_flag",
     "env_text",
     "file_name",
     "http_error",
+    "is_in_memory",
     "is_running",
     "is_sync",
+    "is_url",
     "mask",
     "mask_text",
+    "names_in",
     "open_run",
     "private_api",
     "rename",
@@ -43,6 +58,10 @@ __all__ = [
     "say",
     "spell",
     "to_json",
+    "to_path",
+    "updating",
+    "upload",
     "warn",
+    "write_whole",
     "writing",
 ]

@@ -8,54 +8,58 @@ microsecond, makes it unique.
 import contextlib
 import io
 import os
-import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import hub
-from hub.plugins import writing
+from hub.plugins import append_durably, is_url, updating, writing
 from hub_jsonl.lines import LINE_END, LINE_START
+from hub_jsonl.locks import lock_file, lock_object
 
 _LONGEST_LINE = 2**14
 
 
 class LossFile:
-    def __init__(self, path: Path, checked: int) -> None:
-        self.checked = checked
-        """No line that is still to come lies before this byte."""
-        self._path = path
+    """The file at ``path``. No line that is still to come lies before the byte ``checked``."""
+
+    def __init__(self, path: Path, run_id: str, checked: int) -> None:
+        self._path, self._run_id, self._checked = path, run_id, checked
         self._present: Counter[int] | None = None
         with self._opened():
             pass
 
-    def append(self, lines: Iterable[bytes]) -> None:
-        """After a failure it can be called again with the same lines, and repeats none."""
-        present, self._present = self._present, None  # A failure leaves it to be read anew.
-        with self._opened() as file:
-            present = self._read_unchecked(file) if present is None else present
-            if data := b"".join(line for line in lines if not _take(present, line)):
-                _write(file, data)
-                self.checked = file.tell()
-        self._present = present
+    def append(self, data: bytes) -> int:
+        """Returns ``checked``. After a failure it can be called again, and repeats no line."""
+        if data:
+            present, self._present = self._present, None  # A failure leaves it to be read anew.
+            with self._opened() as file:
+                present = self._read_unchecked(file) if present is None else present
+                new = b"".join(line for line in data.splitlines(True) if not _take(present, line))
+                end = append_durably(file, _after_last_line(file, new), keep_lines=True)
+            self._present, self._checked = present, end if new == data else self._checked
+        return self._checked
 
     def _read_unchecked(self, file: io.FileIO) -> Counter[int]:
-        replaced = file.seek(0, os.SEEK_END) < self.checked
+        replaced = file.seek(0, os.SEEK_END) < self._checked
         with open(file.fileno(), "rb", closefd=False) as reader:
-            reader.seek(0 if replaced else self.checked)
+            reader.seek(0 if replaced else self._checked)
             return Counter(map(hash, reader))
 
     @contextlib.contextmanager
     def _opened(self) -> Iterator[io.FileIO]:
         """Opened anew each time, since a reader may have moved the file away."""
         with writing(self._path, "dir or filename"):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
+            if is_url(self._path):
+                with lock_object(self._path, self._run_id), updating(self._path) as file:
+                    yield file
+                return
             if self._path.exists() and not self._path.is_file():
                 raise hub.StopError(
                     f"{self._path} is not a plain file. Move it, or choose another dir or filename"
                 )
-            with io.FileIO(self._path, "a+") as file:
-                _lock(file)
+            with updating(self._path) as file:
+                lock_file(file)
                 yield file
 
 
@@ -65,41 +69,14 @@ def _take(present: Counter[int], line: bytes) -> bool:
     return found
 
 
-def _write(file: io.FileIO, data: bytes) -> None:
-    if unended := _unended_line(file):
-        if data.startswith(unended):  # A reader may hold that half already: give it the other.
-            data = data[len(unended) :]
-        elif not _cut_torn_line(file):
-            data = b"\n" + data
-    try:
-        rest = memoryview(data)
-        while rest:
-            rest = rest[file.write(rest) :]
-    except OSError:
-        with contextlib.suppress(OSError):
-            _cut_torn_line(file)
-        raise
-    os.fsync(file.fileno())  # On a network file system, only this tells of a full disk.
-
-
-def _unended_line(file: io.FileIO) -> bytes:
-    file.seek(max(0, file.seek(0, os.SEEK_END) - _LONGEST_LINE))
-    return file.readall().rpartition(b"\n")[2]
-
-
-def _cut_torn_line(file: io.FileIO) -> bool:
-    """Remove half a line of this plugin's from the end. Anything else there is someone's data."""
-    unended = _unended_line(file)
-    torn = LINE_START.startswith(unended[: len(LINE_START)]) and not unended.endswith(LINE_END)
-    if unended and torn:
-        file.truncate(file.tell() - len(unended))
-    return torn
-
-
-def _lock(file: io.FileIO) -> None:
-    """Until the file is closed: parallel trials may share an output folder."""
-    if sys.platform != "win32":
-        import fcntl
-
-        with contextlib.suppress(OSError):  # Some cluster file systems have no locks.
-            fcntl.flock(file, fcntl.LOCK_EX)
+def _after_last_line(file: io.FileIO, data: bytes) -> bytes:
+    """What to append for ``data``, where the file may end within a line."""
+    end = file.seek(0, os.SEEK_END)
+    file.seek(max(0, end - _LONGEST_LINE))
+    unended = file.readall().rpartition(b"\n")[2]
+    if not data or data.startswith(unended):  # A reader may hold that half: give it the other.
+        return data[len(unended) :]
+    if LINE_START.startswith(unended[: len(LINE_START)]) and not unended.endswith(LINE_END):
+        file.truncate(end - len(unended))  # Half a line of this plugin's.
+        return data
+    return b"\n" + data  # Anything else is someone's data.

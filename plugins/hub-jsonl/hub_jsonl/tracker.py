@@ -3,13 +3,12 @@
 import os
 import shlex
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
 import hub
-from hub.plugins import absolute
+from hub.plugins import WriteBuffer, absolute, check_storage, is_in_memory, is_url, to_path
 from hub_jsonl.lines import epoch_of, to_lines
 from hub_jsonl.loss_file import LossFile
 
@@ -22,11 +21,15 @@ class Options(msgspec.Struct, kw_only=True):
 
 class Settings(msgspec.Struct, kw_only=True, omit_defaults=True):
     path: str
-    """Absolute, or else within the run's folder, which may move before it is synced."""
+    """Absolute or a URL, or else within the run's folder, which may move before it is synced."""
     all_metrics: bool = False
 
 
 class JsonlTracker:
+    @hub.hookimpl
+    def hub_check(self, options: Options) -> hub.Unavailable | None:
+        return check_storage(options.dir)
+
     @hub.hookimpl
     def hub_prepare(self, run: hub.RunInfo, options: Options) -> hub.Prepared:
         name = options.filename
@@ -36,31 +39,42 @@ class JsonlTracker:
                 " Give a name such as 'losses.jsonl', and its folder as the option dir."
             )
         folder = options.dir or run.start.output_dir
-        if folder and ("://" in folder or "\0" in folder):
-            raise hub.OptionError(
-                f"jsonl cannot write in {folder!r}. Give a local or mounted folder as its dir."
-            )
-        path = os.path.join(absolute(folder), name) if folder else name
+        if folder and "\0" in folder:
+            raise hub.OptionError(f"jsonl cannot write in {folder!r}. Give a folder as its dir.")
+        path = _join(absolute(folder), name) if folder else name
         return hub.Prepared(
             destination=path if folder else f"{name} in the run's folder",
             settings=Settings(path=path, all_metrics=options.all_metrics),
+            inline=is_in_memory(path),
             wait_at_train_end=True,
         )
 
     @hub.hookimpl
     def hub_open(self, run: hub.RunInfo, settings: Settings, state: dict[str, Any]) -> str:
-        path = Path(run.dir, settings.path)
-        self._file = LossFile(path, state.get("checked", 0))
-        self._all_metrics, self._state = settings.all_metrics, state
-        return f"tail -f {shlex.quote(str(path))}"
+        place = settings.path if is_url(settings.path) else os.path.join(run.dir, settings.path)
+        self._buffer = WriteBuffer(place, state)
+        self._file = LossFile(to_path(place), run.id, state.get("checked", 0))
+        self._all_metrics = settings.all_metrics
+        return place if is_url(place) else f"tail -f {shlex.quote(place)}"
 
     @hub.hookimpl
     def hub_log_metrics(self, batch: Sequence[hub.Metrics]) -> None:
-        step, epoch = self._state.get("step"), self._state.get("epoch")
-        lines: list[bytes] = []
-        for row in batch:
+        state = self._buffer.state
+        step, epoch = state["step"], state.get("epoch")
+        for row in self._buffer.new_rows(batch):
             step, epoch = row.step, epoch_of(row, epoch if row.step == step else None)
-            lines += to_lines(row, epoch, all_metrics=self._all_metrics)
-        if lines:
-            self._file.append(lines)
-        self._state.update(checked=self._file.checked, step=step, epoch=epoch)
+            for line in to_lines(row, epoch, all_metrics=self._all_metrics):
+                self._buffer.add(line, step)
+        state["epoch"] = epoch
+
+    @hub.hookimpl
+    def hub_flush(self) -> dict[str, int] | None:
+        return self._buffer.flush(self._file.append)
+
+    @hub.hookimpl
+    def hub_close(self) -> None:
+        self._buffer.flush(self._file.append, now=True)
+
+
+def _join(folder: str, name: str) -> str:
+    return f"{folder.removesuffix('/')}/{name}" if is_url(folder) else os.path.join(folder, name)

@@ -1,15 +1,14 @@
 import json
 import math
 import re
-import resource
 import shutil
 import subprocess
 import sys
 from datetime import datetime
 from pathlib import Path
 
-import psutil
 import pytest
+from file_faults import courier, full_disk
 
 import hub
 from hub.testing import wait_until
@@ -42,19 +41,6 @@ def losses(steps):
 
 def sync(*arguments):
     subprocess.run([sys.executable, "-m", "hub", "sync", *arguments], check=True)
-
-
-def courier():
-    """The one that this test started: it alone works in the test's folder."""
-
-    def find():
-        for process in psutil.process_iter(["cmdline", "cwd"]):
-            ours = process.info["cwd"] == str(Path.cwd())
-            if ours and "hub-courier:jsonl" in (process.info["cmdline"] or ()):
-                return process
-        return None
-
-    return wait_until(find)
 
 
 def test_a_line_has_the_exact_shape_and_the_local_time_of_the_call(monkeypatch):
@@ -111,7 +97,7 @@ def test_an_epoch_holds_for_its_step_alone_and_outlasts_a_courier():
     with start() as run:
         run.log({"train/epoch": 1.5}, 1)
         assert run.flush()
-        courier().kill()
+        courier("jsonl").kill()
         run.log({"eval/loss": 1}, 1)
         run.log({"eval/loss": 1}, 2)
     assert [line["data"]["epoch"] for line in read()] == [1.5, None]
@@ -144,7 +130,7 @@ def test_without_a_trainer_the_file_is_in_the_runs_folder_wherever_that_goes(mon
         ({"filename": ""}, "Give a name"),
         ({"filename": ".."}, "Give a name"),
         ({"filename": "logs/a.jsonl"}, "its folder as the option dir"),
-        ({"dir": "s3://bucket/out"}, "local or mounted folder"),
+        ({"dir": "a\0"}, "Give a folder"),
         ({"file_name": "a"}, "Did you mean 'filename'"),
     ],
 )
@@ -213,7 +199,7 @@ def test_a_courier_killed_before_it_saved_its_cursor_repeats_and_tears_nothing(u
         earlier = cursor.read_bytes()
         log_losses(run, range(3, 8))
         assert run.flush()
-        whole, victim = FILE.read_bytes(), courier()
+        whole, victim = FILE.read_bytes(), courier("jsonl")
         victim.suspend()
         cursor.write_bytes(earlier)
         FILE.write_bytes(whole[: len(whole) - unwritten])
@@ -227,7 +213,7 @@ def test_couriers_killed_at_work_repeat_and_tear_nothing():
     with start() as run:
         for first in (0, 10_000):
             assert run.flush()
-            victim, size = courier(), FILE.stat().st_size
+            victim, size = courier("jsonl"), FILE.stat().st_size
             log_losses(run, range(first, first + 10_000))
             wait_until(lambda size=size: FILE.stat().st_size > size)
             victim.kill()
@@ -238,13 +224,10 @@ def test_a_full_disk_leaves_whole_lines_and_the_rest_follows_once(warnings_of_hu
     with start() as run:
         log_losses(run, range(50))
         assert run.flush()
-        writer = courier()
-        unlimited = writer.rlimit(resource.RLIMIT_FSIZE)
-        writer.rlimit(resource.RLIMIT_FSIZE, (FILE.stat().st_size + 300, unlimited[1]))
-        log_losses(run, range(50, 60))
-        wait_until(lambda: any("cannot write" in text for text in warnings_of_hub()))
-        wait_until(lambda: FILE.read_bytes().count(b"\n") == 52 and FILE.read_bytes()[-1] == 10)
-        writer.rlimit(resource.RLIMIT_FSIZE, unlimited)
+        with full_disk("jsonl", FILE.stat().st_size + 300):
+            log_losses(run, range(50, 60))
+            wait_until(lambda: any("cannot write" in text for text in warnings_of_hub()))
+            wait_until(lambda: FILE.read_bytes().count(b"\n") == 52 and FILE.read_bytes()[-1] == 10)
     assert points() == losses(range(60))
     stamps = [datetime.fromisoformat(line["data"]["timestamp"]) for line in read()]
     assert [stamp.timestamp() for stamp in stamps] == pytest.approx(

@@ -3,13 +3,16 @@ from collections import defaultdict
 from datetime import datetime
 from pathlib import Path
 
+from file_faults import FileFaults
+
 import hub
 from hub.plugins import file_name
 from hub.testing import TrackerContract
 
 
-class TestContract(TrackerContract):
+class TestContract(FileFaults, TrackerContract):
     tracker = "jsonl"
+    folder = "out"
     tolerance = 0
 
     def options(self, id="r"):

@@ -1,16 +1,21 @@
+import io
 import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tensorboard_backend as backend
+from file_faults import FileFaults
 from tensorboard.backend.event_processing import plugin_event_accumulator
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 import hub
 from hub.testing import TrackerContract, wait_until
+from hub_tensorboard.records import frame, payloads
 
 
-class TestContract(TrackerContract):
+class TestContract(FileFaults, TrackerContract):
     tracker = "tensorboard"
     hides_abandoned = True
 
@@ -47,14 +52,20 @@ def test_a_resumed_run_is_one_clean_curve_for_the_servers_loader_too():
     assert [point.step for point in reader.Reload().Tensors("loss")] == list(range(1, 8))
 
 
-def test_params_given_before_the_first_metrics_are_all_hparams():
+def test_hparams_show_the_latest_of_all_params_of_all_attempts():
     with hub.init(report_to="tensorboard", config={"lr": 0.5, "sizes": [1, 2], "no": None}) as run:
         run.flush()
         run.log_params({"clip": float("inf"), "amp": True})
         run.log({"x": 1})
-        run.log_params({"lr": 0.25})
-    expected = {"lr": 0.5, "sizes": "[1, 2]", "no": "null", "clip": "Infinity", "amp": True}
-    assert backend.hparams(run.id) == expected
+        run.log_params({"late": 1})
+    shutil.rmtree(run.dir)
+    hub.init(id=run.id, resume=True, report_to="tensorboard", config={"lr": 0.25}).finish()
+    expected = {"lr": 0.25, "sizes": "[1, 2]", "no": "null", "clip": "Infinity", "amp": True}
+    assert backend.hparams(run.id) == expected | {"late": 1}
+    server = plugin_event_accumulator.EventAccumulator(str(backend.folder(run.id))).Reload()
+    assert server.PluginTagToContent("hparams") == backend.events(run.id).PluginTagToContent(
+        "hparams"
+    )
     texts = backend.events(run.id).Tensors("config/text_summary")
     assert b'"lr": 0.25' in texts[-1].tensor_proto.string_val[0]
 
@@ -80,9 +91,26 @@ def test_after_its_folder_is_deleted_later_points_can_still_be_read(warnings_of_
     assert "--from-start" in warnings_of_hub()[0]
 
 
-def test_a_url_is_refused_with_the_remedy():
-    with pytest.raises(hub.SelectionError, match="local or mounted"):
-        hub.init(report_to="tensorboard", options={"tensorboard": {"log_dir": "s3://b/runs"}})
+def test_a_key_of_several_kinds_gets_a_tag_for_each_in_every_attempt():
+    with hub.init(id="r", report_to="tensorboard") as run:
+        run.log({"w": 1})
+    shutil.rmtree(run.dir)
+    with hub.init(id="r", resume=True, report_to="tensorboard") as run:
+        run.log_histogram("w", [1, 2])
+        run.log_image("w", np.eye(2))
+    tags = backend.events("r").Tags()
+    found = [
+        tag.split("--")[0] for kind in ("scalars", "histograms", "images") for tag in tags[kind]
+    ]
+    assert found == ["w", "w (histogram)", "w (image)"]
+
+
+def test_records_are_framed_as_by_tensorboards_own_writer():
+    file, written = io.BytesIO(), [b"a", bytes(range(256)) * 3]
+    for payload in written:
+        RecordWriter(file).write(payload)
+    assert b"".join(map(frame, written)) == file.getvalue()
+    assert list(payloads(io.BytesIO(file.getvalue()[:-1]))) == written[:1]
 
 
 def test_an_unwritable_folder_is_one_warning_and_harms_no_other_tracker(

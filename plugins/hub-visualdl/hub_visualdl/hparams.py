@@ -60,7 +60,7 @@ class HParams:
             "metricInfos": [{"name": tag, "float_value": 0} for tag in self._metrics],
         }
         fields = {"id": 1, "tag": TAG, "timestamp": self._changed_at, "hparam": hparam}
-        self._shown = [(self._file.add(**fields), Record.Value(**fields))]
+        self._shown = [(self._file.add_placed(**fields), Record.Value(**fields))]
         self._changed_at = None
 
 

@@ -8,7 +8,17 @@ from typing import Any
 import msgspec
 
 import hub
-from hub.plugins import absolute, rename, require, run_folder, to_json
+from hub.plugins import (
+    WriteBuffer,
+    absolute,
+    check_storage,
+    is_in_memory,
+    rename,
+    require,
+    run_folder,
+    to_json,
+    to_path,
+)
 from hub_visualdl import hparams
 from hub_visualdl.record_file import RecordFile
 
@@ -30,79 +40,90 @@ class Settings(msgspec.Struct):
 class VisualDLTracker:
     @hub.hookimpl
     def hub_check(self, options: Options) -> hub.Unavailable | None:
-        if "://" in (options.log_dir or options.dir or ""):
-            return hub.Unavailable("its log_dir is a URL", "Give a local or mounted folder.")
-        return require("visualdl")
+        return require("visualdl") or check_storage(options.log_dir or options.dir)
 
     @hub.hookimpl
     def hub_prepare(self, run: hub.RunInfo, options: Options) -> hub.Prepared:
         log_dir = absolute(options.log_dir or options.dir or run.start.log_dir or "runs")
-        return hub.Prepared(destination=log_dir, settings=Settings(log_dir))
+        return hub.Prepared(
+            destination=log_dir, settings=Settings(log_dir), inline=is_in_memory(log_dir)
+        )
 
     @hub.hookimpl
-    def hub_open(self, run: hub.RunInfo, settings: Settings) -> str:
+    def hub_open(self, run: hub.RunInfo, settings: Settings, state: dict[str, Any]) -> str:
         self._id = run.id
-        self._file = RecordFile(run_folder(Path(settings.log_dir), run))
-        if not self._load():
-            self._file.add(tag=_META, timestamp=_milliseconds(run.created), meta_data={})
-        self._file.flush()
+        self._buffer = WriteBuffer(settings.log_dir, state)
+        self._file = RecordFile(run_folder(to_path(settings.log_dir), run), self._buffer)
+        if not self._load(first=True):
+            self._file.add(tag=_META, id=0, timestamp=_milliseconds(run.created), meta_data={})
+        self._flush(now=True)
         return f"visualdl --logdir {shlex.quote(settings.log_dir)}"
 
     @hub.hookimpl
     def hub_rewind(self, step: int) -> None:
-        self.hub_flush()
+        self._flush(now=True)
         self._file.drop(
             lambda value: (
                 value.tag == hparams.RETIRED or (value.id > step and value.tag not in _RESERVED)
             )
         )
-        self._load()
+        self._buffer.forget_after(step)
+        self._load(first=False)
 
     @hub.hookimpl
     def hub_log_params(self, params: hub.Params) -> None:
-        timestamp = _milliseconds(params.time)
-        self._hparams.add_params(params.values, timestamp)
-        text = {"encoded_text_string": to_json(params.values, indent=2)}
-        self._file.add(tag=CONFIG, id=self._step, timestamp=timestamp, text=text)
+        if self._buffer.is_new(params):
+            timestamp, step = _milliseconds(params.time), self._buffer.step_at(params.time)
+            self._hparams.add_params(params.values, timestamp)
+            text = {"encoded_text_string": to_json(params.values, indent=2)}
+            self._file.add(tag=CONFIG, id=step, timestamp=timestamp, text=text)
 
     @hub.hookimpl
     def hub_log_metrics(self, batch: Sequence[hub.Metrics]) -> None:
-        for row in batch:
+        for row in self._buffer.new_rows(batch):
             for key, value in row.values.items():
                 self._add(row, key, "value", value)
-        self._step = batch[-1].step
 
     @hub.hookimpl
     def hub_log_text(self, text: hub.Text) -> None:
-        self._add(text, text.key, "text", {"encoded_text_string": text.value})
+        if self._buffer.is_new(text):
+            self._add(text, text.key, "text", {"encoded_text_string": text.value})
 
     @hub.hookimpl
     def hub_log_image(self, image: hub.Image, path: Path) -> None:
-        self._add(image, image.key, "image", {"encoded_image_string": path.read_bytes()})
+        if self._buffer.is_new(image):
+            self._add(image, image.key, "image", {"encoded_image_string": path.read_bytes()})
 
     @hub.hookimpl
     def hub_log_histogram(self, histogram: hub.Histogram) -> None:
-        bins = {"hist": histogram.counts, "bin_edges": histogram.edges}
-        self._add(histogram, histogram.key, "histogram", bins)
+        if self._buffer.is_new(histogram):
+            bins = {"hist": histogram.counts, "bin_edges": histogram.edges}
+            self._add(histogram, histogram.key, "histogram", bins)
 
     @hub.hookimpl
-    def hub_flush(self) -> None:
-        self._hparams.write()
-        self._file.flush()
+    def hub_flush(self) -> dict[str, int] | None:
+        return self._flush(now=False)
 
-    def _load(self) -> bool:
+    @hub.hookimpl
+    def hub_close(self) -> None:
+        self._flush(now=True)
+
+    def _flush(self, *, now: bool) -> dict[str, int] | None:
+        self._hparams.write()
+        return self._buffer.flush(self._file.write, now=now)
+
+    def _load(self, *, first: bool) -> bool:
         """Go on from what the file holds. Returns whether that is anything."""
         self._hparams = hparams.HParams(self._file, self._id)
         self._kinds = dict(_RESERVED)
         self._tags: dict[tuple[str, str], str] = {}
-        self._step = 0
         place = None
         for place, value in self._file.read():
             kind = value.WhichOneof("one_value")
             if value.tag == hparams.TAG:
                 self._hparams.found(place, value)
-            elif kind == "value":
-                self._step = value.id
+            elif first:
+                self._file.found(place, value)
             if value.tag not in self._kinds:
                 self._claim(value.tag, kind, value.timestamp)
         return place is not None

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import visualdl_backend as backend
+from file_faults import FileFaults
 
 import hub
 from hub.testing import TrackerContract, run_python
@@ -13,7 +14,7 @@ from hub_visualdl import VisualDLTracker
 from hub_visualdl.tracker import Options
 
 
-class TestContract(TrackerContract):
+class TestContract(FileFaults, TrackerContract):
     tracker = "visualdl"
     hides_abandoned = True
 
@@ -146,11 +147,6 @@ def test_the_option_wins_over_the_trainers_folder(options, trainers, folder):
         run.info.start.log_dir = trainers
         prepared = VisualDLTracker().hub_prepare(run.info, Options(**options))
     assert prepared.settings.log_dir == os.path.abspath(folder)
-
-
-def test_a_url_is_refused_with_the_remedy():
-    with pytest.raises(hub.SelectionError, match="local or mounted"):
-        hub.init(report_to="visualdl", options={"visualdl": {"log_dir": "bos://b/runs"}})
 
 
 def test_an_unwritable_folder_is_named_with_the_remedy(warnings_of_hub):

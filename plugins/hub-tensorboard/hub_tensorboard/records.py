@@ -1,0 +1,36 @@
+"""The framing of an event file: a length and a payload, each with its checksum.
+
+TensorBoard's own ``RecordWriter`` computes the checksums in pure Python.
+"""
+
+import struct
+from collections.abc import Iterator
+from typing import BinaryIO
+
+import google_crc32c
+
+_LENGTH = struct.Struct("<Q")
+_CHECKSUM = struct.Struct("<I")
+
+
+def frame(payload: bytes) -> bytes:
+    length = _LENGTH.pack(len(payload))
+    return b"".join((length, _checksum(length), payload, _checksum(payload)))
+
+
+def payloads(file: BinaryIO) -> Iterator[bytes]:
+    """Up to the first record that is torn, which TensorBoard cannot read past either."""
+    while length := _read_checked(file, _LENGTH.size):
+        if (payload := _read_checked(file, *_LENGTH.unpack(length))) is None:
+            return
+        yield payload
+
+
+def _read_checked(file: BinaryIO, size: int) -> bytes | None:
+    data = file.read(size)
+    return data if file.read(_CHECKSUM.size) == _checksum(data) else None
+
+
+def _checksum(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return _CHECKSUM.pack((((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
