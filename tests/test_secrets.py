@@ -314,6 +314,8 @@ def test_a_destination_keeps_its_cursor_however_it_is_masked(fakes, first, later
     for variables in (first, later):
         run_python(script, env=variables)
     assert fakes.points("r", dir=HEX) == [(0, 1), (1, 1)]
+    (address,) = Path().glob("hub_runs/r/delivery/*/route.json")
+    assert (HEX in address.read_text()) == (not later)
 
 
 def test_settings_that_an_earlier_release_masked_are_filled_in():

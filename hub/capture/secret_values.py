@@ -72,7 +72,8 @@ def is_distinctive(value: str) -> bool:
 
 def _is_place(value: str) -> bool:
     is_rooted = value.startswith(("/", "~/", "./", "../")) or value[1:3] == ":\\"
-    is_path = (is_rooted and looks_like_path(value)) or os.path.exists(value)
+    is_path = is_rooted and looks_like_path(value)
+    is_path = is_path or (("/" in value or "." in value) and os.path.exists(value))
     return is_path or bool(_SERVER.fullmatch(value))
 
 
