@@ -44,6 +44,7 @@ class StoredRun:
     lines: list = field(default_factory=list)
     summary: str = "{}"
     exit_code: int | None = None
+    rewinds: int = 0
 
     @property
     def rows(self):
@@ -63,11 +64,16 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.runs, self.files, self.artifacts = {}, {}, []
         self.requests = 0
+        self.trials = []
+        """The configs that a sweep has still to hand out."""
         self.history_limit = None
         """Rows beyond this many are accepted and lost, as if they were still on their way."""
         self.loses_files = False
         self.lags = False
         """Queries do not show the summary yet."""
+        self.fault = None
+        """An HTTP status, with which a gateway answers the requests that contain `only`."""
+        self.only = ""
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -102,6 +108,23 @@ class Server(ThreadingHTTPServer):
                 if run:
                     run.exit_code = None
                 return {"model": project | {"bucket": run and self._bucket(run)}}
+            case "HubStoredRun":
+                return {"model": {"bucket": run and self._bucket(run)}}
+            case "RewindRun":
+                run = self.runs[given["runName"]]
+                run.lines = run.lines[: int(given["metricValue"]) + 1]
+                run.rewinds, run.exit_code = run.rewinds + 1, None
+                return {"rewindRun": {"rewoundRun": self._bucket(run) | {"project": project}}}
+            case "UpsertSweep":
+                sweep = {"name": "sweep", "project": project | {"name": "p"}}
+                return {"upsertSweep": {"sweep": sweep, "configValidationWarnings": []}}
+            case "CreateAgent":
+                return {"createAgent": {"agent": {"id": "agent"}}}
+            case "Heartbeat" | "AgentHeartbeat":
+                trial = {"type": "run", "run_id": f"trial{len(self.trials)}"}
+                commands = [trial | {"args": self.trials.pop()}] if self.trials else []
+                heartbeat = {"agent": {"id": "agent"}, "commands": json.dumps(commands)}
+                return {"agentHeartbeat": heartbeat}
             case "Run" | "RunStoppedStatus":
                 return {"project": {"run": run and self._bucket(run)}}
             case "CreateRunFiles":
@@ -164,6 +187,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_PUT(self):
         data = self._body()
+        if self._is_refused(data):
+            return
         if not self.server.loses_files:
             self.server.files[unquote(self.path).removeprefix("/upload/")] = data
         self._reply(200, {})
@@ -171,6 +196,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         data = self._body()
         self.server.requests += 1
+        if self._is_refused(data):
+            return
         credentials = self.headers.get("Authorization", "").split()[-1:]
         if KEY not in "".join(b64decode(each).decode() for each in credentials):
             self._reply(401, {"errors": [{"message": "user is not logged in"}]})
@@ -183,6 +210,12 @@ class _Handler(BaseHTTPRequestHandler):
             self._reply(200, {"data": answer} if answer else {"errors": [{"message": "unknown"}]})
         else:
             self._reply(404, {})
+
+    def _is_refused(self, data):
+        status = self.server.fault
+        if refused := status and self.server.only.encode() in self.path.encode() + data:
+            self._reply(status, {"detail": "from the gateway"})
+        return refused
 
     def _body(self):
         return self.rfile.read(int(self.headers.get("Content-Length", 0)))

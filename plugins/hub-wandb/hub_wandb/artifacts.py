@@ -7,7 +7,7 @@ from typing import Any
 import hub
 from hub.plugins import to_json
 from hub_wandb import names
-from hub_wandb.failures import is_passing, translated
+from hub_wandb.failures import error_for, translated
 
 METADATA_KEYS = 100
 
@@ -18,7 +18,7 @@ def log_artifact(native: Any, artifact: hub.Artifact, path: Path, *, wait: bool)
 
     how = {"policy": "immutable", "skip_cache": True} if wait else {"policy": "mutable"}
     try:
-        with translated():
+        with translated(content=True):
             draft = wandb.Artifact(
                 names.artifact(artifact.name),
                 names.artifact_type(artifact.kind),
@@ -29,7 +29,7 @@ def log_artifact(native: Any, artifact: hub.Artifact, path: Path, *, wait: bool)
             if wait:
                 draft.wait()
     except ValueError as error:  # Also how a failed upload is reported.
-        raise (hub.RetryError if is_passing(error) else hub.RejectError)(str(error)) from error
+        raise error_for(str(error)) or hub.RejectError(str(error)) from error
 
 
 def _fit(metadata: dict[str, Any]) -> dict[str, Any]:

@@ -1,47 +1,50 @@
-"""Sorts the SDK's errors into retry and stop."""
+"""Turns the SDK's errors into hub's."""
 
 import contextlib
 import re
 from collections.abc import Iterator
 
 import hub
+from hub.plugins import http_error
+from hub_wandb import private
 
-# The SDK keeps no status code, only a message, in which a run's name may look like one.
-_STATUS = r"(?i)\b(error|status|code|http):? "
-_CREDENTIALS = re.compile(rf"{_STATUS}40[13]\b|not logged in|permission|unauthorized")
-_MALFORMED = re.compile(r"(?i)API.key|token")
-_GONE = re.compile(rf"{_STATUS}4(00|04|09|10)\b|deleted")
+# The SDK keeps no status, only a message, in which a run's name may look like one.
+_STATUS = re.compile(r"(?i)\b(?:error|status|code|http):? ([45]\d\d)\b")
 _PASSING = re.compile(
-    rf"{_STATUS}(429|5\d\d)\b|timed out|\btimeout\b|deadline exceeded|giving up after|dial tcp"
-    r"|connection reset|in time\b"
+    r"timed out|\btimeout\b|deadline exceeded|giving up after|dial tcp|connection reset|in time\b"
 )
+# GraphQL gives some refusals in words, with the status 200.
+_IN_WORDS = {
+    401: re.compile(r"(?i)not logged in|permission|unauthorized|API.key|\btoken\b"),
+    410: re.compile(r"\bdeleted\b"),
+}
+_SIGN_IN = "Check the API key and the entity"
+_ELSEWHERE = "Check WANDB_BASE_URL, or sync it with another wandb.id or project"
+
+
+def error_for(message: str, status: int | None = None) -> hub.TrackerError | None:
+    """The error that a message of the SDK's stands for. ``None`` if the message does not say."""
+    if status is None and (found := _STATUS.search(message)):
+        status = int(found[1])
+    if status is None and _PASSING.search(message):
+        return hub.RetryError(message)
+    status = status or next((s for s, words in _IN_WORDS.items() if words.search(message)), None)
+    return http_error(status, message, sign_in=_SIGN_IN, missing=_ELSEWHERE) if status else None
 
 
 @contextlib.contextmanager
-def translated() -> Iterator[None]:
+def translated(*, content: bool = False) -> Iterator[None]:
+    """Around calls of the SDK. Only ``content`` can be rejected: for the run, that is a stop."""
     from wandb import errors
-    from wandb.sdk.lib.service.service_connection import WandbApiFailedError
 
+    failures = (errors.CommError, private.api_failure(), TimeoutError)
     try:
         yield
     except errors.UsageError as error:
-        raise hub.StopError(_brief(error)) from error
-    except (errors.CommError, WandbApiFailedError, TimeoutError) as error:
-        message = _brief(error)
-        # The SDK also calls it an authentication error when it could not reach the server.
-        if is_passing(error):
-            raise hub.RetryError(message) from error
-        malformed = isinstance(error, errors.AuthenticationError) and _MALFORMED.search(message)
-        if malformed or _CREDENTIALS.search(message):
-            raise hub.StopError(f"{message}. Check the API key and the entity") from error
-        if _GONE.search(message):
-            raise hub.StopError(f"{message}. Sync it with another wandb.id or project") from error
-        raise hub.RetryError(message) from error
-
-
-def is_passing(error: Exception) -> bool:
-    return isinstance(error, TimeoutError) or bool(_PASSING.search(str(error)))
-
-
-def _brief(error: Exception) -> str:
-    return " ".join(str(error).split())[:400].rstrip(".") or type(error).__name__
+        raise hub.StopError(str(error)) from error
+    except failures as error:
+        message = str(error) or type(error).__name__
+        meant = error_for(message) or hub.RetryError(message)
+        if isinstance(meant, hub.RejectError) and not content:
+            meant = hub.StopError(f"{meant}. {_ELSEWHERE}")
+        raise meant from error

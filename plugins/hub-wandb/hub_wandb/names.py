@@ -6,6 +6,8 @@ from hub.plugins import rename
 
 STEP = "hub/step"
 """The x-axis. W&B's own ``_step`` only counts rows, since it drops a step that goes back."""
+USERS_STEP = "hub/wandb_step"
+"""In a run that the user opened, the ``step=`` of the user's own ``wandb.log`` calls."""
 
 NOT_IN_ID = ":;,#?/\\'"
 NOT_IN_PROJECT = "/\\#?%:"

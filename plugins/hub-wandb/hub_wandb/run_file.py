@@ -3,11 +3,16 @@
 After a 7-byte header it is a LevelDB log: blocks of 32 KiB, filled with checksummed fragments.
 """
 
+import glob
 import os
 import struct
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+
+from hub_wandb import account
+from hub_wandb.private import Record
+from hub_wandb.settings import Settings
 
 _FILE_HEADER, _BLOCK = 7, 32 * 1024
 _FRAGMENT = struct.Struct("<IHB")
@@ -15,6 +20,8 @@ _WHOLE, _LAST = 1, 4
 
 
 class RunFile:
+    """The file in which the SDK records one opening of a run."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.end = _FILE_HEADER
@@ -46,3 +53,21 @@ class RunFile:
         """Once all is read, cut off half a record. `wandb sync` would stop there, for good."""
         if not self._damaged and self.path.stat().st_size > self.end:
             os.truncate(self.path, self.end)
+
+
+def files_of(settings: Settings) -> list[Path]:
+    """The file of each opening of a run, oldest first. Links are passed over."""
+    root = account.data_folder(settings.dir)
+    pattern = f"{'offline-' * settings.offline}run-*/run-{glob.escape(settings.id)}.wandb"
+    real = root.resolve()
+    paths = (path for path in root.glob(pattern) if path.resolve() == real / path.relative_to(root))
+    return sorted(path for path in paths if _is_of(settings, path))
+
+
+def _is_of(settings: Settings, path: Path) -> bool:
+    """An id is unique only within its project."""
+    for record in map(Record, RunFile(path).new_records()):
+        if record.run:
+            return record.run == (settings.entity or record.run[0], settings.project)
+    # A service that was killed early leaves an empty file. Online, it may have sent rows by then.
+    return not settings.offline

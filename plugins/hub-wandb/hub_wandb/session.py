@@ -1,108 +1,137 @@
 """One stretch of a W&B run, from ``wandb.init`` to ``finish``. Only ever in a courier."""
 
-import contextlib
 import os
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 import hub
-from hub.plugins import warn, writing
-from hub_wandb import account
+from hub.plugins import Process, mask, warn, writing
+from hub_wandb import account, private, sagemaker
+from hub_wandb.environment import environment_for
 from hub_wandb.failures import translated
-from hub_wandb.receipts import FLUSH_SECONDS
-from hub_wandb.service import Service, outwait
-from hub_wandb.settings import SIGN_IN, Settings
-from hub_wandb.trainer import trainer_is_here, trainer_settings
+from hub_wandb.offline import FLUSH_SECONDS
+from hub_wandb.run_file import files_of
+from hub_wandb.service import Service, wait_for_exit
+from hub_wandb.settings import Settings
+from hub_wandb.trainer import trainer_settings
 
 EXIT_CODES = {"running": 0, "finished": 0, "failed": 1, "killed": 255}
 INIT_SECONDS = (10.0, 10.0, 30.0, 90.0)
 """For each try. hub does the retrying; the SDK's own 90 s would hide why nothing arrives."""
 
-_DECIDED = ("MODE", "DIR", "RESUME", "NAME", "NOTES", "TAGS", "RUN_GROUP", "JOB_TYPE", "SWEEP_ID")
-"""Variables that the settings have taken in. A sync's own must not leak into the run."""
-
 
 class Session:
-    def __init__(self, run: hub.RunInfo, settings: Settings, state: dict[str, Any]) -> None:
-        self._run, self._settings, self._state = run, settings, state
+    """Opens and ends the SDK's run. It is ``live`` for the trainer's own courier, not in a sync."""
+
+    def __init__(
+        self, run: hub.RunInfo, settings: Settings, state: dict[str, Any], *, live: bool
+    ) -> None:
+        self._run, self._settings, self._state, self._live = run, settings, state, live
         self._environment = dict(os.environ)
         self._tries = 0
-        self.is_live = settings.live and trainer_is_here(run)
         self._service: Service | None = None
         self.native: Any = None
         self.leaves_open = False
         """Whether ``finish`` leaves the run's state alone. The SDK must know that at the start."""
 
-    def start(self, *, leaves_open: bool) -> Any:
+    def start(self, has_run: Callable[[], bool], *, leaves_open: bool) -> Any:
+        """``has_run`` says whether W&B has the run. Returns the SDK's run."""
         import wandb
 
-        settings = self._settings
-        _make_writable(account.data_folder(settings.dir))
-        outwait(self._state.get("service"))
-        # Whether the run may exist is a question for its first opening only.
-        first = not (settings.offline or self._state.get("opened"))
-        strict = first and not (settings.resume == "never" and self._run.resumed)
+        environment = environment_for(self._settings, live=self._live)
+        config = _sagemaker_config() if self._live else None
+        self._refuse_unasked_rewind()
+        _make_writable(account.data_folder(self._settings.dir))
+        if earlier := self._state.get("service_process"):
+            wait_for_exit(msgspec.convert(earlier, Process))
         self._tries += 1
         argv, sys.argv = sys.argv, self._run.start.command[1:] or [""]  # No setting holds these.
         try:
-            self._set_environment()
+            _set_environment(environment)
+            self._service = Service()
+            chosen = self._sdk_settings(leaves_open) | self._starting_point(has_run)
             with translated():
-                self.native = wandb.init(
-                    resume=settings.resume if strict else "allow",
-                    settings=wandb.Settings(**self._sdk_settings(leaves_open)),
-                )
+                self.native = wandb.init(config=config, settings=private.sdk_settings(chosen))
         except BaseException:
             self.release()
             raise
         finally:
             sys.argv = argv
-        self._service, self.leaves_open = Service(), leaves_open
-        self._state.update(opened=True, service=self._service.identity)
-        self._take_over_media()
+        self.leaves_open = leaves_open
+        self._state.update(opened=True, service_process=msgspec.to_builtins(self._service.process))
+        if self._settings.resume_from:
+            self._state["rewound"] = self._rewind()
         return self.native
+
+    def take_over_media(self) -> None:
+        """An earlier courier's rows may have reached the server without their files."""
+        # The cursor is part of a folder that may have come from anywhere, so it only picks
+        # among this run's own folders.
+        unfinished = self._state.get("files", [])
+        own = [path.parent / "files" for path in files_of(self._settings)] if unfinished else []
+        earlier = [folder for folder in own if str(folder) in unfinished]
+        for folder in earlier:
+            real = folder.parent.resolve()
+            for path in (folder / "media").rglob("*"):
+                if path.is_file() and path.resolve() == real / path.relative_to(folder.parent):
+                    self.native.save(path, base_path=folder, policy="now", glob=False)
+        self._state["files"] = [*map(str, earlier), self.native.dir]
+
+    def media_is_stored(self) -> None:
+        self._state.pop("files", None)
 
     def finish(self, status: hub.Status) -> None:
         """The SDK ignores a second call."""
         with translated():
             self.native.finish(exit_code=EXIT_CODES[status])
-        self._state.pop("files", None)
 
     def release(self) -> None:
         """The SDK reads variables and credentials once, and the next run may have others."""
-        import wandb
+        if service := self._service:
+            self._service = None
+            service.stop()
+        _set_environment(self._environment)
 
-        if self._service:
-            self._service.dismiss()
-        # Both are how it reports a service that had died.
-        with contextlib.suppress(SystemExit, ConnectionError):
-            wandb.teardown()
-        os.environ.clear()
-        os.environ.update(self._environment)
+    def _starting_point(self, has_run: Callable[[], bool]) -> dict[str, Any]:
+        """Forking, rewinding and asking whether the run may exist are for a first opening only."""
+        settings, opened = self._settings, self._state.get("opened")
+        if self._must_rewind():
+            return {"resume_from": settings.resume_from}
+        if settings.fork_from and not (opened or has_run()):
+            return {"fork_from": settings.fork_from}
+        known = settings.offline or opened or (settings.resume == "never" and self._run.resumed)
+        return {"resume": "allow" if known else settings.resume}
 
-    def _set_environment(self) -> None:
-        settings = self._settings
-        if not settings.offline and not settings.api_key:
-            # A run's folder can name any server. This environment's key is for its own only.
-            same_server = settings.base_url in (None, account.base_url())
-            if not (same_server and account.has_credentials()):
-                if not account.in_netrc(settings.base_url):
-                    server = settings.base_url or "W&B"
-                    raise hub.StopError(f"there are no credentials for {server}. {SIGN_IN}")
-                _unset("API_KEY", "IDENTITY_TOKEN_FILE")
-        # The trainer's service, if it has one, would die with the trainer.
-        _unset("SERVICE", *_DECIDED)
-        # Variables, because under W&B Launch and SageMaker the SDK overrules arguments.
-        given = {"RUN_ID": settings.id, "PROJECT": settings.project, "ENTITY": settings.entity}
-        given |= {"BASE_URL": settings.base_url}
-        os.environ.update({f"WANDB_{name}": value for name, value in given.items() if value})
+    def _rewind(self) -> list[Any]:
+        """Each attempt that asks for it rewinds once, as each ``wandb.init`` would."""
+        return [self._settings.resume_from, self._run.start.time]
+
+    def _must_rewind(self) -> bool:
+        return bool(self._settings.resume_from) and self._state.get("rewound") != self._rewind()
+
+    def _refuse_unasked_rewind(self) -> None:
+        """A rewind deletes rows, and a folder from elsewhere could aim one at any of our runs."""
+        point = self._settings.resume_from
+        if self._must_rewind() and not self._live and account.variable("RESUME_FROM") != point:
+            raise hub.StopError(
+                f"the run would rewind the W&B run {self._settings.id}, which deletes its later"
+                f" rows. To allow that, set WANDB_RESUME_FROM to {point}"
+            )
 
     def _sdk_settings(self, leaves_open: bool) -> dict[str, Any]:
         settings = self._settings
-        timeout = INIT_SECONDS[min(self._tries, len(INIT_SECONDS)) - 1]
-        chosen: dict[str, Any] = {
-            "mode": "offline" if settings.offline else "online",
+        if settings.offline:
+            tuning = private.offline_settings(flush_seconds=FLUSH_SECONDS)
+        else:
+            timeout = INIT_SECONDS[min(self._tries, len(INIT_SECONDS)) - 1]
+            defaults = private.online_settings() | {"init_timeout": timeout}
+            tuning = {name: value for name, value in defaults.items() if not account.setting(name)}
+        return {
             "root_dir": settings.dir,
             "api_key": settings.api_key,  # Given here, it is not written to the netrc file.
             "run_name": settings.name,
@@ -111,30 +140,20 @@ class Session:
             "run_notes": settings.notes,
             "run_tags": settings.tags or None,
             "sweep_id": settings.sweep_id,
-            "init_timeout": None
-            if settings.offline or account.setting("init_timeout")
-            else timeout,
             "console": "off",
             "silent": True,
             "stop_fn": _ignore_stop,
-            "x_update_finish_state": not leaves_open,
-            "x_transaction_log_flush_interval": FLUSH_SECONDS if settings.offline else None,
-            **trainer_settings(self._run, live=self.is_live),
+            **tuning,
+            **private.ending_settings(leaves_open=leaves_open),
+            **trainer_settings(self._run, live=self._live),
         }
-        return {name: value for name, value in chosen.items() if value is not None}
 
-    def _take_over_media(self) -> None:
-        """A killed courier's rows may have reached the server without the files they point to."""
-        if self._settings.offline:
-            return
-        earlier = self._state.get("files", [])
-        for folder in earlier:
-            # The cursor is part of a folder that may have come from anywhere.
-            if Path(folder).resolve().is_relative_to(account.data_folder(self._settings.dir)):
-                for path in Path(folder, "media").rglob("*"):
-                    if path.is_file():
-                        self.native.save(path, base_path=folder, policy="now", glob=False)
-        self._state["files"] = [*earlier, self.native.dir]
+
+def _sagemaker_config() -> dict[str, Any] | None:
+    """What the SDK would add to the config by itself, but with its secrets masked."""
+    from wandb.integration.sagemaker import parse_sm_config
+
+    return mask(parse_sm_config()) if sagemaker.in_job() else None
 
 
 def _make_writable(folder: Path) -> None:
@@ -144,9 +163,10 @@ def _make_writable(folder: Path) -> None:
         tempfile.TemporaryFile(dir=folder).close()
 
 
-def _unset(*names: str) -> None:
-    for name in names:
-        os.environ.pop(f"WANDB_{name}", None)
+def _set_environment(environment: dict[str, str]) -> None:
+    for name in os.environ.keys() - environment.keys():
+        del os.environ[name]
+    os.environ.update(environment)
 
 
 def _ignore_stop() -> None:

@@ -1,44 +1,44 @@
 """From options, W&B's variables and the user's open run to where the data goes."""
 
-import os
+import re
 import sys
-from typing import Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
 import hub
-from hub.plugins import absolute, env_flag, env_text
-from hub_wandb import account, names
+from hub.plugins import Variable, absolute, claim_run_id, env_flag
+from hub_wandb import account, names, sagemaker
 
-T = TypeVar("T", bound=str)
 Resume = Literal["allow", "must", "never"]
 
 SIGN_IN = "Run `wandb login`, set WANDB_API_KEY, or set WANDB_MODE=offline."
 
-_ON, _OFF = ("1", "true", "yes", "y", "on", "t"), ("0", "false", "no", "n", "off", "f", "none")
 _MODES = {"run": "online", "dryrun": "offline"} | {m: m for m in ("online", "offline", "disabled")}
-
-_claims: dict[str, str] = {}
-"""For each ``WANDB_RUN_ID`` that this process has seen, the hub run that got it."""
+_LEFT_TO_THE_ID = re.compile(r"|auto|none|[01]|t(rue)?|f(alse)?|y(es)?|no?|on|off")
+"""Values of resume under which the id alone says which run this is."""
+_RUN_MOMENT = re.compile(r"([^/?#]+)\?_step=\d+(\.\d*)?")
 
 
 class Options(msgspec.Struct, kw_only=True):
-    project: str | int | None = None
-    entity: str | None = None
+    """What the user can give. The id's variable serves once, and the key's stays where it is."""
+
+    project: Annotated[str | int | None, Variable("WANDB_PROJECT")] = None
+    entity: Annotated[str | None, Variable("WANDB_ENTITY")] = None
     id: str | int | None = None
-    name: str | int | None = None
-    dir: str | None = None
-    resume: bool | str | None = None
-    mode: str | None = None
+    name: Annotated[str | int | None, Variable("WANDB_NAME")] = None
+    dir: Annotated[str | None, Variable("WANDB_DIR")] = None
+    resume: Annotated[bool | str | None, Variable("WANDB_RESUME")] = None
+    mode: Annotated[str | None, Variable("WANDB_MODE")] = None
     api_key: str | None = None
 
 
 class Settings(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """Where a run goes and how it is opened. They are saved in the run's folder."""
+
     id: str
     borrowed: bool = False
     """The user opened the run, and will end it. Nothing else is set."""
-    live: bool = False
-    """Prepared by the trainer for a courier of its own, rather than for or by a sync."""
     offline: bool = False
     dir: str = ""
     base_url: str | None = None
@@ -46,6 +46,8 @@ class Settings(msgspec.Struct, kw_only=True, omit_defaults=True):
     entity: str | None = None
     project: str = ""
     resume: Resume = "allow"
+    fork_from: str | None = None
+    resume_from: str | None = None
     name: str | None = None
     group: str | None = None
     job_type: str | None = None
@@ -95,11 +97,10 @@ def mode(options: Options) -> str:
 def resolve(run: hub.RunInfo, options: Options) -> Settings:
     if borrows(options):
         return Settings(id=open_run().id, borrowed=True)
-    from_environment = env_text("WANDB_RUN_ID")
-    # It names one run, so it is for the process's first. A sweep's agent sets it anew each time.
-    if from_environment and _claims.setdefault(from_environment, run.id) != run.id:
-        from_environment = None
-    id = _checked("id", _text(options.id) or from_environment, names.NOT_IN_ID)
+    from_environment = claim_run_id("WANDB_RUN_ID", run)
+    fork_from, resume_from = account.variable("FORK_FROM"), claim_run_id("WANDB_RESUME_FROM", run)
+    id = _branched_id(_text(options.id) or from_environment, fork_from, resume_from)
+    id = _checked("id", id, names.NOT_IN_ID)
     project = _text(options.project) or account.setting("project")
     project = _checked("project", project, names.NOT_IN_PROJECT)
     resume = _resume(options)
@@ -111,52 +112,63 @@ def resolve(run: hub.RunInfo, options: Options) -> Settings:
     offline = mode(options) == "offline"
     # hub's id is no reason to rename a run that W&B knows already.
     name = None if run.name == run.id and (id or run.resumed) else run.name
-    tags = [tag.strip() for tag in (*run.tags, *(env_text("WANDB_TAGS") or "").split(","))]
+    tags = [tag.strip() for tag in (*run.tags, *(account.variable("TAGS") or "").split(","))]
     return Settings(
         id=id or names.run_id(run.id),
-        live=run.start.pid == os.getpid() and not env_flag("HUB_OFFLINE"),
         offline=offline,
-        dir=absolute(options.dir or env_text("WANDB_DIR") or "."),
+        dir=absolute(options.dir or account.variable("DIR") or "."),
         base_url=None if offline else account.base_url(),
         api_key=None if offline else _text(options.api_key),
         entity=_text(options.entity) or account.setting("entity"),
         project=project or names.project(run.project),
         resume=resume,
-        name=_text(options.name) or env_text("WANDB_NAME") or name,
-        group=env_text("WANDB_RUN_GROUP") or run.group or run.parent,
-        job_type=env_text("WANDB_JOB_TYPE"),
-        notes=env_text("WANDB_NOTES") or run.notes,
+        fork_from=fork_from,
+        resume_from=resume_from,
+        name=_text(options.name) or account.variable("NAME") or name,
+        group=account.variable("RUN_GROUP") or run.group or run.parent or sagemaker.job_name(),
+        job_type=account.variable("JOB_TYPE"),
+        notes=account.variable("NOTES") or run.notes,
         tags=[names.tag(tag) for tag in dict.fromkeys(tags) if tag],
-        sweep_id=env_text("WANDB_SWEEP_ID") if from_environment else None,
+        sweep_id=account.variable("SWEEP_ID") if from_environment else None,
     )
 
 
-def wish(variable: str, choices: tuple[T, ...], if_true: T) -> T | None:
-    """A variable that is off, on, or one of ``choices``."""
-    text = env_text(variable) or "false"
-    if text.lower() in _OFF:
-        return None
-    if text.lower() in _ON:
-        return if_true
-    for choice in choices:
-        if choice == text.lower():
-            return choice
-    raise hub.OptionError(f"{variable} is {text!r}. Set it to {', '.join(choices)} or false.")
-
-
 def _resume(options: Options) -> Resume:
-    given = env_text("WANDB_RESUME") if options.resume is None else options.resume
+    given = account.variable("RESUME") if options.resume is None else options.resume
     text = str(given).strip().lower()
     choices: tuple[Resume, ...] = get_args(Resume)
     for choice in choices:
         if choice == text:
             return choice
-    if text in (*_ON, *_OFF, "auto", ""):  # The id alone says which run this is.
+    if _LEFT_TO_THE_ID.fullmatch(text):
         return "allow"
     raise hub.OptionError(
         f"W&B's resume is {given!r}. Set the option resume or WANDB_RESUME to allow, must, never,"
         " auto, true or false."
     )
+
+
+def _branched_id(id: str | None, fork_from: str | None, resume_from: str | None) -> str | None:
+    """The id that goes with these. The SDK would refuse a clash too, but only in the courier."""
+    if fork_from and resume_from:
+        raise hub.OptionError("WANDB_FORK_FROM and WANDB_RESUME_FROM are both set. Unset one.")
+    if fork_from and id == _run_in("WANDB_FORK_FROM", fork_from):
+        raise hub.OptionError(
+            f"The W&B run {id!r} cannot be a fork of itself. Give the fork another id, or rewind"
+            " the run with WANDB_RESUME_FROM."
+        )
+    if resume_from and id not in (None, rewound := _run_in("WANDB_RESUME_FROM", resume_from)):
+        raise hub.OptionError(
+            f"WANDB_RESUME_FROM names the run {rewound!r}, but W&B's id is {id!r}. Leave the id"
+            " out, or start a new run from that point with WANDB_FORK_FROM."
+        )
+    return rewound if resume_from else id
+
+
+def _run_in(variable: str, moment: str) -> str:
+    if found := _RUN_MOMENT.fullmatch(moment):
+        return found[1]
+    raise hub.OptionError(f"{variable} is {moment!r}. Write it as RUN_ID?_step=NUMBER.")
 
 
 def _checked(what: str, name: str | None, forbidden: str) -> str | None:

@@ -1,3 +1,6 @@
+import contextlib
+from pathlib import Path
+
 import wandb_backend as backend
 
 from hub.testing import TrackerContract
@@ -6,6 +9,22 @@ from hub.testing import TrackerContract
 class TestContract(TrackerContract):
     tracker = "wandb"
     tolerance = 0
+    after_courier_kill = "once"
+
+    @contextlib.contextmanager
+    def outage(self):
+        service = backend.service()
+        service.suspend()
+        try:
+            yield
+        finally:
+            service.resume()
+
+    @contextlib.contextmanager
+    def refusal(self):
+        Path("wandb").write_text("a file, where the SDK's folder belongs")
+        yield
+        Path("wandb").unlink()
 
     def read_metrics(self, run_id):
         return backend.scalars(run_id)

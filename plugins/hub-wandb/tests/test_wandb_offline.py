@@ -68,7 +68,7 @@ def test_what_wandb_would_take_for_its_own_arrives_as_data(warnings_of_hub):
         assert backend.texts(run.id, names.media(key)) == [(1, "<script>&")]
         assert b"<script>" not in backend.media(run.id, names.media(key))[0][1]["data"]
     assert len(backend.media(run.id, "good")) == 1
-    assert ["rejected 'broken'" in warning for warning in warnings_of_hub()] == [True]
+    assert {"rejected 'broken'" in warning for warning in warnings_of_hub()} == {True}
     assert backend.config(run.id) == {
         names.param("--lr"): 1,
         "lr": 4,
@@ -114,8 +114,8 @@ def test_the_sdk_is_given_the_trainers_masked_command():
         sys.argv[:] = ["-c"]  # As in a courier.
         told, to_proto = [], wandb.Settings.to_proto
         wandb.Settings.to_proto = lambda self: told.append(to_proto(self)) or told[-1]
-        session = Session(run.info, resolve(run.info, Options()), {})
-        session.start(leaves_open=False)
+        session = Session(run.info, resolve(run.info, Options(mode="offline")), {}, live=True)
+        session.start(bool, leaves_open=False)
         session.release()
         (given,) = [each for each in told if each.run_id.value]
         assert given.x_disable_stats.value and given.x_disable_meta.value
@@ -156,6 +156,55 @@ def test_the_users_own_run_gets_the_data_and_stays_open():
     assert backend.contents(backend.artifacts("mine")[0]) == {"w": b"w"}
 
 
+def test_the_users_own_steps_are_kept_however_hubs_rows_fall_between_them():
+    script = """
+        import wandb, hub
+        native = wandb.init(id="mine")
+        log = wandb.log
+        with hub.init(report_to="wandb") as run:
+            log({"same": -1}, step=0)
+            run.log({"same": 1}, 0)
+            for epoch in (1, 2):
+                for batch in range(3):
+                    run.log({"x": batch}, 3 * epoch + batch)
+                log({"epoch_loss": epoch}, step=epoch)
+                native.log({"nested": {"a": epoch}}, step=epoch)
+        with hub.init(report_to="wandb") as run:
+            run.log({"x": 9}, 9)
+        log({"epoch_loss": 3}, step=3)
+        log({"epoch_loss": 4}, step=4)
+        log({"went_back": 1}, step=1)
+        log({"far": 1}, step=100)
+        native.finish()
+    """
+    run_python(script)
+    rows = backend.rows("mine")
+
+    def users(key):
+        return [(row[names.USERS_STEP], row[key]) for row in rows if key in row]
+
+    assert users("epoch_loss") == [(step, step) for step in (1, 2, 3, 4)]
+    assert users("nested.a") == [(1, 1), (2, 2)]
+    assert users("went_back") == []  # As without hub.
+    assert [row["same"] for row in rows if "same" in row] == [-1, 1]
+    assert [step for step, _ in backend.scalars("mine")["x"]] == list(range(3, 10))
+    assert (rows[-1]["_step"], rows[-1]["far"]) == (100, 1)
+    axes = {m.name or m.glob_name: m.step_metric for m in backend.records("mine", "metric")}
+    assert axes["epoch_loss"] == axes["nested.*"] == names.USERS_STEP
+    assert (axes["x"], axes.get("far")) == (names.STEP, None)
+
+
+def test_a_text_that_stays_the_same_is_one_file():
+    phases = ["train"] * 30 + ["eval"] * 2 + ["train"]
+    with hub.init(report_to="wandb") as run:
+        for step, phase in enumerate(phases):
+            run.log({"x": step, "phase": phase}, step)
+    assert backend.texts(run.id, "phase") == list(enumerate(phases))
+    assert len(list(Path("wandb").glob("offline-*/files/media/html/*"))) == 3
+    sync(run.dir, "--from-start")
+    assert backend.texts(run.id, "phase") == list(enumerate(phases))
+
+
 def test_killing_the_courier_or_its_service_loses_and_repeats_nothing():
     Path("w").write_text("w")
     with hub.init(report_to="wandb") as run:
@@ -165,12 +214,13 @@ def test_killing_the_courier_or_its_service_loses_and_repeats_nothing():
             service, file = backend.service(), backend.files(run.id)[-1]
             size = file.stat().st_size
             for step in range(start, start + 600):
-                run.log({"x": step}, step)
+                run.log({"x": step, "phase": "train"}, step)
             wait_until(lambda: file.stat().st_size > size + 20_000)  # noqa: B023
             victim(service).kill()
             wait_until(lambda: backend.files(run.id)[-1] != file and run.flush(90))  # noqa: B023
     assert len(backend.files(run.id)) == 3
     assert backend.scalars(run.id) == {"x": [(step, step) for step in range(1200)]}
+    assert backend.texts(run.id, "phase") == [(step, "train") for step in range(1200)]
     assert len(backend.artifacts(run.id)) == 1
     assert backend.status(run.id) == "finished"
 

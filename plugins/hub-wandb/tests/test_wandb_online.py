@@ -3,9 +3,11 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +16,11 @@ from wandb_server import KEY, Server
 
 import hub
 from hub.testing import run_python, wait_until
+from hub_wandb import online
+from hub_wandb.environment import environment_for
+from hub_wandb.positions import Positions
+from hub_wandb.private import StoredRun
+from hub_wandb.settings import Settings
 
 
 @pytest.fixture(autouse=True)
@@ -64,13 +71,13 @@ def test_a_run_resumed_elsewhere_is_one_run_and_the_key_is_in_no_file(server, tm
     assert backend.files_with(KEY, tmp_path, Path.home()) == []
 
 
-@pytest.mark.parametrize("rows_held", [None, 4])
-def test_a_killed_courier_goes_on_from_what_the_server_holds(server, rows_held):
-    """With four rows held, the summary has overtaken the history, so it counts for nothing."""
+@pytest.mark.parametrize("rows_stored", [None, 4])
+def test_a_killed_courier_goes_on_from_what_the_server_has(server, rows_stored):
+    """With four rows stored, the summary has overtaken the history, so it counts for nothing."""
     with start(id="r") as run:
         run.log({"x": -1}, -1)
     stored = server.runs["r"]
-    server.history_limit, server.loses_files = rows_held, True
+    server.history_limit, server.loses_files = rows_stored, True
     with start(id="r", resume=True, config={"lr": 1}) as run:
         wait_until(run.links)
         server.lags = True  # Else the cursor would move, and leave nothing to skip.
@@ -78,7 +85,7 @@ def test_a_killed_courier_goes_on_from_what_the_server_holds(server, rows_held):
         for step in range(10):
             run.log({"x": step}, step)
         wait_until(lambda: json.loads(stored.summary)["x"] == 9)
-        wait_until(lambda: len(stored.lines) == (rows_held or 12))
+        wait_until(lambda: len(stored.lines) == (rows_stored or 12))
         assert not run.flush(2)
         service = backend.service()
         service.suspend()
@@ -87,8 +94,8 @@ def test_a_killed_courier_goes_on_from_what_the_server_holds(server, rows_held):
         server.history_limit, server.loses_files, server.lags = None, False, False
         run.log({"x": 10}, 10)
         assert run.flush(90)
-    repeats = [(0, 0), (1, 1)] if rows_held else []
-    assert stored.points("x") == [(-1, -1), *repeats, *((step, step) for step in range(11))]
+    assert stored.points("x") == [(step, step) for step in range(-1, 11)]
+    assert len(stored.points("image")) == 1
     for _, image in stored.points("image"):
         assert server.files[f"r/{image['path']}"].startswith(b"\x89PNG")
     assert (stored.config["lr"], stored.exit_code) == (1, 0)
@@ -149,3 +156,262 @@ def test_wandb_sync_makes_one_run_of_offline_files_even_if_one_is_torn(server, m
     done = command(*words, WANDB_API_KEY=KEY, WANDB_MODE="online")
     assert server.runs["r"].points("x") == [(step, step) for step in range(1, 6)], done.stderr
     assert server.runs["r"].exit_code == 0
+
+
+def output(done):
+    return " ".join((done.stdout + done.stderr).split())
+
+
+def sync(*words, **variables):
+    return command("hub", "sync", *words, WANDB_API_KEY=KEY, **variables)
+
+
+@pytest.mark.parametrize("mode", ["online", "offline"])
+def test_a_run_arrives_whole_and_killed_when_every_process_gets_sigterm(server, mode):
+    script = """
+import os, sys, time, hub
+run = hub.init(id="r", report_to="wandb", finish_timeout=120)
+run.log({"x": 0}, 0)
+assert run.flush(120)
+for step in range(1, 500):
+    run.log({"x": step, "phase": "train"}, step)
+print(flush=True)
+time.sleep(600)
+"""
+    variables = os.environ | {"WANDB_MODE": mode, "WANDB_API_KEY": KEY}
+    words = [sys.executable, "-c", script]
+    with subprocess.Popen(words, env=variables, stdout=subprocess.PIPE) as trainer:
+        trainer.stdout.readline()
+        service = backend.service()
+        courier = service.parent()
+        for process in (service, courier, trainer):
+            process.send_signal(signal.SIGTERM)
+    (cursor,) = Path("hub_runs").glob("**/cursor.json")
+    wait_until(lambda: json.loads(cursor.read_text())["closed"], timeout=120)
+    if mode == "online":
+        stored = server.runs["r"]
+        points, texts, exit_code = stored.points("x"), stored.points("phase"), stored.exit_code
+    else:
+        points, texts = backend.scalars("r")["x"], backend.texts("r", "phase")
+        exit_code = backend.exit_code("r")
+    assert points == [(step, step) for step in range(500)]
+    assert ([step for step, _ in texts], exit_code) == (list(range(1, 500)), 255)
+
+
+@pytest.mark.parametrize(
+    ("status", "only", "cause"),
+    [
+        (413, "RunResumeStatus", "413"),
+        (413, "/file_stream", "WANDB_X_FILE_STREAM_MAX_BYTES"),
+        (405, "/file_stream", "405"),
+    ],
+)
+def test_a_gateways_refusal_stops_it_with_the_cause(server, warnings_of_hub, status, only, cause):
+    server.fault, server.only = status, only
+    with start(id="r") as run:
+        run.log({"x": 1}, 1)
+        assert not run.flush(120)
+        assert ["stopped" in text and cause in text for text in warnings_of_hub()] == [True]
+
+
+def test_a_file_that_did_not_arrive_holds_up_no_metric_and_a_sync_sends_it(server, warnings_of_hub):
+    server.fault, server.only = 403, "/media/"
+    with start(id="r") as run:
+        run.log_image("image", np.eye(2), 0)
+        wait_until(lambda: run.log({"tick": 1}, 0) or warnings_of_hub())
+        run.log({"x": 1}, 1)
+        assert not run.flush(120)
+    assert "did not take the run's files" in warnings_of_hub()[0]
+    assert "hub sync" in warnings_of_hub()[-1]
+    stored = server.runs["r"]
+    assert (stored.points("x"), stored.exit_code) == ([(1, 1)], 0)
+    server.fault = None
+    done = sync("r")
+    assert done.returncode == 0, output(done)
+    ((_, image),) = stored.points("image")
+    assert server.files[f"r/{image['path']}"].startswith(b"\x89PNG")
+    assert (stored.points("x"), stored.exit_code) == ([(1, 1)], 0)
+
+
+def test_everything_arrives_once_after_an_outage(server):
+    with start(id="r", finish_timeout=120) as run:
+        run.log({"x": 0}, 0)
+        assert run.flush(120)
+        server.fault, before = 503, server.requests
+        run.log({"x": 1}, 1)
+        wait_until(lambda: not run.flush(0.1) and server.requests > before + 1)
+        server.fault = None
+    assert (server.runs["r"].points("x"), server.runs["r"].exit_code) == ([(0, 0), (1, 1)], 0)
+
+
+def test_a_server_that_lags_at_the_end_is_asked_less_and_less_often(server, monkeypatch):
+    clock, asked = [0.0], []
+    monkeypatch.setattr(
+        "hub_wandb.online.time",
+        SimpleNamespace(monotonic=lambda: clock[0], sleep=lambda s: clock.append(clock.pop() + s)),
+    )
+    monkeypatch.setattr(
+        online.Server, "_fetch", lambda *_, **__: asked.append(clock[0]) or StoredRun(0, {}, {})
+    )
+    lagging, sent = online.Server(Settings(id="r")), Positions()
+    sent.move_to(hub.Event(time=0, segment="s", offset=1))
+    sdk_settings = SimpleNamespace(log_internal="log", fork_from=None, resume_from=None)
+    names = dict.fromkeys(("entity", "project", "id", "url"), "r")
+    lagging.open(SimpleNamespace(settings=sdk_settings, resumed=False, **names))
+    for _ in range(7):
+        with pytest.raises(hub.RetryError, match="does not show"):
+            lagging.wait_for(sent)
+    assert asked == [0, 1, 3, 7, 15, 30, 45]
+
+
+def test_a_fork_is_made_once_and_then_resumed(server, monkeypatch):
+    monkeypatch.setenv("WANDB_FORK_FROM", "base?_step=9")
+    with start(id="r") as run:
+        run.log({"x": 10}, 10)
+    stored = server.runs["r"]
+    assert stored.config["_wandb"]["branch_point"] == {"run_id": "base", "step": 9}
+    shutil.rmtree(run.dir)  # So that only the server knows of the fork.
+    with start(id="r", resume=True) as run:
+        run.log({"x": 11}, 11)
+    assert [(row["_step"], row["x"]) for row in stored.rows] == [(10, 10), (11, 11)]
+
+
+def test_a_rewind_is_made_once_and_by_a_sync_only_if_that_asks_too(server, monkeypatch):
+    with start(id="base") as run:
+        for step in range(5):
+            run.log({"x": step}, step)
+    stored = server.runs["base"]
+    with monkeypatch.context() as job:
+        job.setenv("WANDB_RESUME_FROM", "base?_step=2")
+        with start(id="live") as run:
+            run.log({"x": 30}, 3)
+            assert run.flush(120)
+            backend.service().kill()
+            run.log({"x": 40}, 4)
+        assert stored.points("x") == [(0, 0), (1, 1), (2, 2), (3, 30), (4, 40)]
+        job.setenv("WANDB_RESUME_FROM", "base?_step=0")
+        job.setenv("HUB_OFFLINE", "1")
+        with start(id="later") as run:
+            run.log({"x": 100}, 1)
+    assert "set WANDB_RESUME_FROM to base?_step=0" in output(sync("later"))
+    assert stored.rewinds == 1
+    assert sync("later", WANDB_RESUME_FROM="base?_step=0").returncode == 0
+    assert (stored.points("x"), stored.rewinds) == ([(0, 0), (1, 100)], 2)
+
+
+def test_a_sagemaker_job_signs_in_from_its_secrets_file(server, monkeypatch):
+    monkeypatch.delenv("WANDB_BASE_URL")
+    monkeypatch.setenv("TRAINING_JOB_NAME", "job")
+    given = {"hyperparameters": {"lr": 1, "hf_token": "hunter2"}}
+    monkeypatch.setenv("SM_TRAINING_ENV", json.dumps(given))
+    lines = [f"API_KEY={KEY}", f"BASE_URL={server.url}", "PROJECT=file", "NAME=named"]
+    Path("secrets.env").write_text("".join(f"WANDB_{line}\n" for line in lines))
+    with hub.init(id="r", report_to="wandb", options={"wandb": {"project": "given"}}) as run:
+        run.log({"x": 1}, 1)
+    stored = server.runs["r"]
+    assert stored.points("x") == [(1, 1)]
+    fields = [stored.fields[name] for name in ("project", "displayName", "groupName")]
+    assert fields == ["given", "named", "job"]
+    assert stored.config["hyperparameters"] == {"lr": 1, "hf_token": "***"}
+    assert backend.files_with(KEY, ".", Path.home()) == [Path("secrets.env")]
+
+
+def test_a_folder_from_elsewhere_cannot_have_other_files_uploaded(server, monkeypatch):
+    with start(id="private") as run:
+        run.log_text("note", "of another run")
+    (others,) = Path("wandb").absolute().glob("run-*-private/files")
+    with start(id="r") as run:
+        run.log({"x": 1}, 1)
+    (own,) = Path("wandb").absolute().glob("run-*-r/files")
+    Path("secret.py").write_text("of the user")
+    (own / "media").mkdir()
+    (own / "media" / "link").symlink_to(Path("secret.py").absolute())
+    (own / "media" / "folder").symlink_to(others)
+    (own / "media" / "real").write_text("the run's own")
+
+    def edit(pattern, change):
+        (path,) = run.dir.glob(pattern)
+        data = json.loads(path.read_text())
+        change(data)
+        path.write_text(json.dumps(data))
+
+    # With the keys that the first release saved.
+    state = {"files": [str(others), str(own), "/"], "service": ["host", [[1, 1.0]]]}
+    edit("delivery/*/cursor.json", lambda cursor: cursor.update(closed=None, state=state))
+    edit("delivery/*/route.json", lambda route: route["settings"].update(live=True))
+    monkeypatch.setenv("HUB_OFFLINE", "1")
+    monkeypatch.setattr(sys, "argv", ["secret.py"])
+    (route,) = run.dir.glob("delivery/*/route.json")
+    saved = route.read_bytes()
+    with start(id="r", resume=True) as run:  # This process is alive, as a live trainer would be.
+        route.write_bytes(saved)
+        server.files.clear()
+        latest = Path("wandb/latest-run").readlink()
+        done = sync("r", WANDB_SAVE_CODE="true")
+    assert done.returncode == 0, output(done)
+    uploaded = {name for name in server.files if "media" in name or "code" in name}
+    assert uploaded == {"r/media/real"}
+    assert Path("wandb/latest-run").readlink() == latest
+
+
+@pytest.mark.parametrize(
+    ("url", "netrc", "meant"),
+    [
+        ("https://other", "default login u password k", None),
+        ("https:/other", "", None),
+        ("https://other", "machine other login u password k", set()),
+        ("https://own", "", {"API_KEY", "X_EXTRA_HTTP_HEADERS"}),
+    ],
+)
+def test_the_sdk_gets_credentials_only_for_the_server_that_they_are_for(
+    monkeypatch, url, netrc, meant
+):
+    Path("netrc").write_text(netrc)
+    monkeypatch.setenv("NETRC", "netrc")
+    monkeypatch.setenv("WANDB_BASE_URL", "https://own")
+    for name in ("API_KEY", "X_EXTRA_HTTP_HEADERS"):
+        monkeypatch.setenv(f"WANDB_{name}", "secret")
+    settings = Settings(id="r", base_url=url)
+    if meant is None:
+        with pytest.raises(hub.StopError, match="no credentials"):
+            environment_for(settings, live=False)
+    else:
+        found = environment_for(settings, live=False)
+        assert {name[6:] for name, value in found.items() if value == "secret"} == meant
+
+
+def test_each_trial_of_a_trainers_sweep_gets_its_data(server):
+    server.trials = [{"learning_rate": {"value": rate}} for rate in (0.1, 0.01)]
+    script = """
+        import torch, wandb.agents.pyagent
+        from transformers import Trainer, TrainingArguments
+        from hub_transformers import HubCallback
+
+        class Constant(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.value = torch.nn.Parameter(torch.zeros(1))
+
+            def forward(self, labels):
+                return {"loss": (self.value - labels).square().mean()}
+
+        wandb.agents.pyagent.Agent.HEARTBEAT_SLEEP_SECONDS = 0.2
+        data = [{"labels": 1.0}]
+        args = TrainingArguments("out", logging_steps=1, save_strategy="no", use_cpu=True)
+        callback = HubCallback(report_to="wandb", config={"hubs": 1})
+        trainer = Trainer(model_init=lambda: Constant(), args=args, train_dataset=data,
+                          eval_dataset=data, callbacks=[callback])
+        space = {"method": "grid", "metric": {}, "parameters": {"learning_rate": {"values": [0.1]}}}
+        trainer.hyperparameter_search(lambda _: space, n_trials=2, backend="wandb", project="p")
+    """
+    done = run_python(script, env={"WANDB_API_KEY": KEY})
+    assert "wandb failed" not in done.stderr
+    records = hub.list_runs()
+    assert [record.params["learning_rate"] for record in records] == [0.01, 0.1]
+    for id, record in zip(("trial2", "trial1"), records, strict=True):
+        stored = server.runs[id]
+        for key in ("train/loss", "eval/loss"):  # The search's own callback logs them too.
+            assert sorted(set(stored.points(key))) == [
+                (p.step, p.value) for p in record.history(key)
+            ]
+        assert (stored.config["hubs"], stored.exit_code) == (1, 0)

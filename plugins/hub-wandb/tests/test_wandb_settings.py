@@ -9,9 +9,10 @@ import pytest
 
 import hub
 from hub.testing import run_python
+from hub.variables import with_variables
 from hub_wandb import WandbTracker, names
 from hub_wandb.settings import Options
-from hub_wandb.trainer import trainer_is_here, trainer_settings
+from hub_wandb.trainer import trainer_settings
 
 
 @pytest.fixture
@@ -20,13 +21,17 @@ def online(monkeypatch):
     monkeypatch.delenv("NETRC", raising=False)
 
 
+def typed(options):
+    return Options(**with_variables(options, Options))
+
+
 def check(**options):
-    return WandbTracker().hub_check(Options(**options))
+    return WandbTracker().hub_check(typed(options))
 
 
 def prepare(options=None, **arguments):
     with hub.init(report_to="none", **arguments) as run:
-        return WandbTracker().hub_prepare(run.info, Options(**options or {}))
+        return WandbTracker().hub_prepare(run.info, typed(options or {}))
 
 
 def test_without_credentials_all_skips_it_with_the_reason_and_imports_no_sdk(online):
@@ -58,12 +63,17 @@ def test_without_credentials_all_skips_it_with_the_reason_and_imports_no_sdk(onl
         ({"NETRC": "n"}, {"n": "machine api.wandb.ai login user password k"}, True),
         ({"WANDB_BASE_URL": "http://w:1"}, {"~/.netrc": "machine w:1 login u password k"}, True),
         ({"WANDB_BASE_URL": "http://w"}, {"~/.netrc": "machine api.wandb.ai password k"}, False),
+        ({"SM_TRAINING_ENV": "{}"}, {"secrets.env": "A=b\n\nWANDB_API_KEY=k\n"}, True),
+        ({"SM_TRAINING_ENV": "{}"}, {"secrets.env": "WANDB_PROJECT=p"}, False),
+        ({"SM_TRAINING_ENV": "{}"}, {"hyperparameters": '{"wandb_api_key": "\\"k\\""}'}, True),
+        ({}, {"secrets.env": "WANDB_API_KEY=k"}, False),
         ({"WANDB_API_KEY": "k", "WANDB_DISABLED": "true"}, {}, False),
         ({"WANDB_API_KEY": "k", "WANDB_DISABLED": "False"}, {}, True),
         ({"WANDB_API_KEY": "k", "WANDB_MODE": "disabled"}, {}, False),
     ],
 )
 def test_it_is_ready_where_the_sdk_would_not_prompt(online, monkeypatch, variables, files, ready):
+    monkeypatch.setattr("hub_wandb.sagemaker.HYPERPARAMETERS", Path("hyperparameters"))
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     for name, text in files.items():
@@ -100,6 +110,16 @@ def test_the_variables_id_is_for_the_first_run_only(monkeypatch):
     assert prepare(id="a", resume=True).settings.id == "from-the-agent"
 
 
+def test_only_the_first_run_rewinds_and_every_run_forks(monkeypatch):
+    monkeypatch.setenv("WANDB_RESUME_FROM", "old?_step=4")
+    first, second = prepare(id="a").settings, prepare(id="b").settings
+    assert (first.id, first.resume_from, first.name) == ("old", "old?_step=4", None)
+    assert (second.id, second.resume_from) == ("b", None)
+    monkeypatch.delenv("WANDB_RESUME_FROM")
+    monkeypatch.setenv("WANDB_FORK_FROM", "old?_step=4")
+    assert [prepare().settings.fork_from for _ in range(2)] == ["old?_step=4"] * 2
+
+
 @pytest.mark.parametrize(
     ("given", "meant"),
     [(True, "allow"), ("False", "allow"), ("auto", "allow"), ("MUST", "must"), ("never", "never")],
@@ -133,12 +153,17 @@ def test_variables_ask_trainers_for_the_model(monkeypatch, variable, text, field
         ({"mode": "shared"}, {}, "online, offline or disabled"),
         ({"projct": "p"}, {}, "projct"),
         ({}, {"WANDB_LOG_MODEL": "best"}, "end, checkpoint or false"),
+        ({}, {"WANDB_FORK_FROM": "a"}, "Write it as RUN_ID"),
+        ({}, {"WANDB_RESUME_FROM": "a?step=1"}, "Write it as RUN_ID"),
+        ({"id": "a"}, {"WANDB_FORK_FROM": "a?_step=1"}, "fork of itself"),
+        ({"id": "b"}, {"WANDB_RESUME_FROM": "a?_step=1"}, "names the run 'a'"),
+        ({}, {"WANDB_FORK_FROM": "a?_step=1", "WANDB_RESUME_FROM": "a?_step=2"}, "both set"),
     ],
 )
 def test_bad_options_are_refused_at_init(monkeypatch, options, variables, message):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
-    with pytest.raises(hub.OptionError, match=message):
+    with pytest.raises((hub.OptionError, hub.SettingsError), match=message):
         hub.init(report_to="wandb", options={"wandb": options})
     assert not Path("hub_runs").exists()
 
@@ -146,18 +171,14 @@ def test_bad_options_are_refused_at_init(monkeypatch, options, variables, messag
 def test_the_system_monitor_follows_a_live_trainer_and_no_other_process(monkeypatch):
     with hub.init(report_to="none") as run:
         live, synced = (trainer_settings(run.info, live=live) for live in (True, False))
+        for change in ({"host": "elsewhere"}, {"process_start": 1e9}, {"pid": 2**22 + 1}):
+            start = msgspec.structs.replace(run.info.start, **change)
+            other = msgspec.structs.replace(run.info, start=start)
+            assert "x_stats_pid" not in trainer_settings(other, live=True)
     assert live["x_stats_pid"] == os.getpid()
     assert not {"x_disable_stats", "x_disable_meta"} & live.keys()
     assert all(synced[name] for name in ("x_disable_stats", "x_disable_meta", "disable_git"))
     assert trainer_settings(run.info, live=True)["x_disable_stats"]  # The run is over.
-
-    assert trainer_is_here(run.info)
-    for change in ({"host": "elsewhere"}, {"time": 1.0}, {"pid": 2**22 + 1}):
-        start = msgspec.structs.replace(run.info.start, **change)
-        assert not trainer_is_here(msgspec.structs.replace(run.info, start=start))
-    assert prepare().settings.live
-    monkeypatch.setenv("HUB_OFFLINE", "1")
-    assert not prepare().settings.live
 
 
 def test_names_that_wandb_takes_stay_as_they_are():

@@ -1,0 +1,58 @@
+"""A W&B run that the user opened, and will end. It is in the training process."""
+
+from pathlib import Path
+from typing import Any
+
+import hub
+from hub_wandb import artifacts, names, private
+from hub_wandb.config import Config
+from hub_wandb.failures import translated
+from hub_wandb.settings import open_run
+from hub_wandb.shared_step import SharedStep
+
+
+class BorrowedRun:
+    """Adds hub's data to the user's run, and leaves the user's own data as it would have been."""
+
+    def __init__(self) -> None:
+        self._config = Config({})
+
+    def open(self) -> str | None:
+        """Returns the link."""
+        self._native = native = open_run()
+        self._step = SharedStep.of(native)
+        self._on_axis: set[str] = set()
+        self._config.send_all(native)
+        return None if native.offline else str(native.url)
+
+    def current(self) -> Any:
+        """The SDK's run. transformers ends a sweep's run as its trial begins, and opens it anew."""
+        if private.is_finished(self._native):
+            if (native := open_run()) is None or native.id != self._native.id:
+                raise hub.RetryError(f"the W&B run {self._native.id} has been finished")
+            self.open()
+        return self._native
+
+    def is_new(self, event: hub.Event) -> bool:
+        return True
+
+    def log_params(self, params: hub.Params) -> None:
+        self._config.update(self.current(), params.values)
+
+    def log_row(self, event: hub.Event, row: dict[str, Any]) -> None:
+        native = self.current()
+        with translated():
+            # Key by key, because the user's own metrics keep their axis.
+            for key in row.keys() - self._on_axis - {names.STEP, "_timestamp"}:
+                native.define_metric(key, step_metric=names.STEP)
+                self._on_axis.add(key)
+            self._step.log_hubs_row(row)
+
+    def log_artifact(self, artifact: hub.Artifact, path: Path) -> None:
+        artifacts.log_artifact(self.current(), artifact, path, wait=False)
+
+    def flush(self) -> None:
+        """The user's SDK uploads when it sees fit."""
+
+    def close(self, status: hub.Status) -> None:
+        """Whoever opened the run ends it."""

@@ -1,0 +1,165 @@
+"""All uses of the SDK's private names, and of the settings that it calls internal (``x_``)."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+from hub.plugins import private_api
+
+_LONGEST_PAUSE = 8.0
+"""Between the SDK's tries. With its own 60 s, a run could end before it noticed an outage's end."""
+_TRIES = 100_000
+
+_RUN_QUERY = """
+query HubStoredRun($project: String, $entity: String, $name: String!, $tail: Boolean!) {
+  model(name: $project, entityName: $entity) {
+    bucket(name: $name, missingOk: true) {
+      summaryMetrics
+      historyLineCount
+      historyTail @include(if: $tail)
+    }
+  }
+}
+"""
+"""Fields that the SDK asks for when it resumes. ``Api.run`` would fetch the whole config too."""
+
+
+@private_api("wandb")
+def sdk_settings(chosen: Mapping[str, Any]) -> Any:
+    """``wandb.Settings``, without the values that are ``None``."""
+    import wandb
+
+    if unknown := chosen.keys() - wandb.Settings.model_fields.keys():
+        raise KeyError(", ".join(sorted(unknown)))
+    return wandb.Settings(**{name: value for name, value in chosen.items() if value is not None})
+
+
+def offline_settings(*, flush_seconds: float) -> dict[str, Any]:
+    return {"x_transaction_log_flush_interval": flush_seconds, "x_skip_transaction_log": False}
+
+
+def online_settings() -> dict[str, Any]:
+    chosen: dict[str, Any] = {}
+    for client in ("file_stream", "file_transfer", "graphql"):
+        chosen[f"x_{client}_retry_wait_max_seconds"] = _LONGEST_PAUSE
+        chosen[f"x_{client}_retry_max"] = _TRIES
+    return chosen
+
+
+def ending_settings(*, leaves_open: bool) -> dict[str, Any]:
+    return {"x_update_finish_state": not leaves_open}
+
+
+def process_settings(
+    executable: str | None, *, describe: bool, watch: int | None
+) -> dict[str, Any]:
+    """Whether to ``describe`` this machine and its packages, and the pid for the system charts."""
+    chosen: dict[str, Any] = {"x_executable": executable}
+    chosen |= {"x_stats_pid": watch} if watch else {"x_disable_stats": True}
+    if not describe:
+        chosen |= {"x_disable_meta": True, "x_disable_machine_info": True}
+        chosen |= {"x_save_requirements": False}
+    return chosen
+
+
+@private_api("wandb")
+def start_service() -> int:
+    """Start the process that does the SDK's writing and uploading. Returns its pid."""
+    import wandb
+
+    return int(wandb.setup().ensure_service()._proc._process.pid)
+
+
+@private_api("wandb")
+def api_failure() -> type[Exception]:
+    """What a request through the service raises. It is no ``wandb.Error``."""
+    from wandb.sdk.lib.service.service_connection import WandbApiFailedError
+
+    failure: type[Exception] = WandbApiFailedError
+    return failure
+
+
+class StoredRun(NamedTuple):
+    rows: int
+    summary: dict[str, Any]
+    last_row: dict[str, Any]
+
+
+@private_api("wandb")
+def stored_run(api: Any, entity: str | None, project: str, id: str, *, tail: bool) -> StoredRun:
+    """What the server has of a run. The last row is left out unless ``tail`` is set."""
+    given = {"entity": entity, "project": project, "name": id, "tail": tail}
+    model = api._service_api.execute_graphql(_RUN_QUERY, given)["model"]
+    if not (run := model and model["bucket"]):
+        return StoredRun(0, {}, {})
+    last_rows = (json.loads(run["historyTail"] or "[]") if tail else None) or ["{}"]
+    summary = json.loads(run["summaryMetrics"] or "{}") or {}
+    return StoredRun(run["historyLineCount"] or 0, summary, json.loads(last_rows[-1]))
+
+
+class Record:
+    """A record of a ``.wandb`` file."""
+
+    @private_api("wandb")
+    def __init__(self, data: bytes) -> None:
+        from wandb.proto import wandb_internal_pb2
+
+        record = wandb_internal_pb2.Record.FromString(data)
+        kind = record.WhichOneof("record_type")
+        self.is_exit = kind == "exit"
+        self.run = (record.run.entity, record.run.project) if kind == "run" else None
+        """The entity and the project, in the record that opens a run."""
+        self._row, self._summary = record.history.item, record.summary.update
+
+    @private_api("wandb")
+    def values(self, *, row_key: str, summary_key: str) -> list[str]:
+        """What it has under these keys, if it is a row or a change of the summary."""
+        return [
+            item.value_json or item.text
+            for items, key in ((self._row, row_key), (self._summary, summary_key))
+            for item in items
+            if (item.key or "".join(item.nested_key)) == key
+        ]
+
+
+class UploadFailure(NamedTuple):
+    what: Literal["rows", "config", "files"]
+    status: int | None
+    message: str
+
+
+def upload_failure(line: bytes) -> UploadFailure | None:
+    """What a line of the service's log says of a failed upload. No call of the SDK reports one."""
+    try:
+        entry = json.loads(line)
+    except ValueError:
+        return None
+    message = entry.get("msg", "")
+    if message in ("api: HTTP error", "api: retrying HTTP error"):
+        if entry.get("url", "").endswith("/file_stream"):
+            return UploadFailure("rows", entry.get("status"), entry.get("body", ""))
+    elif message.startswith("filestream: fatal error"):
+        return UploadFailure("rows", None, message)
+    elif message.startswith("runupserter: failed to upload"):
+        return UploadFailure("config", None, entry.get("error", ""))
+    elif message.startswith("runfiles: CreateRunFiles returned error") or (
+        message.startswith("file transfer: upload") and "Name: media" in entry.get("task", "")
+    ):
+        return UploadFailure("files", None, message)
+    return None
+
+
+@private_api("wandb")
+def is_finished(native: Any) -> bool:
+    return bool(native._is_finished)
+
+
+@private_api("wandb")
+def intercept_log(native: Any, replacement: Callable[..., None]) -> Callable[..., None]:
+    """Have the run's ``log`` call ``replacement(data=, step=, commit=)``. Returns the original.
+
+    ``log`` itself cannot be replaced: ``wandb.log`` and others hold the bound method already.
+    """
+    original: Callable[..., None] = native._log
+    native._log = replacement
+    return original

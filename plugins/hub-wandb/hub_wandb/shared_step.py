@@ -1,0 +1,78 @@
+"""Keeps the user's ``wandb.log(step=)`` from being dropped in a run that hub logs to as well.
+
+Each of hub's rows takes up one of W&B's steps, and W&B drops a row for a step that has passed.
+"""
+
+import threading
+from collections.abc import Mapping
+from typing import Any
+from weakref import WeakKeyDictionary, ref
+
+from hub_wandb import names, private
+
+_of_runs: WeakKeyDictionary[Any, ref["SharedStep"]] = WeakKeyDictionary()
+
+
+class SharedStep:
+    """Stands in the run's ``log`` for as long as that run lasts, which may be longer than hub's.
+
+    A row of the user's whose step hub has taken goes to the next free one. The step that it was
+    meant for is in a column, which becomes the axis of its keys.
+    """
+
+    @classmethod
+    def of(cls, native: Any) -> "SharedStep":
+        """The one of this run. The run keeps it alive."""
+        known = _of_runs.get(native)
+        if (shared := known() if known else None) is None:
+            shared = cls(native)
+            _of_runs[native] = ref(shared)
+        return shared
+
+    def __init__(self, native: Any) -> None:
+        self._native = native
+        self._lock = threading.RLock()
+        self._actual = self._users = int(native.step)
+        """W&B's step, and what it would be without hub's rows."""
+        self._open_keys: set[str] = set()
+        """What the user has logged at W&B's step, which is not written yet."""
+        self._on_axis: set[str] = set()
+        self._log = private.intercept_log(native, self._log_users_row)
+
+    def log_hubs_row(self, row: dict[str, Any]) -> None:
+        with self._lock:
+            if not self._open_keys.isdisjoint(row):  # Joined, one value would replace the other.
+                self._write({}, None, commit=True)
+            self._write(row, None, commit=True)
+
+    def _log_users_row(
+        self, data: Any, step: int | None = None, commit: bool | None = None
+    ) -> None:
+        with self._lock:
+            if not isinstance(data, Mapping) or (step is not None and step < self._users):
+                self._log(data, step, commit)  # The SDK refuses it, as it would without hub.
+                return
+            ends_row = step is None if commit is None else commit
+            if step is None:
+                self._write(data, None, commit=ends_row)
+                self._users += ends_row
+                return
+            free = self._actual + (bool(self._open_keys) and step > self._users)
+            if step < free:
+                self._move_axis(data)
+            self._write({**data, names.USERS_STEP: step}, max(step, free), commit=ends_row)
+            self._users = step + ends_row
+
+    def _write(self, data: Mapping[str, Any], step: int | None, *, commit: bool) -> None:
+        self._log(data, step, commit)
+        if step is not None and step > self._actual:
+            self._actual, self._open_keys = step, set()
+        self._open_keys = set() if commit else self._open_keys | data.keys()
+        self._actual += commit
+
+    def _move_axis(self, data: Mapping[str, Any]) -> None:
+        for key in data.keys() - self._on_axis:
+            if isinstance(key, str) and key and "*" not in key:
+                name = f"{key}.*" if isinstance(data[key], Mapping) else key
+                self._native.define_metric(name, step_metric=names.USERS_STEP)
+            self._on_axis.add(key)
