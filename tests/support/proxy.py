@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import json
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -20,6 +21,8 @@ class Proxy:
         self.body, self.headers = b"refused by the proxy", {}
         """What comes with a fault's status."""
         self.faulted = 0
+        self.gate = lambda path, headers, body: None
+        """A platform's own rules: it may answer with a status and a JSON object itself."""
         self.requests = []
         """The path of each."""
         self.credentials = set()
@@ -51,6 +54,8 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {}
         if isinstance(fault, int):
             status, data, headers = fault, proxy.body, proxy.headers
+        elif answer := proxy.gate(self.path, self.headers, body):
+            status, data = answer[0], json.dumps(answer[1]).encode()
         elif fault != "hang":
             upstream = http.client.HTTPConnection("127.0.0.1", proxy.upstream_port)
             with contextlib.closing(upstream):

@@ -2,33 +2,45 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 
 import hub
-from hub.plugins import absolute, env_flag, env_text
+from hub.plugins import Variable, absolute, claim_run_id, env_flag, env_text
+from hub_mlflow import databricks
 
 SQLITE = "sqlite:///"
 
-_claims: dict[str, str] = {}
-"""For each ``MLFLOW_RUN_ID`` that this process has seen, the hub run that got it."""
+Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class Options(msgspec.Struct, kw_only=True):
+    """``resolve`` reads the variables of the URI, the id and the tags, which have rules too."""
+
     tracking_uri: str | None = None
-    experiment_name: str | None = None
+    experiment_name: Annotated[str | None, Variable("MLFLOW_EXPERIMENT_NAME", overrides=True)] = (
+        None
+    )
     artifact_location: str | None = None
     run_id: str | None = None
     tags: dict[str, Any] | str | None = None
-    nested_run: bool = False
-    max_params: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    nested_run: Annotated[bool, Variable("MLFLOW_NESTED_RUN", overrides=True)] = False
+    max_params: Annotated[Count | None, Variable("MLFLOW_MAX_LOG_PARAMS", overrides=True)] = None
 
 
 class Settings(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """Where a run goes. They are saved in its folder, for a later sync."""
+
     tracking_uri: str
+    server: str | None = None
+    """As a URL, where the tracking URI of Databricks or SageMaker is none."""
+    notebook: databricks.Notebook | None = None
+    """The run goes to this notebook's experiment."""
     experiment_name: str | None = None
     experiment_id: str | None = None
     artifact_location: str | None = None
@@ -45,32 +57,85 @@ class Settings(msgspec.Struct, kw_only=True, omit_defaults=True):
             return f"{self.tracking_uri} run {self.run_id}"
         if self.experiment_name:
             return f"{self.tracking_uri} experiment {self.experiment_name}"
+        if self.notebook:
+            return f"{self.tracking_uri} notebook {self.notebook.path}"
         where = f"id {self.experiment_id}" if self.experiment_id else f"of {self.parent_run_id}"
         return f"{self.tracking_uri} experiment {where}"
 
+    def is_local(self) -> bool:
+        """Whether the store is files, rather than a server."""
+        return urlsplit(self.tracking_uri).scheme.partition("+")[0] in ("sqlite", "file") or (
+            os.path.exists(self.tracking_uri)
+        )
 
-def resolve(run: hub.RunInfo, options: Options) -> Settings:
-    native = sys.modules.get("mlflow")  # Only if the user has imported it.
-    native = native if hasattr(native, "active_run") else None
+
+def tracking_uri(options: Options) -> str:
+    native = _imported_mlflow()
     in_code = native.get_tracking_uri() if native and native.is_tracking_uri_set() else None
-    uri = _absolute_uri(
+    return absolute_uri(
         options.tracking_uri or in_code or env_text("MLFLOW_TRACKING_URI") or _default()
     )
+
+
+def resolve(run: hub.RunInfo, options: Options) -> Settings:
+    uri = tracking_uri(options)
     settings = Settings(
         tracking_uri=uri,
-        experiment_name=env_text("MLFLOW_EXPERIMENT_NAME") or options.experiment_name,
-        artifact_location=options.artifact_location and _absolute_uri(options.artifact_location),
+        experiment_name=options.experiment_name,
+        artifact_location=options.artifact_location and absolute_uri(options.artifact_location),
         tags=_tags(options.tags, "The option tags") | _tags(env_text("MLFLOW_TAGS"), "MLFLOW_TAGS"),
         azure=uri.startswith("azureml:") or env_text("AML_CloudName") == "AzureCloud",
-        max_params=_max_params(options),
+        max_params=options.max_params,
     )
-    nested = env_flag("MLFLOW_NESTED_RUN", default=options.nested_run)
-    active = (
-        native.active_run() if native and _absolute_uri(native.get_tracking_uri()) == uri else None
-    )
+    _choose_run(settings, run, options)
+    if not (settings.experiment_name or settings.run_id or settings.parent_run_id):
+        settings.experiment_id = env_text("MLFLOW_EXPERIMENT_ID")  # As `set_experiment` sets it.
+        if databricks.is_databricks(uri) and not (settings.experiment_id or run.project[0] == "/"):
+            settings.notebook = databricks.notebook()
+        if not (settings.experiment_id or settings.notebook):
+            settings.experiment_name = run.project
+    if databricks.is_databricks(uri):
+        settings.server = databricks.workspace_url(uri)
+        if settings.experiment_name and not settings.run_id:
+            databricks.require_path(settings.experiment_name)
+    elif uri.startswith("arn:"):
+        settings.server = sagemaker_url(uri)
+    return settings
+
+
+def sagemaker_url(arn: str) -> str:
+    """The server that an ARN stands for. SageMaker's plugin makes a host name of the region."""
+    if not (match := re.fullmatch(r"arn:[\w-]+:sagemaker:([\w-]+):(\d+):([\w-]+/[\w-]+)", arn)):
+        raise hub.OptionError(
+            f"{arn!r} is no ARN of an MLflow server on SageMaker. Copy it from SageMaker Studio."
+        )
+    return "sagemaker://{1}.{0}/{2}".format(*match.groups())
+
+
+def absolute_uri(uri: str) -> str:
+    """A later sync may run in any folder."""
+    if uri.startswith(SQLITE):
+        return SQLITE + absolute(uri.removeprefix(SQLITE))
+    if uri == "databricks" or (":" in uri[2:] and not os.path.isabs(uri)):
+        return uri.rstrip("/")
+    return absolute(uri)
+
+
+def _imported_mlflow() -> Any:
+    """MLflow, if the user has imported it."""
+    native = sys.modules.get("mlflow")
+    return native if hasattr(native, "active_run") else None
+
+
+def _choose_run(settings: Settings, run: hub.RunInfo, options: Options) -> None:
+    """Log into, or nest under, the run that is given or that the user has open."""
+    native, nested = _imported_mlflow(), options.nested_run
+    # MLflow escapes the spaces in its default URI.
+    theirs = native and unquote(absolute_uri(native.get_tracking_uri()))
+    active = native.active_run() if theirs == unquote(settings.tracking_uri) else None
     given = env_text("MLFLOW_RUN_ID")
     # A platform's run is for the process's first run. Later ones, such as trials, nest under it.
-    taken = given is not None and _claims.setdefault(given, run.id) != run.id
+    taken = given is not None and claim_run_id("MLFLOW_RUN_ID", run) is None
     given = given or options.run_id
     if given and not (active and active.info.run_id == given):
         if nested or taken:
@@ -81,10 +146,6 @@ def resolve(run: hub.RunInfo, options: Options) -> Settings:
         settings.parent_run_id = active.info.run_id
     elif active:
         settings.run_id, settings.leave_open = active.info.run_id, True
-    if not (settings.experiment_name or settings.run_id or settings.parent_run_id):
-        settings.experiment_id = env_text("MLFLOW_EXPERIMENT_ID")  # As `set_experiment` sets it.
-        settings.experiment_name = None if settings.experiment_id else run.project
-    return settings
 
 
 def _default() -> str:
@@ -95,15 +156,6 @@ def _default() -> str:
     return "mlruns" if legacy else f"{SQLITE}mlflow.db"
 
 
-def _absolute_uri(uri: str) -> str:
-    """A later sync may run in any folder."""
-    if uri.startswith(SQLITE):
-        return SQLITE + absolute(uri.removeprefix(SQLITE))
-    if uri == "databricks" or (":" in uri[2:] and not os.path.isabs(uri)):
-        return uri.rstrip("/")
-    return absolute(uri)
-
-
 def _tags(given: dict[str, Any] | str | None, source: str) -> dict[str, str]:
     try:
         tags = json.loads(given) if isinstance(given, str) else given or {}
@@ -112,10 +164,3 @@ def _tags(given: dict[str, Any] | str | None, source: str) -> dict[str, str]:
         raise hub.OptionError(
             f'{source} must be a JSON object for MLflow, such as {{"team": "vision"}}.'
         ) from None
-
-
-def _max_params(options: Options) -> int | None:
-    text = env_text("MLFLOW_MAX_LOG_PARAMS")
-    if text is not None and not text.isdecimal():
-        raise hub.OptionError(f"MLFLOW_MAX_LOG_PARAMS is {text!r}. Set it to a whole number.")
-    return options.max_params if text is None else int(text)

@@ -1,33 +1,33 @@
-"""The hooks. Every call names its run, so nothing depends on MLflow's global state."""
+"""The hooks. Every call names its run, so nothing depends on MLflow's active one."""
 
 import contextlib
 import dataclasses
-import os
-import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import hub
 from hub.plugins import env_flag, file_name, require, to_json, warn
-from hub_mlflow import runs
-from hub_mlflow.failures import translated
+from hub_mlflow import databricks, runs
+from hub_mlflow.artifacts import ArtifactStore, Upload, as_file
+from hub_mlflow.connection import Connection
 from hub_mlflow.limits import AZURE, BATCH_PARAMS, Limits, fit_key, stated_param_limit
 from hub_mlflow.params import fit_params
-from hub_mlflow.settings import Options, Settings, resolve
+from hub_mlflow.settings import Options, Settings, resolve, tracking_uri
 
 CONFIG_FILE = "hub_config.json"
-UPLOAD_TRIES = 6
 _STATUSES = {"finished": "FINISHED", "failed": "FAILED", "killed": "KILLED"}
+_STORE_PACKAGES = {"azureml": "azureml-mlflow", "arn": "sagemaker-mlflow"}
 
 
 class MlflowTracker:
+    """Sends a run to an MLflow store: a SQLite file, a server, or a platform that acts as one."""
+
     @hub.hookimpl
-    def hub_check(self) -> hub.Unavailable | None:
+    def hub_check(self, options: Options) -> hub.Unavailable | None:
         if env_flag("DISABLE_MLFLOW_INTEGRATION"):
             return hub.Unavailable("DISABLE_MLFLOW_INTEGRATION is set", "Unset it.")
-        return require("mlflow", "mlflow-skinny")
+        return require("mlflow", "mlflow-skinny") or _check_platform(tracking_uri(options))
 
     @hub.hookimpl
     def hub_prepare(self, run: hub.RunInfo, options: Options) -> hub.Prepared:
@@ -40,39 +40,47 @@ class MlflowTracker:
 
     @hub.hookimpl
     def hub_open(self, run: hub.RunInfo, settings: Settings, state: dict[str, Any]) -> str:
-        # hub does the retrying. MLflow's own would hide an outage for minutes.
-        os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "60")
         self._run, self._settings, self._state = run, settings, state
         self._limits = AZURE if settings.azure else Limits()
         if settings.max_params is not None:
             self._limits = dataclasses.replace(self._limits, params=settings.max_params)
-        with translated():
-            self._client = runs.connect(settings.tracking_uri)
+        connection = Connection(settings)
+        self._client, self._calling = connection.client, connection.calling
+        with self._calling():
             native = runs.find_or_create(
                 self._client, run, settings, state.get("run_id"), self._limits
             )
             self._id = state["run_id"] = native.info.run_id
             self._experiment = native.info.experiment_id
-            self._params: dict[str, str] = dict(native.data.params)
             self._nested = run.parent is None or settings.run_id is not None
             self._nest()
+        self._files = ArtifactStore(connection, native, settings, state.setdefault("versions", {}))
+        self._params: dict[str, str] = dict(native.data.params)
+        self._last_params: dict[str, str] = {}
         self._last_texts: dict[str, str] = {}
-        self._failed_uploads = 0
+        self._last_config: str | None = None
+        self._config_problem: Exception | None = None
         self._sent: set[tuple[str, int, str]] = set()
-        return runs.link(settings.tracking_uri, native)
+        return connection.link(native)
 
     @hub.hookimpl
     def hub_log_params(self, params: hub.Params) -> None:
+        texts = {key: str(value) for key, value in params.values.items()}
+        if texts.items() <= self._last_params.items():
+            return
         try:
-            self._send_params(params)
+            self._send_params(params.values)
         except hub.RejectError as error:
-            # Workspaces differ, and a refusal says what this one allows.
-            limit = stated_param_limit(str(error))
-            if limit is None or limit == self._limits.params:
+            # The script may have logged params itself, and Azure ML's refusal states its limit.
+            before = self._params, self._limits
+            with self._calling():
+                self._params = dict(self._client.get_run(self._id).data.params)
+            if limit := stated_param_limit(str(error)):
+                self._limits = dataclasses.replace(self._limits, params=limit)
+            if before == (self._params, self._limits):
                 raise
-            self._limits = dataclasses.replace(self._limits, params=limit)
-            self._send_params(params)
+            self._send_params(params.values)
+        self._last_params |= texts
 
     @hub.hookimpl
     def hub_log_metrics(self, batch: Sequence[hub.Metrics]) -> None:
@@ -92,7 +100,7 @@ class MlflowTracker:
                 Metric(fit_key(key), row.values[key], int(row.time * 1000), row.step)
                 for row, key in chunk
             ]
-            with translated():
+            with self._calling():
                 self._client.log_batch(self._id, metrics=metrics, synchronous=True)
             if start + size < len(points):
                 self._sent.update((row.segment, row.offset, key) for row, key in chunk)
@@ -101,31 +109,25 @@ class MlflowTracker:
     def hub_log_text(self, text: hub.Text) -> None:
         # Each is a file, so a label such as {"phase": "warm"} is stored only when it changes.
         if self._last_texts.get(text.key) != text.value:
-            with self._naming("text", text) as (folder, stem), self._storing():
-                self._client.log_text(self._id, text.value, f"{folder}/{stem}.txt")
+            self._put_at_step("text", text, ".txt", text.value.encode())
             self._last_texts[text.key] = text.value
 
     @hub.hookimpl
     def hub_log_image(self, image: hub.Image, path: Path) -> None:
-        with tempfile.TemporaryDirectory() as scratch, self._naming("images", image) as names:
-            folder, stem = names
-            named = shutil.copyfile(path, Path(scratch, stem + path.suffix))
-            with self._storing():
-                self._client.log_artifact(self._id, str(named), folder)
+        self._put_at_step("images", image, path.suffix, path.read_bytes())
 
     @hub.hookimpl
     def hub_log_artifact(self, artifact: hub.Artifact, path: Path) -> None:
         # MLflow has no versions, so the first alias keeps checkpoints from overwriting each other.
         target = "/".join(file_name(part) for part in (artifact.name, *artifact.aliases[:1]))
-        with self._storing():
-            if path.is_dir():
-                self._client.log_artifacts(self._id, str(path), target)
-            else:
-                at_top = artifact.name == path.name and not artifact.aliases
-                self._client.log_artifact(self._id, str(path), None if at_top else target)
+        at_top = path.is_file() and artifact.name == path.name and not artifact.aliases
+        uploads = [Upload(path, "" if at_top else target)]
+        with contextlib.ExitStack() as stack:
             if artifact.metadata or artifact.aliases:
                 about = {"kind": artifact.kind, "aliases": artifact.aliases, **artifact.metadata}
-                self._client.log_text(self._id, to_json(about, indent=2), f"{target}.metadata.json")
+                data = to_json(about, indent=2).encode()
+                uploads.append(stack.enter_context(as_file(f"{target}.metadata.json", data)))
+            self._files.put(uploads, target)
 
     @hub.hookimpl
     def hub_flush(self) -> None:
@@ -133,25 +135,28 @@ class MlflowTracker:
 
     @hub.hookimpl
     def hub_close(self, status: hub.Status, time: float) -> None:
-        with translated():
+        with self._calling():
             self._nest()
             if status != "running" and not self._settings.leave_open:
                 self._client.set_terminated(self._id, _STATUSES[status], int(time * 1000))
 
-    def _send_params(self, params: hub.Params) -> None:
+    def _send_params(self, values: Mapping[str, Any]) -> None:
         from mlflow.entities import Param
 
-        fitted = fit_params(params.values, self._params, self._limits)
+        fitted = fit_params(values, self._params, self._limits)
         items = list(fitted.params.items())
         for start in range(0, len(items), BATCH_PARAMS):
             chunk = items[start : start + BATCH_PARAMS]
-            with translated():
+            with self._calling():
                 self._client.log_batch(
                     self._id, params=[Param(*i) for i in chunk], synchronous=True
                 )
             self._params.update(chunk)
-        if fitted.cut or fitted.left_out or self._state.get("has_config_file"):
+        incomplete = fitted.cut or fitted.left_out
+        if (incomplete or self._state.get("has_config_file")) and not self._config_problem:
             self._save_config()
+        if incomplete and self._config_problem:
+            raise hub.RejectError(f"it fits only in {CONFIG_FILE}: {self._config_problem}")
         if fitted.left_out and not self._state.get("warned_of_budget"):
             self._state["warned_of_budget"] = True
             names = ", ".join(fitted.left_out[:10]) + ", ..." * (len(fitted.left_out) > 10)
@@ -159,6 +164,20 @@ class MlflowTracker:
                 f"mlflow takes {self._limits.params} params a run here, so {len(fitted.left_out)}"
                 f" are only in the artifact {CONFIG_FILE}: {names}"
             )
+
+    def _save_config(self) -> None:
+        try:
+            config = to_json(hub.read_run(Path(self._run.dir)).params, indent=2)
+            if config != self._last_config:
+                with as_file(CONFIG_FILE, config.encode()) as upload:
+                    self._files.put([upload], CONFIG_FILE)
+        except hub.RetryError:
+            raise
+        except Exception as error:  # A store's own client may raise anything; metrics matter more.
+            self._config_problem = error
+            warn(f"mlflow could not store {CONFIG_FILE}: {error}. The journal has the config.")
+        else:
+            self._state["has_config_file"], self._last_config = True, config
 
     def _nest(self) -> None:
         """Tried at both ends, since the parent's own courier may be the slower one."""
@@ -168,40 +187,24 @@ class MlflowTracker:
             self._client.set_tag(self._id, runs.PARENT_TAG, parent.info.run_id, synchronous=True)
             self._nested = True
 
-    def _save_config(self) -> None:
-        config = to_json(hub.read_run(Path(self._run.dir)).params, indent=2)
-        try:
-            with self._storing():
-                self._client.log_text(self._id, config, CONFIG_FILE)
-        except hub.RetryError:
-            raise
-        except Exception as error:  # A store's own client may raise anything; metrics matter more.
-            warn(f"mlflow could not store {CONFIG_FILE}: {error}. The journal has the config.")
-        else:
-            self._state["has_config_file"] = True
-
-    @contextlib.contextmanager
-    def _naming(self, shelf: str, event: hub.Text | hub.Image) -> Iterator[tuple[str, str]]:
-        """A folder and a file's stem: ``7``, then ``7-2`` for the key's next one at that step."""
-        folder = "/".join([shelf, *map(file_name, event.key.split("/"))])
+    def _put_at_step(self, top: str, event: hub.Text | hub.Image, suffix: str, data: bytes) -> None:
+        """The file's stem is ``7``, then ``7-2`` for the key's next one at that step."""
+        folder = "/".join([top, *map(file_name, event.key.split("/"))])
         latest = self._state.setdefault("latest", {})
         step, count = latest.get(folder, (None, 0))
         count = count + 1 if step == event.step else 1
-        yield folder, f"{event.step}-{count}" if count > 1 else str(event.step)
+        stem = f"{event.step}-{count}" if count > 1 else str(event.step)
+        with as_file(f"{folder}/{stem}{suffix}", data) as upload:
+            self._files.put([upload])
         latest[folder] = event.step, count
 
-    @contextlib.contextmanager
-    def _storing(self) -> Iterator[None]:
-        """A server that answers, yet fails at every upload, has a broken store and no outage."""
-        try:
-            with translated():
-                yield
-        except hub.RetryError as error:
-            failed, self._failed_uploads = self._failed_uploads + 1, 0
-            with translated():
-                self._client.get_experiment(self._experiment)
-            if failed == UPLOAD_TRIES:
-                raise hub.StopError(f"{error}. Check the server's artifact store") from error
-            self._failed_uploads = failed
-            raise
-        self._failed_uploads = 0
+
+def _check_platform(uri: str) -> hub.Unavailable | None:
+    if databricks.is_databricks(uri):
+        return databricks.check(uri)
+    if package := _STORE_PACKAGES.get(scheme := uri.partition(":")[0]):
+        from importlib.metadata import entry_points
+
+        if not entry_points(group="mlflow.tracking_store", name=scheme):
+            return hub.Unavailable(f"MLflow has no store for {scheme}:", f"pip install {package}")
+    return None

@@ -266,7 +266,7 @@ def test_an_azureml_uri_is_enough_and_tags_are_made_to_fit(
 
 @pytest.mark.parametrize(
     ("variable", "option", "complaint"),
-    [("lots", 1, "whole number"), ("-1", 1, "whole number"), ("", -1, "max_params")],
+    [("lots", 1, "PARAMS is 'lots'"), ("-1", 1, "PARAMS is '-1'"), ("", -1, "max_params")],
 )
 def test_a_budget_that_is_no_count_is_refused(variable, option, complaint, monkeypatch):
     monkeypatch.setenv("MLFLOW_MAX_LOG_PARAMS", variable)

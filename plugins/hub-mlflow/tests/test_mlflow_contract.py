@@ -1,3 +1,5 @@
+import contextlib
+import sqlite3
 from pathlib import Path
 
 import pytest
@@ -8,10 +10,26 @@ from hub.testing import TrackerContract
 class TestContract(TrackerContract):
     tracker = "mlflow"
     tolerance = 0
+    after_courier_kill = "once"
 
     @pytest.fixture(autouse=True)
     def _store(self, mlflow_store):
         self.store = mlflow_store
+
+    @contextlib.contextmanager
+    def outage(self):
+        with contextlib.closing(sqlite3.connect("mlflow.db")) as another_job:
+            another_job.execute("BEGIN EXCLUSIVE")
+            yield
+
+    @contextlib.contextmanager
+    def refusal(self):
+        experiment = self.store.client.create_experiment("closed")
+        self.store.client.delete_experiment(experiment)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("MLFLOW_EXPERIMENT_NAME", "closed")
+            yield
+        self.store.client.restore_experiment(experiment)
 
     def read_metrics(self, run_id):
         return self.store.metrics(run_id)

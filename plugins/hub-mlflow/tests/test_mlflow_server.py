@@ -1,16 +1,23 @@
 """Against a real `mlflow server`, through a proxy that injects faults."""
 
 import base64
+import json
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
+import sqlalchemy.exc
 from mlflow_backend import Server
 from proxy import Proxy
 
 import hub
 from hub.testing import wait_until
+from hub_mlflow import private
+from hub_mlflow.artifacts import ArtifactStore, as_file
+from hub_mlflow.connection import Connection
+from hub_mlflow.settings import Settings
 
 
 @pytest.fixture
@@ -33,6 +40,17 @@ def points(steps):
 def sync(*arguments):
     command = [sys.executable, "-m", "hub", "sync", *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True)
+
+
+def bad_request(error):
+    """What MLflow's server answers when SQLAlchemy raises."""
+    return json.dumps({"error_code": "BAD_REQUEST", "message": str(error)}).encode()
+
+
+POOL = bad_request(sqlalchemy.exc.TimeoutError("QueuePool limit of size 5 reached", code="3o7r"))
+TOO_LONG = bad_request(sqlalchemy.exc.DataError("INSERT", (), Exception("value too long")))
+CLOSED = bad_request(sqlalchemy.exc.InterfaceError("INSERT", (), Exception("connection closed")))
+GATEWAY = b'{"detail": "said the gateway"}'
 
 
 def test_every_kind_of_data_arrives(mlflow_server, proxy):
@@ -70,6 +88,105 @@ def test_through_every_passing_fault_each_point_arrives_once(mlflow_server, prox
     assert len(warnings_of_hub()) == 10  # For each outage, its start and its end.
 
 
+def test_an_exhausted_pool_is_waited_out_and_what_is_rejected_stays_owed(mlflow_server, proxy):
+    with hub.init(report_to="mlflow") as run:
+        proxy.fault, proxy.body, proxy.only = 400, POOL, "log-batch"
+        log(run, range(10))
+        wait_until(lambda: not run.flush(0.1) and proxy.faulted >= 3)
+        proxy.fault = None
+        assert run.flush(120)
+        proxy.fault, proxy.body = 400, TOO_LONG
+        log(run, [10])
+        assert not run.flush(120)
+        proxy.fault = None
+        log(run, [11])
+    assert mlflow_server.history(run.id, "x") == points([*range(10), 11])
+    assert sync(run.dir).returncode == 0
+    assert mlflow_server.history(run.id, "x") == points(range(12))
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "error", "cause"),
+    [
+        (401, GATEWAY, hub.StopError, "HTTP 401.*said the gateway.*MLFLOW_TRACKING_TOKEN"),
+        (403, b"<html>", hub.StopError, "403.*MLFLOW_TRACKING_TOKEN"),
+        (404, GATEWAY, hub.StopError, "HTTP 404.*Check the tracking URI"),
+        (400, GATEWAY, hub.RejectError, "HTTP 400.*said the gateway"),
+        (413, GATEWAY, hub.RejectError, "HTTP 413.*said the gateway"),
+        (400, b'{"error_code": "UserError"}', hub.RejectError, "HTTP 400.*UserError"),
+        (400, TOO_LONG, hub.RejectError, "value too long"),
+        (400, CLOSED, hub.RetryError, "connection closed"),
+        (409, b'{"error_code": "ABORTED"}', hub.RetryError, "ABORTED"),
+        (502, GATEWAY, hub.RetryError, "HTTP 502.*said the gateway"),
+    ],
+)
+def test_an_answer_counts_by_its_status_and_is_shown(proxy, status, body, error, cause):
+    connection = Connection(Settings(tracking_uri=proxy.uri))
+    proxy.fault, proxy.body = status, body
+    with pytest.raises(error, match=cause), connection.calling():
+        connection.client.set_tag("run", "key", "value")
+    assert proxy.faulted == 1
+
+
+def artifact_store(proxy):
+    connection = Connection(settings := Settings(tracking_uri=proxy.uri))
+    native = connection.client.create_run(connection.client.create_experiment(uuid.uuid4().hex))
+    return ArtifactStore(connection, native, settings, {}), native.info.run_id
+
+
+@pytest.mark.parametrize("only", ["runs/get", "mlflow-artifacts"])
+def test_the_servers_retry_after_is_passed_on(proxy, only):
+    store, _ = artifact_store(proxy)
+    proxy.fault, proxy.headers, proxy.only = 429, {"Retry-After": "17"}, only
+    with pytest.raises(hub.RetryError) as caught, as_file("a.txt", b"x") as upload:
+        store.put([upload])
+    assert caught.value.after == 17
+
+
+def test_an_upload_gets_more_time_than_a_request_by_its_size(mlflow_server, proxy, monkeypatch):
+    store, id = artifact_store(proxy)
+    with as_file("small", b"x") as upload:
+        store.put([upload])
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
+        proxy.delay = 1.2
+        with pytest.raises(hub.RetryError, match="timed out"):
+            store.put([upload])
+    with as_file("large", bytes(30 * 2**20)) as upload:
+        store.put([upload])
+    stored = {file.path: file.file_size for file in mlflow_server.client.list_artifacts(id)}
+    assert stored["large"] == 30 * 2**20
+
+
+def test_a_label_or_the_same_params_at_every_step_cost_no_requests(
+    mlflow_server, proxy, monkeypatch
+):
+    monkeypatch.setenv("HUB_OFFLINE", "1")
+    with hub.init(report_to="mlflow") as run:
+        for step in range(500):
+            run.log({"x": step, "phase": "train"}, step)
+            run.log_params({"lr": 0.5, "prompt": "x" * 7000})
+    assert sync(run.dir).returncode == 0
+    names = [path.rpartition("/")[2] for path in proxy.requests]
+    assert mlflow_server.history(run.id, "x") == points(range(500))
+    assert (names.count("0.txt"), names.count("hub_config.json")) == (1, 1)
+    assert len(names) <= 13, names
+
+
+def test_finish_takes_a_request_for_the_last_rows_and_one_for_the_status(proxy):
+    with hub.init(report_to="mlflow") as run:
+        run.log({"x": 0, "phase": "train"})
+        assert run.flush(120)
+        proxy.requests.clear()
+        run.log({"x": 1, "phase": "train"})
+    assert [path.rpartition("/")[2] for path in proxy.requests] == ["log-batch", "update"]
+
+
+def test_a_private_name_that_mlflow_drops_is_reported_with_its_version(monkeypatch):
+    monkeypatch.delattr("mlflow.utils.rest_utils._get_http_response_with_retries")
+    with pytest.raises(hub.PluginError, match=r"mlflow-skinny 3\.\d+.*_get_http_response"):
+        private.keep_responses.__wrapped__()
+
+
 def test_a_server_that_is_killed_and_comes_back_gets_every_point(mlflow_store, tmp_path):
     options = {"mlflow": {"tracking_uri": (server := Server(tmp_path)).uri}}
     with server, hub.init(report_to="mlflow", options=options) as run:
@@ -87,7 +204,7 @@ def test_finish_names_the_command_that_sends_the_rest(mlflow_server, proxy, faul
     with hub.init(report_to="mlflow", finish_timeout=2) as run:
         log(run, range(5))
         assert run.flush(120)
-        proxy.fault = fault
+        proxy.fault, proxy.body = fault, b'{"detail": "no session"}'
         if fault == "gone":
             proxy.close()
         log(run, range(5, 10))
@@ -113,6 +230,17 @@ def test_a_broken_artifact_store_holds_up_no_metric(mlflow_server, proxy, warnin
     proxy.fault = None
     assert sync().returncode == 0
     assert mlflow_server.files(run.id) == {"text/note/0.txt": b"hi"}
+
+
+def test_a_param_that_fits_only_in_a_file_is_owed_until_that_is_stored(mlflow_server, proxy):
+    proxy.fault, proxy.only = 403, "mlflow-artifacts"
+    with hub.init(report_to="mlflow", config={"lr": 0.5, "prompt": "x" * 7000}) as run:
+        log(run, [1])
+        assert not run.flush(120)
+    assert mlflow_server.history(run.id, "x") == points([1])
+    proxy.fault = None
+    assert sync().returncode == 0
+    assert json.loads(mlflow_server.files(run.id)["hub_config.json"])["prompt"] == "x" * 7000
 
 
 def test_a_password_in_the_uri_is_used_and_never_saved(mlflow_server, proxy, monkeypatch):

@@ -17,7 +17,6 @@ from mlflow_backend import Store
 import hub
 from hub.testing import run_python, wait_until
 from hub_mlflow.limits import fit_key
-from hub_mlflow.runs import connect
 
 
 def start(project=None, options=None, **arguments):
@@ -95,7 +94,7 @@ def test_the_users_open_run_is_logged_into_or_nested_under_and_left_open(mlflow_
     ("name", "value", "message"),
     [
         ("MLFLOW_TAGS", "[1]", "MLFLOW_TAGS must be a JSON object"),
-        ("MLFLOW_MAX_LOG_PARAMS", "many", "whole number"),
+        ("MLFLOW_MAX_LOG_PARAMS", "many", "MLFLOW_MAX_LOG_PARAMS is .many."),
         ("MLFLOW_NESTED_RUN", "perhaps", "true or false"),
         ("DISABLE_MLFLOW_INTEGRATION", "TRUE", "is not ready"),
     ],
@@ -133,21 +132,20 @@ def test_texts_at_one_step_are_all_kept_and_a_constant_label_is_stored_once(mlfl
     }
 
 
+def test_a_param_that_the_script_logged_meanwhile_costs_no_other(mlflow_store, warnings_of_hub):
+    with start() as run:
+        assert run.flush(120)
+        mlflow_store.client.log_param(mlflow_store.run(run.id).info.run_id, "lr", "1e-3")
+        run.log_params({"lr": 0.001, "seed": 1})
+    expected = {"lr": "1e-3", "lr.v2": "0.001", "seed": "1"}
+    assert (mlflow_store.run(run.id).data.params, warnings_of_hub()) == (expected, [])
+
+
 def test_a_changed_param_stands_beside_the_old_one(mlflow_store, warnings_of_hub):
     for lr in (0.5, 0.25, 0.25, 0.125):
         start(id="r", resume=True, config={"lr": lr, "seed": 1}).finish()
     expected = {"lr": "0.5", "lr.v2": "0.25", "lr.v3": "0.125", "seed": "1"}
     assert (mlflow_store.run("r").data.params, warnings_of_hub()) == (expected, [])
-
-
-def test_three_jobs_starting_at_once_on_a_new_database_all_arrive():
-    script = "import hub; hub.init('same', report_to='mlflow', finish_timeout=240).log({'x': 1})"
-    jobs = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(3)]
-    assert [job.wait() for job in jobs] == [0, 0, 0]
-    runs = Store(f"sqlite:///{Path('mlflow.db').absolute()}").runs()
-    assert [(run.info.status, run.data.metrics) for run in runs] == [("FINISHED", {"x": 1})] * 3
-    assert len({run.info.experiment_id for run in runs}) == 1
-    assert list(Path().glob(".mlflow.db*")) == []
 
 
 @pytest.mark.parametrize(
@@ -216,13 +214,3 @@ def test_mlflow_takes_every_renamed_key_and_no_two_collide(keys):
         _validate_metric_name(fit_key(key))
         assert len(fit_key(key)) <= 250
     assert len(set(map(fit_key, keys))) == len(keys)
-
-
-def test_an_mlflow_that_is_too_old_for_sqlalchemy_gets_the_remedy(monkeypatch):
-    def as_in_mlflow_3_1(uri):
-        from sqlalchemy.pool import NoLongerThere  # noqa: F401
-
-    monkeypatch.setattr("mlflow.MlflowClient", as_in_mlflow_3_1)
-    with pytest.raises(hub.StopError, match="Upgrade MLflow, or pip install"):
-        connect("sqlite:///new.db")
-    assert not Path("new.db").exists()
