@@ -8,7 +8,7 @@ from hub_wandb import artifacts, names, private
 from hub_wandb.config import Config
 from hub_wandb.failures import translated
 from hub_wandb.settings import open_run
-from hub_wandb.shared_step import SharedStep
+from hub_wandb.step_guard import StepGuard
 
 
 class BorrowedRun:
@@ -20,7 +20,9 @@ class BorrowedRun:
     def open(self) -> str | None:
         """Returns the link."""
         self._native = native = open_run()
-        self._step = SharedStep.of(native)
+        # In the SDK's shared mode the server counts the steps, and drops no row for its step.
+        has_step = native.settings.mode != "shared"
+        self._log = StepGuard.of(native).log_hubs_row if has_step else native.log
         self._on_axis: set[str] = set()
         self._config.send_all(native)
         return None if native.offline else str(native.url)
@@ -46,7 +48,7 @@ class BorrowedRun:
             for key in row.keys() - self._on_axis - {names.STEP, "_timestamp"}:
                 native.define_metric(key, step_metric=names.STEP)
                 self._on_axis.add(key)
-            self._step.log_hubs_row(row)
+            self._log(row)
 
     def log_artifact(self, artifact: hub.Artifact, path: Path) -> None:
         artifacts.log_artifact(self.current(), artifact, path, wait=False)

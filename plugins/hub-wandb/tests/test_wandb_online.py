@@ -380,27 +380,27 @@ def test_the_sdk_gets_credentials_only_for_the_server_that_they_are_for(
         assert {name[6:] for name, value in found.items() if value == "secret"} == meant
 
 
+def test_a_users_run_in_shared_mode_gets_the_data(server):
+    script = """
+        import wandb, hub
+        with wandb.init(id="mine", mode="shared"), hub.init(report_to="wandb") as run:
+            run.log({"x": 1}, 5)
+            wandb.log({"own": 2})
+    """
+    run_python(script, env={"WANDB_API_KEY": KEY})
+    stored = server.runs["mine"]
+    assert (stored.points("x"), stored.rows[-1]["own"]) == ([(5, 1)], 2)
+
+
 def test_each_trial_of_a_trainers_sweep_gets_its_data(server):
     server.trials = [{"learning_rate": {"value": rate}} for rate in (0.1, 0.01)]
     script = """
-        import torch, wandb.agents.pyagent
-        from transformers import Trainer, TrainingArguments
+        import wandb.agents.pyagent
+        from tiny_transformers import make_trainer
         from hub_transformers import HubCallback
 
-        class Constant(torch.nn.Module):
-            def __init__(self):
-                super().__init__()
-                self.value = torch.nn.Parameter(torch.zeros(1))
-
-            def forward(self, labels):
-                return {"loss": (self.value - labels).square().mean()}
-
         wandb.agents.pyagent.Agent.HEARTBEAT_SLEEP_SECONDS = 0.2
-        data = [{"labels": 1.0}]
-        args = TrainingArguments("out", logging_steps=1, save_strategy="no", use_cpu=True)
-        callback = HubCallback(report_to="wandb", config={"hubs": 1})
-        trainer = Trainer(model_init=lambda: Constant(), args=args, train_dataset=data,
-                          eval_dataset=data, callbacks=[callback])
+        trainer = make_trainer(HubCallback(report_to="wandb", config={"hubs": 1}), search=True)
         space = {"method": "grid", "metric": {}, "parameters": {"learning_rate": {"values": [0.1]}}}
         trainer.hyperparameter_search(lambda _: space, n_trials=2, backend="wandb", project="p")
     """

@@ -10,10 +10,10 @@ from weakref import WeakKeyDictionary, ref
 
 from hub_wandb import names, private
 
-_of_runs: WeakKeyDictionary[Any, ref["SharedStep"]] = WeakKeyDictionary()
+_of_runs: WeakKeyDictionary[Any, ref["StepGuard"]] = WeakKeyDictionary()
 
 
-class SharedStep:
+class StepGuard:
     """Stands in the run's ``log`` for as long as that run lasts, which may be longer than hub's.
 
     A row of the user's whose step hub has taken goes to the next free one. The step that it was
@@ -21,13 +21,13 @@ class SharedStep:
     """
 
     @classmethod
-    def of(cls, native: Any) -> "SharedStep":
+    def of(cls, native: Any) -> "StepGuard":
         """The one of this run. The run keeps it alive."""
         known = _of_runs.get(native)
-        if (shared := known() if known else None) is None:
-            shared = cls(native)
-            _of_runs[native] = ref(shared)
-        return shared
+        if (guard := known() if known else None) is None:
+            guard = cls(native)
+            _of_runs[native] = ref(guard)
+        return guard
 
     def __init__(self, native: Any) -> None:
         self._native = native
