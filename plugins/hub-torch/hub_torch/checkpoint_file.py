@@ -1,19 +1,21 @@
 """One checkpoint: a file that is whole or absent, and that loads with ``weights_only=True``."""
 
 import copy
-import os
+import fnmatch
 import pickle
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import Any, Protocol
 
 import torch
 
-from hub.plugins import warn
+from hub.plugins import names_in, warn, write_whole
 from hub_torch.errors import CheckpointError
 
 FORMAT = 1
+DRAFT = ".partial"
+"""Always the same name, so the next write clears away what a killed one left."""
 
 
 class Stateful(Protocol):
@@ -50,39 +52,31 @@ class Checkpoint:
 def write(path: Path, state: dict[str, Any]) -> None:
     state = _plain(state) | {"hub_torch": FORMAT}
     try:
-        write_atomically(path, lambda file: torch.save(state, file))
+        with write_whole(path, draft=DRAFT) as file:
+            torch.save(state, file)
     except (OSError, RuntimeError) as error:  # torch reports a full disk as a RuntimeError.
         raise CheckpointError(
             f"Could not write {path}: {error}. Earlier checkpoints are intact."
             " Make room there, or choose another log_dir."
         ) from error
-    if foreign := torch.serialization.get_unsafe_globals_in_checkpoint(path):
+    with path.open("rb") as file:
+        foreign = torch.serialization.get_unsafe_globals_in_checkpoint(file)
+    if foreign:
         warn(
             f"{path} holds {', '.join(foreign)}. To load it, first allow that with"
             " torch.serialization.add_safe_globals."
         )
 
 
-def write_atomically(path: Path, fill: Callable[[IO[bytes]], object]) -> None:
-    # Always the same name, so the next write clears away what a killed one left.
-    partial = path.with_name(".partial")
-    try:
-        with partial.open("wb") as file:
-            fill(file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def _read(path: Path) -> dict[str, Any]:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with path.open("rb") as file:
             # torch.load checks no checksum, and would take flipped bits for weights.
-            if torch.serialization.get_crc32_options() and (member := archive.testzip()):
-                raise ValueError(f"{member} fails its checksum")
-        state = torch.load(path, map_location="cpu", weights_only=True)
+            with zipfile.ZipFile(file) as archive:
+                if torch.serialization.get_crc32_options() and (member := archive.testzip()):
+                    raise ValueError(f"{member} fails its checksum")
+            file.seek(0)
+            state = torch.load(file, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise CheckpointError(
             f"{path} holds more than tensors and plain data, so it is not loaded. If you trust"
@@ -90,10 +84,11 @@ def _read(path: Path) -> dict[str, Any]:
         ) from error
     except (FileNotFoundError, PermissionError) as error:
         raise CheckpointError(
-            f"Cannot open the checkpoint {path}: {error.strerror}. Every rank must be able to."
+            f"Cannot open the checkpoint {path}: {error.strerror or error}."
+            " Every rank must be able to."
         ) from error
     except Exception as error:  # Damage can surface as almost any exception.
-        others = sorted(other.name for other in path.parent.glob("checkpoint-*.pt"))
+        others = fnmatch.filter(names_in(path.parent), "checkpoint-*.pt")
         others = [name for name in others if name != path.name]
         raise CheckpointError(
             f"The checkpoint {path} is damaged ({error}). Resume from another"

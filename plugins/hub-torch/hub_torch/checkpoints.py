@@ -8,14 +8,13 @@ With a folder for each training, a fresh start deletes nothing of an earlier one
 
 import re
 import shutil
-from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
 
-from hub.plugins import file_name
+from hub.plugins import file_name, is_url, names_in, write_whole
 from hub_torch import checkpoint_file
-from hub_torch.checkpoint_file import Checkpoint
+from hub_torch.checkpoint_file import DRAFT, Checkpoint
 from hub_torch.errors import CheckpointError
 from hub_torch.ranks import Ranks
 
@@ -26,19 +25,19 @@ _LATEST = "latest"
 def find_latest(folder: Path) -> Path | None:
     """The newest checkpoint of a ``log_dir``, or of any folder below it that holds some."""
     for pointer in (folder / _FOLDER / _LATEST, folder / _LATEST):
-        if pointer.is_file():
-            return pointer.parent / pointer.read_text("utf-8", "replace").strip()
+        if _exists(pointer) and not pointer.is_dir():
+            return pointer.parent / pointer.read_bytes().decode(errors="replace").strip()
     steps = {
-        int(match[1]): path
-        for path in folder.glob("checkpoint-*.pt")
-        if (match := re.fullmatch(r"checkpoint-([0-9]+)\.pt", path.name))
+        int(match[1]): folder / name
+        for name in names_in(folder)
+        if (match := re.fullmatch(r"checkpoint-([0-9]+)\.pt", name))
     }
     return steps[max(steps)] if steps else None
 
 
 def locate(path: Path) -> Path:
-    found = find_latest(path) if path.is_dir() else path
-    if found is None or not path.exists():
+    found = path if path.is_file() else find_latest(path)
+    if found is None:
         raise CheckpointError(
             f"There is no checkpoint at {path}. Give a checkpoint's file or a training's log_dir;"
             " resume_from='latest' starts afresh if there is none yet."
@@ -75,8 +74,8 @@ class Checkpoints:
             # It lists the surplus too, so that a resume deletes what a kill has left.
             own = {"run": self._run, "name": self._name, "steps": steps}
             checkpoint_file.write(path, state | {"checkpoints": own})
-            pointer = f"{self._name}/{path.name}\n".encode()
-            checkpoint_file.write_atomically(self._root / _LATEST, lambda file: file.write(pointer))
+            with write_whole(self._root / _LATEST, draft=DRAFT) as pointer:
+                pointer.write(f"{self._name}/{path.name}\n".encode())
             for surplus in {*steps} - {*self._steps}:
                 self._path(surplus).unlink(missing_ok=True)
 
@@ -90,7 +89,7 @@ class Checkpoints:
         places = [self._path(step)]
         if self._source:  # Nothing may have been saved since the resume.
             places.append(self._source.with_name(_file(step)))
-        return self._ranks.on_first(lambda: next(filter(Path.exists, places), None))
+        return self._ranks.on_first(lambda: next(filter(_exists, places), None))
 
     def _path(self, step: int) -> Path:
         return self._root / self._name / _file(step)
@@ -101,13 +100,13 @@ class Checkpoints:
         names = (file_name(f"{run}-{number}" if number > 1 else run) for number in count(1))
         try:
             if run != self._run or not self._name:
-                self._name = next(name for name in names if not (self._root / name).exists())
-            (self._root / self._name).mkdir(parents=True, exist_ok=True)
+                self._name = next(name for name in names if not _exists(self._root / name))
+            _make_folder(self._root / self._name)
             if self._source and best_step is not None:
                 _bring(self._source.with_name(_file(best_step)), self._path(best_step))
         except OSError as error:
             raise CheckpointError(
-                f"Cannot keep checkpoints in {self._root}: {error.strerror}."
+                f"Cannot keep checkpoints in {self._root}: {error.strerror or error}."
                 " Choose another log_dir, or pass save_checkpoint=False."
             ) from error
         return self._name
@@ -119,6 +118,19 @@ def _file(step: int) -> str:
 
 def _bring(source: Path, target: Path) -> None:
     """The best checkpoint follows a training that is resumed into another folder."""
-    if source.exists() and not target.exists():
-        with source.open("rb") as original:
-            checkpoint_file.write_atomically(target, partial(shutil.copyfileobj, original))
+    if _exists(source) and not _exists(target):
+        with source.open("rb") as original, write_whole(target, draft=DRAFT) as file:
+            shutil.copyfileobj(original, file)
+
+
+def _make_folder(folder: Path) -> None:
+    if is_url(folder):  # An object store has a folder only while it holds something.
+        with write_whole(folder / ".keep"):
+            pass
+    else:
+        folder.mkdir(parents=True, exist_ok=True)
+
+
+def _exists(path: Path) -> bool:
+    """A store's outage must raise, or ``resume_from="latest"`` would start afresh."""
+    return path.name in names_in(path.parent)

@@ -9,12 +9,14 @@ import torch
 
 import hub
 from hub.training import metric_name
+from hub_torch.batches import BatchCounter
 from hub_torch.examples import Examples
+from hub_torch.joining import Piece, join
 from hub_torch.loaders import generators_of
 from hub_torch.objective import Objective
 from hub_torch.options import Options
 from hub_torch.placement import evaluating
-from hub_torch.predictions import join, predictions_of, to_host
+from hub_torch.predictions import predictions_of, to_host
 from hub_torch.random_state import RandomState
 from hub_torch.sharding import shard
 
@@ -34,8 +36,8 @@ class _Share:
     samples: float = 0
     loss: Any = 0
     samples_with_loss: float = 0
-    predictions: list[Any] = field(default_factory=list)
-    targets: list[Any] = field(default_factory=list)
+    predictions: list[Piece] = field(default_factory=list)
+    targets: list[Piece] = field(default_factory=list)
 
 
 class Evaluator:
@@ -50,6 +52,7 @@ class Evaluator:
         self._objective = objective
         self._placement = placement = objective.placement
         self._shard = shard(loader, placement.ranks, deal=options.shard_loaders)
+        self._counter = BatchCounter(loader, objective.count_samples)
         self._random = RandomState(placement.devices, generators_of(loader))
         self._compute_metrics = compute_metrics
         self._most_examples = 0 if placement.ranks.rank else options.max_eval_examples
@@ -75,18 +78,19 @@ class Evaluator:
     def _pass(self, module: torch.nn.Module, examples: Examples) -> _Share:
         model, share = self._placement.for_evaluation(module), _Share()
         for batch in self._shard.batches:
-            samples = self._objective.samples(batch)
+            samples, rows = self._counter.samples(batch), self._counter.rows(batch)
             outcome = self._objective.forward(model, batch)
             share.samples += samples
             if outcome.loss is not None and samples:
                 share.loss += outcome.loss.to(_widest(outcome.loss.device)) * samples
                 share.samples_with_loss += samples
             predictions = predictions_of(module, outcome)
-            examples.offer(batch, predictions, outcome.target)
+            examples.offer(batch, rows or 0, predictions, outcome.target)
+            sizes = {samples} if rows is None else {samples, rows}
             if self._compute_metrics or hasattr(module, "make_metrics"):
-                share.predictions.append(to_host(predictions))
+                share.predictions.append(Piece(to_host(predictions), sizes))
             if self._compute_metrics:
-                share.targets.append(to_host(outcome.target))
+                share.targets.append(Piece(to_host(outcome.target), sizes))
         share.loss = float(share.loss)
         return share
 
@@ -118,7 +122,9 @@ class Evaluator:
 
     def _measure(self, module: torch.nn.Module, shares: list[_Share]) -> dict[str, Any]:
         by_sample = self._shard.by_sample
-        predictions = join([share.predictions for share in shares], by_sample=by_sample)
+        predictions = join(
+            [share.predictions for share in shares], "predictions", by_sample=by_sample
+        )
         if predictions is None:
             raise hub.UsageError(
                 "Metrics need predictions, and the model returned only a loss. Return a mapping"
@@ -128,7 +134,8 @@ class Evaluator:
         if hasattr(module, "make_metrics"):
             found.update(_flatten(module.make_metrics(predictions), "make_metrics"))
         if self._compute_metrics:
-            targets = join([share.targets for share in shares], by_sample=by_sample)
+            pieces = [share.targets for share in shares]
+            targets = join(pieces, "targets", by_sample=by_sample, layout=self._counter.layout)
             found.update(_flatten(self._compute_metrics(predictions, targets), "compute_metrics"))
         return found
 

@@ -8,7 +8,13 @@ from typing import Any, NamedTuple
 
 import torch
 
-from hub_torch.batches import fields_of, size_of
+from hub_torch.structure import (
+    field_counts,
+    is_plain_sequence,
+    length_of_array,
+    map_parts,
+    parts_of,
+)
 
 _WIDTH = 500
 
@@ -16,6 +22,7 @@ _WIDTH = 500
 class _Example(NamedTuple):
     number: int
     row: int
+    rows: int
     batch: Any
     predictions: Any
     target: Any
@@ -32,14 +39,14 @@ class Examples:
         # With a fixed seed, each evaluation shows the same examples, so they can be compared.
         self._random = random.Random(0)
 
-    def offer(self, batch: Any, predictions: Any, target: Any) -> None:
+    def offer(self, batch: Any, rows: int, predictions: Any, target: Any) -> None:
         if not self._most or (predictions is None and self._print is None):
             return
-        for row in range(size_of(fields_of(batch)) or 0):
+        for row in range(rows):
             slot = self._seen if self._seen < self._most else self._random.randint(0, self._seen)
             if slot < self._most:
                 self._kept[slot : slot + 1] = [
-                    _Example(self._seen, row, batch, predictions, target)
+                    _Example(self._seen, row, rows, batch, predictions, target)
                 ]
             self._seen += 1
 
@@ -52,30 +59,24 @@ class Examples:
             with contextlib.redirect_stdout(io.StringIO()) as printed:
                 returned = self._print(example.row, example.batch, example.predictions)
             return (printed.getvalue() + ("" if returned is None else str(returned))).rstrip()
-        rows = size_of(fields_of(example.batch))
         parts = {"prediction": example.predictions, "target": example.target}
         return "\n".join(
-            f"{name}: {_brief(_row(value, example.row, rows))[:_WIDTH]}"
+            f"{name}: {_brief(_row(value, example.row, example.rows))[:_WIDTH]}"
             for name, value in parts.items()
             if value is not None
         )
 
 
-def _row(value: Any, row: int, rows: int | None) -> Any:
+def _row(value: Any, row: int, rows: int) -> Any:
     """One example's part of a batch's value, as far as that can be told."""
-
-    def has_rows(item: Any) -> bool:
-        return bool(isinstance(item, list) or getattr(item, "ndim", 0)) and len(item) == rows
-
-    if isinstance(value, Mapping):
-        if len(value) == rows and not all(isinstance(v, torch.Tensor) for v in value.values()):
+    if getattr(value, "ndim", 0):
+        return value[row] if length_of_array(value) == rows else value
+    if rows not in (field_counts(value) or ()):
+        if isinstance(value, Mapping) and len(value) == rows:
             return dict([list(value.items())[row]])  # Keyed by example.
-        return {key: _row(item, row, rows) for key, item in value.items()}
-    if isinstance(value, tuple):
-        if len(value) == rows and not any(map(has_rows, value)):
+        if is_plain_sequence(value) and len(value) == rows:
             return value[row]
-        return tuple(_row(item, row, rows) for item in value)
-    return value[row] if has_rows(value) else value
+    return map_parts(lambda part: _row(part, row, rows), value)
 
 
 def _brief(value: Any) -> str:
@@ -87,6 +88,9 @@ def _brief(value: Any) -> str:
         if value.numel() > 20:
             return f"[{numbers}, ...] of shape {tuple(value.shape)}"
         return f"[{numbers}]" if value.ndim else numbers
-    if isinstance(value, Mapping):
-        return ", ".join(f"{key}={_brief(item)}" for key, item in value.items())
-    return ", ".join(map(_brief, value)) if isinstance(value, tuple) else str(value)
+    if isinstance(value, tuple | list):
+        text = ", ".join(map(_brief, value))
+        return f"[{text}]" if isinstance(value, list) else text
+    if (parts := parts_of(value)) is not None:
+        return ", ".join(f"{key}={_brief(part)}" for key, part in parts.items())
+    return str(value)

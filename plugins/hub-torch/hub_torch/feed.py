@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+from hub_torch.batches import BatchCounter
 from hub_torch.errors import CheckpointError
 from hub_torch.loaders import generators_of, length_of, set_epoch
 from hub_torch.objective import Objective
@@ -28,7 +29,7 @@ class Feed:
         self._source = loader
         self._loader: Any = shard(loader, self._ranks, deal=options.shard_loaders).batches
         self._stateful = hasattr(loader, "state_dict") and hasattr(loader, "load_state_dict")
-        self._samples = objective.samples
+        self._samples = BatchCounter(loader, objective.count_samples).samples
         self._size = options.gradient_accumulation_steps
         self._random = RandomState(objective.placement.devices, generators_of(loader))
         self._saved: dict[str, Any] | None = None

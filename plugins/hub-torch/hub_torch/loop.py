@@ -234,7 +234,7 @@ class Loop:
             "run": self._lifecycle.identity(),
         }
         path = self._checkpoints.save(step, state, self._stopping.best_step)
-        return self._lifecycle.checkpoint_saved(path)
+        return self._lifecycle.checkpoint_saved(str(path))
 
     def _parts(self) -> dict[str, Stateful | None]:
         return {

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 import hub
-from hub_torch.batches import Fields, call, fields_of, size_of, to_device
+from hub_torch.batches import Fields, call, fields_of, first_length, to_device
 from hub_torch.placement import Placement
 
 
@@ -17,7 +17,7 @@ class Outcome(NamedTuple):
     """The mean over the batch."""
     target: Any
     loss_leads: bool = False
-    """Whether the loss is the output itself, or the first of a tuple."""
+    """Whether the loss is the output itself, or the first of a tuple or list."""
 
 
 @dataclass(frozen=True)
@@ -27,18 +27,6 @@ class Objective:
     label_key: str
     count_samples: Callable[[Any], float] | None
 
-    def samples(self, batch: Any) -> float:
-        """How many terms the batch's loss is the mean of, and so its weight among batches."""
-        if self.count_samples:
-            return float(self.count_samples(batch))
-        size = size_of(fields_of(batch))
-        if size is None:
-            raise hub.UsageError(
-                f"Cannot tell how many samples this {type(batch).__name__} holds, as it has no"
-                " tensor or list. Pass count_samples=lambda batch: ..."
-            )
-        return size
-
     def forward(self, model: torch.nn.Module, batch: Any) -> Outcome:
         fields = to_device(fields_of(batch), self.placement.device)
         inputs, target = self._split(fields)
@@ -46,12 +34,13 @@ class Objective:
             output = call(model, inputs)
             if self.loss_fn:
                 return Outcome(output, _scalar(self.loss_fn(output, target)), target)
-        first = output[0] if isinstance(output, tuple) and output else output
+        first = output[0] if _may_lead_with_loss(output) else output
         named = field(output, "loss")
         leads = named is None and self._could_be_loss(first)
         loss = first if leads else named
         if self.placement.replicated and getattr(loss, "ndim", 0) == 1:
-            loss = _mean_of_replicas(loss, size_of(fields) or 1, len(self.placement.devices))
+            rows = first_length(fields, in_lists=True) or 1
+            loss = _mean_of_replicas(loss, rows, len(self.placement.devices))
         return Outcome(output, None if loss is None else _scalar(loss), target, leads)
 
     def loss(self, model: torch.nn.Module, batch: Any) -> torch.Tensor:
@@ -74,6 +63,8 @@ class Objective:
                     f" Set label_key to one of {list(fields)}."
                 )
             return fields, fields.pop(self.label_key)
+        if len(fields) == 1 and (target := field(fields[0], self.label_key)) is not None:
+            return fields, target  # A dataclass, say, which cannot be passed without it.
         if not self.loss_fn:
             return fields, fields[-1] if len(fields) > 1 else None
         if len(fields) < 2:
@@ -90,6 +81,12 @@ class Objective:
 
 def field(output: Any, name: str) -> Any:
     return output.get(name) if isinstance(output, (dict, Mapping)) else getattr(output, name, None)
+
+
+def _may_lead_with_loss(output: Any) -> bool:
+    if isinstance(output, list):  # Unless it holds a number for each example.
+        return any(getattr(item, "ndim", None) != 0 for item in output[1:])
+    return isinstance(output, tuple) and bool(output)
 
 
 def _mean_of_replicas(losses: torch.Tensor, rows: int, devices: int) -> torch.Tensor:

@@ -1,7 +1,6 @@
 """Where the model runs: its devices, its precision, and torch's parallel wrappers."""
 
 import contextlib
-import copy
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -10,6 +9,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 import hub
+from hub_torch import private
 from hub_torch.options import Precision
 from hub_torch.ranks import Ranks, local_rank
 
@@ -61,11 +61,7 @@ class Placement:
 
     def for_evaluation(self, module: nn.Module) -> nn.Module:
         """Never DDP, whose forward is collective: ranks may have unequal shares to evaluate."""
-        if self._parallel is None:
-            return module
-        parallel = copy.copy(self._parallel)  # It may be a subclass, with its own way to scatter.
-        vars(parallel)["_modules"] = {"module": module}
-        return parallel
+        return module if self._parallel is None else private.around(self._parallel, module)
 
     @property
     def replicated(self) -> bool:
@@ -98,9 +94,9 @@ def evaluating(module: nn.Module) -> Iterator[None]:
 
 
 def _layers(model: nn.Module) -> Iterator[nn.Module]:
-    """The model, then what each wrapper holds. ``_orig_mod`` is that of ``torch.compile``."""
+    """The model, then what each wrapper holds."""
     yield model
-    if (compiled := dict(model.named_children()).get("_orig_mod")) is not None:
+    if (compiled := private.uncompiled(model)) is not None:
         yield from _layers(compiled)
     elif isinstance(model, nn.DataParallel | DistributedDataParallel):
         yield from _layers(model.module)

@@ -1,6 +1,5 @@
 """Each rank's share of a DataLoader, with every sample exactly once across the ranks."""
 
-import copy
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 from torch.utils import data
 
 from hub.plugins import say
+from hub_torch.private import with_indices
 from hub_torch.ranks import Ranks
 
 _UNAWARE_OF_RANKS = (data.SequentialSampler, data.RandomSampler, data.WeightedRandomSampler)
@@ -33,14 +33,14 @@ def shard(loader: Iterable[Any], ranks: Ranks, *, deal: bool) -> Shard:
         indices: Any = _Unpadded(sampler)
         if batcher is not None:
             indices = data.BatchSampler(indices, batcher.batch_size, batcher.drop_last)
-        return Shard(_replace(loader, role, indices), by_sample=True)
+        return Shard(with_indices(loader, role, indices), by_sample=True)
 
     if not deal:
         return Shard(loader)
     size = len(sampler) if sampler is not None and type(sampler) in _UNAWARE_OF_RANKS else None
     # Datasets of different sizes are divided already.
     if set(ranks.gather(size)) == {size} and size is not None:
-        return Shard(_replace(loader, role, _Dealt(getattr(loader, role), ranks)))
+        return Shard(with_indices(loader, role, _Dealt(getattr(loader, role), ranks)))
     if ranks.rank == 0:
         say(
             f"This {type(loader).__name__} is used as it is, so it must give each rank its own"
@@ -56,13 +56,6 @@ def _sampler_of(loader: Any) -> Any:
     if loader.batch_sampler is None:
         return loader.sampler
     return loader.batch_sampler.sampler if type(loader.batch_sampler) is data.BatchSampler else None
-
-
-def _replace(loader: Any, role: str, indices: Iterable[Any]) -> Any:
-    """A DataLoader refuses a new sampler, and a subclass's constructor is unknown: so, a copy."""
-    replica = copy.copy(loader)
-    vars(replica).update({role: indices, "_iterator": None})
-    return replica
 
 
 class _Unpadded:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from inspect import signature
@@ -13,9 +14,10 @@ from torch.nn.parameter import is_lazy
 from torch.optim import Optimizer
 
 import hub
-from hub.plugins import file_name, say, warn
+from hub.plugins import check_storage, file_name, is_url, say, to_path, warn, write_whole
 from hub.training import Lifecycle, Setup, metric_name
 from hub_torch import latency
+from hub_torch.average import make_average
 from hub_torch.checkpoint_file import Checkpoint
 from hub_torch.checkpoints import Checkpoints, find_latest, locate
 from hub_torch.display import Display
@@ -31,7 +33,7 @@ from hub_torch.placement import Device, Placement
 from hub_torch.progress import Progress
 from hub_torch.result import TrainingResult
 from hub_torch.schedule import Schedule
-from hub_torch.update import Updater, make_average
+from hub_torch.update import Updater
 
 StrPath = str | os.PathLike[str]
 
@@ -49,7 +51,8 @@ class Trainer:
     Args:
         model: It may be wrapped in ``DataParallel``, DDP or ``torch.compile``.
         config: Logged as the run's params.
-        log_dir: For checkpoints, latency reports and trackers' files. Default: ``trainer_output``.
+        log_dir: A folder or URL for checkpoints, latency reports and trackers' files.
+            Default: ``trainer_output``.
         num_epochs: ``None`` sets no limit.
         max_steps: Stop after this many steps.
         loss_fn: ``loss_fn(output, target)``, for a model that returns logits. The target is the
@@ -120,8 +123,8 @@ class Trainer:
         _check_names(run_arguments)
         _expect("model", model, torch.nn.Module, "a torch.nn.Module")
         _expect("metric_key", metric_key, str, "a metric's name")
-        _expect("log_dir", log_dir, str | os.PathLike | None, "a path")
-        _expect("resume_from", resume_from, str | os.PathLike | None, "a path, or 'latest'")
+        _expect_path("log_dir", log_dir, "a path")
+        _expect_path("resume_from", resume_from, "a path, or 'latest'")
         _expect("loss_fn", loss_fn, Callable | None, "a function")
         _expect("compute_metrics", compute_metrics, Callable | None, "a function")
         _expect("count_samples", count_samples, Callable | None, "a function")
@@ -157,7 +160,9 @@ class Trainer:
         self._scheduler = learning_rate_scheduler
         self._progress_bar = False if self._placement.ranks.rank else progress_bar
         self._log_dir_given = log_dir is not None
-        self.log_dir = Path(log_dir or "trainer_output").expanduser().absolute()
+        self.log_dir = _to_path(log_dir or "trainer_output")
+        # As text, and as given: a URL's path object leaves its host and account out.
+        self._location = str(log_dir if log_dir and is_url(log_dir) else self.log_dir)
 
         self._average: Any = None
         self._progress = Progress()
@@ -245,10 +250,12 @@ class Trainer:
         report = latency.measure(predictor, raw_examples, token_key, max_latency, warmup)
         self._lifecycle.log(latency.as_metrics(report), self._progress.step)
         if self._placement.ranks.rank == 0:
-            path = self.log_dir / f"{file_name(report['model'])}-{self.device.type}.json"
-            self.log_dir.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
-            run.log_artifact(path, kind="latency")
+            name = f"{file_name(report['model'])}-{self.device.type}.json"
+            with tempfile.TemporaryDirectory() as scratch:  # An artifact must be a local file.
+                for folder in (self.log_dir, Path(scratch)):
+                    with write_whole(folder / name) as file:
+                        file.write(f"{json.dumps(report, indent=2)}\n".encode())
+                run.log_artifact(Path(scratch, name), kind="latency")
         return report
 
     def load_checkpoint(self, path: StrPath) -> None:
@@ -301,12 +308,12 @@ class Trainer:
         return self._lifecycle.attach(self._setup, saved=saved)
 
     def _load(self, path: StrPath) -> Checkpoint:
-        given = Path(path).expanduser().absolute()
+        given = _to_path(path)
         checkpoint = Checkpoint(self._placement.ranks.on_first(lambda: locate(given)))
         checkpoint.restore({"model": self.model})
         self._average = None
         if "ema" in checkpoint.state:
-            self._average = make_average(self.model, self._options)
+            self._average = make_average(self.model, self._options.exponential_moving_average)
             checkpoint.restore({"ema": self._average})
             if self._average is None and self._placement.ranks.rank == 0:
                 warn(
@@ -327,8 +334,8 @@ class Trainer:
         return Setup(
             config=[{"model": model, "trainer": trainer}, *more_config],
             model=self.model,
-            output_dir=self.log_dir,
-            log_dir=self.log_dir if self._log_dir_given else None,
+            output_dir=self._location,
+            log_dir=self._location if self._log_dir_given else None,
             rank=ranks.rank if ranks.size > 1 else None,
             gather=gather if ranks.size > 1 else None,
         )
@@ -337,6 +344,20 @@ class Trainer:
 def _expect(name: str, value: object, kind: Any, wanted: str) -> None:
     if not isinstance(value, kind):
         raise hub.UsageError(f"{name} is a {type(value).__name__}. Pass {wanted}.")
+
+
+def _expect_path(name: str, value: Any, wanted: str) -> None:
+    if not is_url(value):  # The path object of a URL is not `os.PathLike`.
+        _expect(name, value, str | os.PathLike | None, wanted)
+
+
+def _to_path(location: StrPath) -> Path:
+    """Under Ray Tune, a relative path stays within the trial's folder."""
+    if not is_url(location):
+        return Path(location).expanduser().absolute()
+    if missing := check_storage(str(location)):
+        raise hub.UsageError(f"Cannot use {location}: {missing}")
+    return to_path(location)
 
 
 def _check_names(run_arguments: Iterable[str]) -> None:

@@ -5,20 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
+from hub_torch.average import make_average, update_average
 from hub_torch.feed import Window
 from hub_torch.objective import Objective
 from hub_torch.options import Options
 from hub_torch.schedule import Schedule
-
-
-def make_average(module: torch.nn.Module, options: Options) -> AveragedModel | None:
-    """A copy whose parameters follow the moving average. Its buffers follow the live ones."""
-    if (decay := options.exponential_moving_average) is None:
-        return None
-    average = AveragedModel(module, multi_avg_fn=get_ema_multi_avg_fn(decay))
-    return average.requires_grad_(False)
 
 
 class Updater:
@@ -35,7 +27,8 @@ class Updater:
         self._model, self._ddp = placement.for_training()
         self.optimizer = optimizer
         self.schedule = schedule
-        self.average = make_average(placement.module, options)  # After DDP made the ranks equal.
+        # After DDP made the ranks equal.
+        self.average = make_average(placement.module, options.exponential_moving_average)
         self.scaler = None
         if options.precision == "fp16":
             self.scaler = torch.amp.GradScaler(placement.device.type)
@@ -58,7 +51,7 @@ class Updater:
         if self._step():
             self.schedule.after("step")
             if self.average is not None:
-                self.average.update_parameters(self._objective.placement.module)
+                update_average(self.average, self._objective.placement.module)
         self.optimizer.zero_grad()
         return total
 
