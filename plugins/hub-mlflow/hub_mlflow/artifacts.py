@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 import hub
 from hub_mlflow import private
 from hub_mlflow.connection import Connection
+from hub_mlflow.failures import distrust
 from hub_mlflow.settings import Settings
 
 UPLOAD_TRIES = 6
@@ -61,7 +62,8 @@ class ArtifactStore:
     def put(self, uploads: Sequence[Upload], name: str | None = None) -> None:
         """Store things that belong together. What may be logged again has a ``name``."""
         files = {path: source for upload in uploads for path, source in upload.files().items()}
-        self._refuse_stray_store(list(files))
+        if not self._connection.trusted:
+            self._refuse_stray_store(list(files))
         with self._storing(sum(source.stat().st_size for source in files.values())):
             if self._settings.azure:
                 self._put_beside(files, name)
@@ -102,9 +104,9 @@ class ArtifactStore:
         with tempfile.TemporaryDirectory() as scratch:
             try:
                 stored = self._client.download_artifacts(self._run.run_id, path, scratch)
+                return filecmp.cmp(source, stored, shallow=False)
             except Exception:  # A broken-off upload leaves a name with nothing behind it.
                 return False
-            return filecmp.cmp(source, stored, shallow=False)
 
     def _refuse_stray_store(self, paths: Sequence[str]) -> None:
         """A store says where a run's files go, and a local one may have come with the run."""
@@ -113,17 +115,11 @@ class ArtifactStore:
             top = Path(os.path.realpath(folder))
             usual = top.name == "artifacts" and re.fullmatch("[0-9a-f]{32}", top.parent.name)
             if not (usual and all((top / path).resolve().is_relative_to(top) for path in paths)):
-                raise hub.StopError(
-                    f"the store would have files written in {top} or through a link there, and"
-                    " MLflow makes no such place. Sync to another store"
-                )
+                raise distrust(f"the store would have files written in or beyond {top}")
         elif urlsplit(uri).scheme in _TO_ANY_HOST and settings.is_local():
-            named = settings.artifact_location and uri.startswith(f"{settings.artifact_location}/")
-            if not (named or self._connection.named_here):
-                raise hub.StopError(
-                    f"only the store's file says that artifacts go to {uri}. If you trust it, set"
-                    f" MLFLOW_TRACKING_URI to {settings.tracking_uri}"
-                )
+            named = settings.artifact_location
+            if not (named and uri.startswith(f"{named}/")):
+                raise distrust(f"only the store's file says that artifacts go to {uri}")
 
     @contextlib.contextmanager
     def _storing(self, size: int) -> Iterator[None]:

@@ -7,11 +7,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-import hub
-from hub.plugins import env_text
+from hub.plugins import env_text, is_sync
 from hub_mlflow import databricks, private
 from hub_mlflow.database import ensure_database
-from hub_mlflow.failures import translated
+from hub_mlflow.failures import distrust, translated
 from hub_mlflow.settings import Settings, absolute_uri, sagemaker_url
 
 UPLOAD_BYTES_PER_SECOND = 2**20
@@ -26,8 +25,9 @@ class Connection:
 
         self._uri = uri = settings.tracking_uri
         scheme, here = urlsplit(uri).scheme, env_text("MLFLOW_TRACKING_URI")
-        self.named_here = here is not None and absolute_uri(here) == uri
-        """Whether this environment names the store too, and not just the run's folder."""
+        named_here = here is not None and absolute_uri(here) == uri
+        self.trusted = named_here or not is_sync()
+        """Whether the user chose this store, rather than a folder that may be someone else's."""
         self._sign_in = "Check MLFLOW_TRACKING_TOKEN, or MLFLOW_TRACKING_USERNAME and _PASSWORD"
         self._variables = {
             # The plugins for SageMaker and Azure ML ask for the process's URI, not the client's.
@@ -43,9 +43,9 @@ class Connection:
             self._variables |= databricks.variables(settings.server)
         elif scheme == "arn":
             self._sign_in = "Check the AWS credentials, and their rights to the tracking server"
-            if not self.named_here and settings.server != sagemaker_url(uri):
-                raise hub.StopError(f"only the run's folder names {uri}. Set MLFLOW_TRACKING_URI")
-        elif scheme == "azureml" and self.named_here:
+            if not self.trusted and settings.server != sagemaker_url(uri):
+                raise distrust(f"only the run's folder names {uri}")
+        elif scheme == "azureml" and named_here:
             # The job's token is used only beside this variable, which `start_run` deletes.
             job = env_text("MLFLOW_RUN_ID") or env_text("AZUREML_RUN_ID")
             if job := job or settings.run_id or settings.parent_run_id:
@@ -53,7 +53,7 @@ class Connection:
         private.keep_responses()
         with self.calling():
             if scheme.partition("+")[0] == "sqlite":
-                ensure_database(uri)
+                ensure_database(uri, trusted=self.trusted)
             self.client: Any = MlflowClient(self._variables["MLFLOW_TRACKING_URI"])
 
     @contextlib.contextmanager

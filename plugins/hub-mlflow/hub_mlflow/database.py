@@ -13,20 +13,25 @@ from pathlib import Path
 
 import hub
 from hub.plugins import Lock, atomic_write, report_progress
+from hub_mlflow.failures import distrust
 
 QUIET_SECONDS = 30.0
 """A builder that writes nothing for so long has died or hangs, and is not waited for."""
 
 
-def ensure_database(uri: str) -> None:
+def ensure_database(uri: str, *, trusted: bool = True) -> None:
     """Return once MLflow can open the store without getting in another builder's way."""
     from sqlalchemy import make_url
 
     url = make_url(uri)
+    if "uri" in url.query and not trusted:
+        raise distrust(f"{uri} does not plainly name a file")
     if url.database in (None, "", ":memory:") or "uri" in url.query:
         return
     database = Path(os.path.realpath(str(url.database)))
     try:
+        if not trusted:
+            _refuse_other_files(database)
         _build_or_wait(database)
     except OSError as error:
         raise hub.StopError(
@@ -36,6 +41,17 @@ def ensure_database(uri: str) -> None:
         if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
             raise hub.RetryError(f"{database}: {error}") from error
         raise hub.StopError(f"{database}: {error}. Choose another tracking_uri") from error
+
+
+def _refuse_other_files(database: Path) -> None:
+    """A run's folder must not have a shell's profile made, or tables added to a browser's file."""
+    if _is_blank(database):
+        if database.suffix not in (".db", ".sqlite", ".sqlite3"):
+            raise distrust(f"{database} is an odd name for a new store")
+        return
+    with contextlib.closing(sqlite3.connect(database)) as connection:
+        if (names := _tables(connection)) and names.isdisjoint({"experiments", "runs"}):
+            raise distrust(f"{database} is another program's database")
 
 
 def _build_or_wait(database: Path) -> None:
@@ -73,12 +89,13 @@ def _is_built(database: Path) -> bool:
         return False
     with contextlib.closing(sqlite3.connect(database)) as connection:
         connection.execute("BEGIN")  # A migration must not drop the table between the two reads.
-        names = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
-        if "experiments" in names:
-            return bool(connection.execute("SELECT 1 FROM experiments LIMIT 1").fetchall())
-    if names and "runs" not in names:
-        raise hub.StopError(f"{database} is another program's. Choose another tracking_uri")
-    return False
+        return "experiments" in _tables(connection) and bool(
+            connection.execute("SELECT 1 FROM experiments LIMIT 1").fetchall()
+        )
+
+
+def _tables(connection: sqlite3.Connection) -> set[str]:
+    return {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
 
 
 def _drafts(database: Path) -> list[Path]:
@@ -126,7 +143,7 @@ def _fill(database: Path, draft: Path) -> None:
     """Copy the draft in, if the database is empty, under one lock that makes other users wait."""
     with contextlib.closing(sqlite3.connect(database, isolation_level=None)) as target:
         target.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
-        if not target.execute("SELECT 1 FROM sqlite_master").fetchall():
+        if not _tables(target):
             with contextlib.closing(sqlite3.connect(draft)) as source:
                 source.backup(target)
 

@@ -35,6 +35,11 @@ def translated(sign_in: str) -> Iterator[None]:
         raise _classify(error, "", 500, sign_in) from error
 
 
+def distrust(reason: str) -> hub.StopError:
+    """For a sync that will not take the word of a run's folder."""
+    return hub.StopError(f"{reason}. If you trust this store, name it in MLFLOW_TRACKING_URI")
+
+
 def _classify(error: Exception, code: str, status: int, sign_in: str) -> hub.TrackerError:
     """``status`` is what MLflow makes of the error's ``code``: 500 where it has no idea."""
     text = str(error)

@@ -135,13 +135,8 @@ def test_a_builder_that_hangs_is_waited_for_with_progress_and_then_passed(
     assert experiments() == ["Default"]
 
 
-@pytest.mark.parametrize("kind", ["database", "text"])
-def test_a_file_that_is_not_mlflows_is_left_as_it_is(kind):
-    if kind == "database":
-        execute("CREATE TABLE cookies (name)")
-    else:
-        Path("mlflow.db").write_text("notes " * 100)
-    before = Path("mlflow.db").read_bytes()
+def test_a_file_that_is_no_database_is_left_as_it_is():
+    Path("mlflow.db").write_text("notes " * 100)
     with pytest.raises(hub.StopError, match="Choose another tracking_uri"):
         ensure_database(URI)
-    assert Path("mlflow.db").read_bytes() == before
+    assert Path("mlflow.db").read_text() == "notes " * 100

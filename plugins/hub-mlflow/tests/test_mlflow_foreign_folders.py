@@ -2,6 +2,8 @@
 
 import contextlib
 import sqlite3
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,11 @@ from hub_mlflow import MlflowTracker, databricks
 from hub_mlflow.artifacts import ArtifactStore, as_file
 from hub_mlflow.connection import Connection
 from hub_mlflow.settings import Settings, sagemaker_url
+
+
+@pytest.fixture(autouse=True)
+def _as_in_a_sync(monkeypatch):
+    monkeypatch.setattr("hub_mlflow.connection.is_sync", lambda: True)
 
 
 def upload(store, artifact_uri=None, **settings):
@@ -50,7 +57,7 @@ def test_a_store_cannot_have_other_files_overwritten(mlflow_store, tmp_path, way
         usual.mkdir()
         (usual / "notes").symlink_to(mine.parent)
     uri = {"path": str(tmp_path / "home"), "file URI": (tmp_path / "home").as_uri()}
-    with pytest.raises(hub.StopError, match="MLflow makes no such place"):
+    with pytest.raises(hub.StopError, match="would have files written"):
         upload(mlflow_store, uri.get(way, str(usual)))
     assert mine.read_text() == "mine"
 
@@ -71,6 +78,26 @@ def test_a_local_store_sends_the_token_only_to_a_server_that_is_named_elsewhere(
     assert server.requests == ["/files/run/artifacts/notes/a.txt"] * 2
 
 
+def test_a_sync_makes_no_file_of_another_kind(monkeypatch):
+    monkeypatch.setenv("HUB_OFFLINE", "1")
+    hub.init(
+        report_to="mlflow", options={"mlflow": {"tracking_uri": "sqlite:///.profile"}}
+    ).finish()
+    done = subprocess.run([sys.executable, "-m", "hub", "sync"], capture_output=True, text=True)
+    assert "odd name for a new store" in " ".join((done.stdout + done.stderr).split())
+    assert not Path(".profile").exists()
+
+
+@pytest.mark.parametrize("name", ["cookies.db", "file:cookies.db?uri=true"])
+def test_another_programs_database_is_left_alone(name):
+    with contextlib.closing(sqlite3.connect("cookies.db")) as database:
+        database.execute("CREATE TABLE cookies (name)")
+    before = Path("cookies.db").read_bytes()
+    with pytest.raises(hub.StopError, match="name it in MLFLOW_TRACKING_URI"):
+        Connection(Settings(tracking_uri=f"sqlite:///{name}"))
+    assert Path("cookies.db").read_bytes() == before
+
+
 def test_a_saved_workspace_is_never_paired_with_the_users_token():
     assert databricks.variables("http://127.0.0.1:1") == {}
     assert databricks.variables("127.0.0.1:1") == {}
@@ -83,4 +110,3 @@ def test_an_arn_must_show_in_the_settings_as_a_url_and_hold_no_host_name():
     assert sagemaker_url(arn) == "sagemaker://123456789012.eu-west-1/mlflow-tracking-server/theirs"
     with pytest.raises(hub.OptionError, match="is no ARN"):
         sagemaker_url(arn.replace("eu-west-1", "127.0.0.1/"))
-    assert not Path("mlflow.db").exists()
