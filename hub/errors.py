@@ -31,6 +31,10 @@ class JournalError(HubError):
     """A run folder cannot be created or read."""
 
 
+class NoWorkingFolderError(JournalError):
+    """A relative path means nothing, because the working folder has been deleted."""
+
+
 class RunExistsError(JournalError):
     """The id is taken, and ``resume=True`` was not given."""
 

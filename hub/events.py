@@ -41,6 +41,13 @@ class Start(Event, kw_only=True):
     pid: int
     process_start: float
     boot: str | None = None
+    namespace: int | None = None
+    """Linux's namespace of process ids: each container has its own."""
+    heartbeat: float | None = None
+    """While the process lives, its segment is touched this often, in seconds."""
+    folder: str | None = None
+    inode: int | None = None
+    """With ``folder``, a digest of its path, tells the run's own folder from a copy."""
     resumed: bool = False
     from_step: Step | None = None
     command: list[str] = []
@@ -54,6 +61,8 @@ class End(Event, kw_only=True):
     """An attempt ended."""
 
     status: Status
+    lost: int = 0
+    """Events that never reached the journal."""
 
 
 class Data(Event, kw_only=True):

@@ -15,5 +15,8 @@ TEXT_LENGTH = 1_000_000
 LINE_BYTES = 16 * 2**20
 """Bytes in one journal line."""
 
+WAITING_BYTES = 256 * 2**20
+"""Bytes that wait in memory while the journal cannot be written."""
+
 STEP = 2**63 - 1
 """A step's magnitude: backends store 64-bit integers."""

@@ -6,6 +6,7 @@ Pipes and file locks cannot tell: forked workers inherit them and keep them open
 import os
 import platform
 import sys
+import time
 from functools import cache
 from pathlib import Path
 
@@ -21,24 +22,25 @@ class Process(msgspec.Struct, frozen=True):
     pid: int
     started: float
     boot: str | None = None
+    namespace: int | None = None
 
     @classmethod
     def here(cls, pid: int | None = None) -> "Process":
         """A process of this machine, by default the calling one."""
         pid = os.getpid() if pid is None else pid
-        return cls(platform.node(), pid, _started(pid) or 0.0, _boot())
+        return cls(platform.node(), pid, _started(pid) or 0.0, _boot(), _namespace())
 
     @classmethod
     def that_wrote(cls, start: Start) -> "Process":
         """The training process of an attempt, such as ``run.start``."""
-        return cls(start.host, start.pid, start.process_start, start.boot)
+        return cls(start.host, start.pid, start.process_start, start.boot, start.namespace)
 
     def is_alive(self) -> bool:
-        """True only if that is certain, so never for a process on another host."""
+        """True only if that is certain, so never on another host or in another container."""
         return self._is_local() and not self.is_dead()
 
     def is_dead(self) -> bool:
-        """True only if that is certain, so never for a process on another host."""
+        """True only if that is certain, so never on another host or in another container."""
         if not self._is_local():
             return False
         if self.boot and _boot() not in (None, self.boot):
@@ -49,7 +51,15 @@ class Process(msgspec.Struct, frozen=True):
         return bool(started and self.started) and abs(started - self.started) > 1.5
 
     def _is_local(self) -> bool:
-        return self.host == platform.node()
+        """Containers and machines may share a host name, and not their process ids."""
+        same_ids = self.namespace is None or (self.namespace, self.boot) == (_namespace(), _boot())
+        return self.host == platform.node() and same_ids
+
+
+def process_age() -> float:
+    """Seconds since this process started."""
+    now = time.clock_gettime(time.CLOCK_BOOTTIME) if sys.platform == "linux" else time.time()
+    return now - (_started(os.getpid()) or 0.0)
 
 
 def _started(pid: int) -> float | None:
@@ -67,6 +77,13 @@ def _started(pid: int) -> float | None:
         return None
     except (psutil.AccessDenied, OSError):
         return 0.0
+
+
+def _namespace() -> int | None:
+    try:
+        return os.stat("/proc/self/ns/pid").st_ino
+    except OSError:
+        return None
 
 
 @cache

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
-from hub.errors import HubError, SettingsError
+from hub.errors import HubError, NoWorkingFolderError, SettingsError
 from hub.names import printable, suggest
 
 T = TypeVar("T")
@@ -29,6 +29,7 @@ class Settings(msgspec.Struct, kw_only=True):
     project: Annotated[str, msgspec.Meta(min_length=1)] = "uncategorized"
     report_to: str | list[str] = "all"
     offline: bool = False
+    ranks: str = "merge"
     disable_plugins: str | list[str] = []
     finish_timeout: Annotated[float, msgspec.Meta(ge=0)] = 30.0
     options: dict[str, dict[str, Any]] = {}
@@ -46,9 +47,9 @@ class Settings(msgspec.Struct, kw_only=True):
 
 def load_settings() -> Settings:
     named = env_text("HUB_CONFIG")
-    path = Path(absolute(named or "hub.toml"))
+    path = Path(absolute(named or "hub.toml") if named or working_folder() else "hub.toml")
     settings = _read(path) if named or os.path.isfile(path) else Settings()
-    for field in ("dir", "project", "report_to", "disable_plugins"):
+    for field in ("dir", "project", "report_to", "ranks", "disable_plugins"):
         if value := env_text(f"HUB_{field.upper()}"):
             setattr(settings, field, value)
     settings.offline = env_flag("HUB_OFFLINE", default=settings.offline)
@@ -64,7 +65,21 @@ def absolute(path: str | os.PathLike[str]) -> str:
     if url := _URL.match(path):
         return f"{url[1]}://{path[url.end() :]}"
     start = next(filter(None, map(env_text, _STARTED_IN)), "")
-    return os.path.abspath(os.path.join(start, os.path.expanduser(path)))
+    path = os.path.join(start, os.path.expanduser(path))
+    if not (os.path.isabs(path) or working_folder()):
+        raise NoWorkingFolderError(
+            f"The path {path!r} is relative, and the working folder has been deleted."
+            " Give an absolute path, or change to another folder."
+        )
+    return os.path.abspath(path)
+
+
+def working_folder() -> str | None:
+    """``None`` if it has been deleted."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return None
 
 
 def is_url(path: str | os.PathLike[str]) -> bool:

@@ -135,16 +135,19 @@ class TestLs:
         assert (tracker["delivered"], tracker["bytes_behind"]) == (False, 0)
         assert ["needs --outside-files" in reason for reason in tracker["held"]] == [True]
 
-    def test_it_reads_only_tails_unless_a_metric_is_named(self, cli, monkeypatch):
-        run = train("r", [{"early": 7}] + [{"loss": s} for s in range(20_000)])
-        monkeypatch.setattr("hub.cli.ls.EFFORT", 300)
+    def test_every_metric_has_its_last_value_and_a_journal_is_read_once(self, cli, monkeypatch):
+        run = train("r", [{"early": 7, "nan": float("nan")}] + [{"loss": s} for s in range(20_000)])
         decoded, decode = [], reader.decode
         monkeypatch.setattr(reader, "decode", lambda *a: decoded.append(1) or decode(*a))
-        (listed,) = strict(cli("ls", "--json"))
-        assert (listed["step"], listed["metrics"]) == (20_000, {"loss": 19_999})
-        assert listed["dir"] == str(run.dir)
+        (run.dir / "latest.json").write_text("damaged")
+        for _ in range(2):
+            decoded.clear()
+            (listed,) = strict(cli("ls", "--json"))
+            assert listed["metrics"] == {"loss": 19_999, "early": 7, "nan": "NaN"}
+            assert (listed["step"], listed["dir"]) == (20_000, str(run.dir))
         assert 0 < len(decoded) < 50
-        assert strict(cli("ls", "--json", "-m", "ear*"))[0]["metrics"] == {"early": 7}
+        hub.init(id=run.id, resume=True, from_step=10, report_to="none").finish()
+        assert strict(cli("ls", "--json"))[0]["metrics"]["loss"] == 9
 
     def test_no_runs_is_said_beside_the_output(self, cli):
         assert (cli("ls").raw, strict(cli("ls", "--json"))) == ("", [])

@@ -136,7 +136,7 @@ def test_a_run_from_another_host_stays_open_unless_told(fakes, offline):
     edit_line(run, 0, host="far away")
     (segment,) = run.dir.glob("journal/*")
     segment.write_text("".join(segment.read_text().splitlines(keepends=True)[:-1]))
-    assert "--mark-killed" in sync()
+    assert "left open" in sync()
     assert (fakes.points("r"), fakes.status("r")) == (POINTS, "running")
     assert "needs the runs' names" in sync("--mark-killed", code=2)
     sync("r", "--mark-killed")

@@ -79,14 +79,17 @@ def test_a_folder_is_copied_through_links_but_not_into_itself(fakes):
     ]
 
 
-def test_a_copy_that_would_fill_the_disk_is_refused(monkeypatch, warnings_of_hub):
+def test_a_file_whose_copy_would_fill_the_disk_is_sent_from_where_it_lies(
+    fakes, monkeypatch, warnings_of_hub
+):
     Path("big").write_bytes(b"x" * 900)
-    run = hub.init(report_to="none")
     usage = collections.namedtuple("Usage", "free")(1_000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
-    run.log_artifact("big")
-    assert logged(run, hub.Artifact) == []
-    assert "copy=False" in warnings_of_hub()[0]
+    with hub.init(report_to="notebook") as run:
+        run.log_artifact("big")
+    assert fakes.calls(run.id, "artifact")[0][1] == {"big": "x" * 900}
+    assert not (run.dir / "files").exists()
+    assert "is not copied" in warnings_of_hub()[0]
 
 
 def test_a_file_that_was_not_copied_is_skipped_if_it_changed(fakes, warnings_of_hub):

@@ -17,7 +17,7 @@ from hub.journal.attempt import new_attempt_id
 from hub.journal.reader import complete_size, read_backwards, read_segment
 from hub.names import file_name, rename
 from hub.processes import Process
-from hub.testing import run_python, wait_until
+from hub.testing import wait_until
 
 seeded = settings(
     max_examples=60,
@@ -150,7 +150,7 @@ def test_an_attempt_sorts_after_one_from_a_clock_that_ran_ahead():
     [
         ({}, "running"),
         ({"process_start": -5.0}, "killed"),
-        ({"boot": "an earlier one"}, "killed"),
+        ({"boot": "an earlier one", "namespace": None}, "killed"),
         ({"host": "far", "pid": -1}, "running"),
     ],
     ids=["alive", "pid reused", "rebooted", "another host"],
@@ -184,28 +184,3 @@ def test_data_goes_to_the_disk_off_the_training_thread(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: threads.append(threading.current_thread()))
     run.log({"x": math.pi})
     assert threading.current_thread() not in wait_until(lambda: threads)
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs a file size limit")
-def test_a_full_disk_is_one_warning_and_leaves_the_journal_readable(fakes):
-    script = """
-        import resource, hub
-        run = hub.init(id="r", report_to="notebook")
-        (segment,) = run.dir.glob("journal/*")
-        run.log({"x": 0}, 0)
-        unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
-        # The kernel cuts a write short, and refuses those after it.
-        for step in range(1, 100):
-            if step in (1, 50):
-                room = segment.stat().st_size + 20
-                resource.setrlimit(resource.RLIMIT_FSIZE, (room, unlimited[1]))
-            run.log({"x": step}, step)
-        resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
-        run.log({"x": 100}, 100)
-    """
-    stderr = run_python(script).stderr
-    assert stderr.count("Training goes on") == 1
-    assert "98 events could not be written" in stderr
-    assert "damaged" not in stderr
-    assert [point.step for point in hub.read_run("r").history("x")] == [0, 1, 100]
-    assert (fakes.points("r"), fakes.status("r")) == ([(0, 0), (1, 1), (100, 100)], "finished")

@@ -42,6 +42,11 @@ def alive(pids):
         ("try: 1 / 0\nfinally: run.finish()", 1, "failed"),
         ("import atexit; atexit.register(run.finish); 1 / 0", 1, "failed"),
         ("with run: sys.exit(3)", 3, "failed"),
+        ("sys.exit(3)", 3, "failed"),
+        ("raise SystemExit('no data')", 1, "failed"),
+        ("sys.exit(0)", 0, "finished"),
+        ("try: sys.exit(3)\nexcept SystemExit as exit: assert exit.code == 3", 0, "finished"),
+        ("signal.signal(15, lambda *_: exit(143)); signal.raise_signal(15)", 143, "killed"),
         ("signal.signal(2, signal.default_int_handler); signal.raise_signal(2)", -2, "killed"),
         ("os.kill(os.getpid(), signal.SIGTERM)", -signal.SIGTERM, "killed"),
         ("os.kill(os.getpid(), signal.SIGKILL)", -signal.SIGKILL, "killed"),
@@ -54,6 +59,13 @@ def test_however_the_trainer_ends_all_arrives_and_no_process_is_left(fakes, endi
     assert fakes.points("r") == [(step, step) for step in range(2000)]
     assert hub.read_run("r").status == status
     wait_until(lambda: not alive(fakes.pids("r")))
+
+
+def test_an_exit_that_was_imported_by_name_counts_too():
+    run_python(
+        "from sys import exit; import hub; hub.init(id='r', report_to=[]); exit(3)", exit_code=3
+    )
+    assert hub.read_run("r").status == "failed"
 
 
 def test_hub_installs_no_signal_handler_and_no_excepthook(fakes):
@@ -219,14 +231,16 @@ def test_a_child_process_finishes_a_run_of_its_own(fakes, method):
     assert (fakes.points("r"), fakes.status("r")) == ([(0, 1)], "finished")
 
 
-def test_a_copy_that_cannot_see_the_folder_warns_once(warnings_of_hub):
-    with hub.init(report_to="none") as run:
+def test_a_copy_that_cannot_see_the_folder_makes_one_that_can_be_synced(fakes, warnings_of_hub):
+    with hub.init(id="r", report_to="notebook") as run:
         pickled = pickle.dumps(run)
     shutil.rmtree(run.dir)
     for _ in range(2):
-        pickle.loads(pickled).log({"x": 1})
+        pickle.loads(pickled).log({"x": 1}, 5)
     (warning,) = warnings_of_hub()
-    assert "cannot see the run's folder" in warning
+    assert "makes it anew" in warning
+    subprocess.run([sys.executable, "-m", "hub", "sync"], check=True)
+    assert (fakes.points("r"), fakes.status("r")) == ([(5, 1), (5, 1)], "running")
 
 
 def test_threads_lose_no_row_and_share_no_step():

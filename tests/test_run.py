@@ -1,5 +1,4 @@
 import os
-import shutil
 import stat
 import sys
 from pathlib import Path
@@ -166,26 +165,6 @@ def test_hub_run_id_names_and_resumes_the_first_run_only(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "variable", ["RANK", "PADDLE_TRAINER_ID", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID", "PMI_RANK"]
-)
-def test_other_ranks_record_nothing(monkeypatch, variable):
-    monkeypatch.setenv("LOCAL_RANK", "0")
-    monkeypatch.setenv(variable, "1")
-    with hub.init(config={"a": 1}) as run:
-        run.log({"x": 1})
-        run.log_artifact("absent")
-        assert (run.flush(), run.links(), run.trackers) == (True, {}, [])
-    assert os.listdir() == []
-    assert start(rank=0).dir.is_dir()
-
-
-def test_the_launchers_rank_wins_over_the_schedulers(monkeypatch):
-    monkeypatch.setenv("RANK", "0")
-    monkeypatch.setenv("SLURM_PROCID", "3")
-    assert start().dir.is_dir()
-
-
-@pytest.mark.parametrize(
     "name", ["../x", "..", ".", "/etc/x", "a/b", "a\\b", "数字", "😀" * 300, "CON", "-rf", "a\0b"]
 )
 def test_no_name_leaves_the_runs_folder(name):
@@ -229,12 +208,3 @@ def test_the_run_keeps_its_folder_when_the_program_changes_its_own(fakes):
     os.chdir(home)
     assert fakes.points(run.id) == [(0, 1)]
     assert fakes.calls(run.id, "open")[0][1] == str(home)
-
-
-def test_a_run_folder_that_is_deleted_stops_no_training(fakes):
-    with hub.init(report_to="notebook", finish_timeout=5) as run:
-        run.log({"x": 1})
-        assert run.flush(90)
-        shutil.rmtree(run.dir)
-        run.log({"x": 2})
-    assert fakes.points(run.id) == [(0, 1)]

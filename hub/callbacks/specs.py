@@ -25,7 +25,7 @@ class TrainerState:
     """Where training stands, the same under every framework."""
 
     run: Run
-    """The hub run. On other ranks than 0 it records nothing."""
+    """The hub run. What another rank than 0 logs to it joins the run of rank 0."""
     framework: str
     step: int = 0
     """Optimizer updates so far."""

@@ -92,7 +92,7 @@ def _rows(summaries: Sequence[Summary], params: Sequence[str], metrics: Sequence
     durations = [Span(formats.duration(s.as_of - s.info.created)) for s in summaries]
     rows = [
         (Span("id", "dim"), [Span(s.info.id) for s in summaries]),
-        (Span("status", "dim"), [formats.status(s.status) for s in summaries]),
+        (Span("status", "dim"), [formats.status(s.status, s.doubt) for s in summaries]),
         (Span("step", "dim"), steps),
         (Span("duration", "dim"), durations),
     ]

@@ -11,8 +11,9 @@ from hub.query.backlog import Backlog
 _STATUS_STYLES = {"running": "cyan", "finished": "green", "killed": "yellow"}
 
 
-def status(name: str) -> Span:
-    return Span(name, _STATUS_STYLES.get(name, "red"))
+def status(name: str, doubt: str | None = None) -> Span:
+    """A question mark says that it cannot be known whether the run goes on."""
+    return Span(name + "?" * bool(doubt and name == "running"), _STATUS_STYLES.get(name, "red"))
 
 
 def number(value: float, digits: int = 5) -> str:

@@ -5,7 +5,6 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from enum import StrEnum
-from functools import partial
 from typing import Annotated
 
 import typer
@@ -19,8 +18,6 @@ from hub.query.record import RunRecord
 from hub.query.search import list_runs
 from hub.settings import load_settings
 
-EFFORT = 200_000
-"""Shared among the runs, so few are read further back than many."""
 KEY_METRICS = 3
 
 
@@ -62,7 +59,6 @@ def ls(
     """
     patterns, sorted_by = metric or [], [] if sort is None else [sort]
     records = list_runs()
-    effort = EFFORT // max(1, len(records))
     rows: list[Latest] = []
     for record in reversed(records):
         if len(rows) == last:
@@ -71,7 +67,7 @@ def ls(
             continue
         if tag not in (None, *record.tags):
             continue
-        if row := _read(record, patterns + sorted_by, status, effort):
+        if row := _read(record, status):
             rows.append(row)
     if not reverse:
         rows.reverse()
@@ -96,13 +92,11 @@ def ls(
         notices.say(f"No runs in {load_settings().root()}. HUB_DIR says where they are.")
 
 
-def _read(
-    record: RunRecord, patterns: Sequence[str], wanted: str | None, effort: int
-) -> Latest | None:
+def _read(record: RunRecord, wanted: str | None) -> Latest | None:
     try:
         if wanted is not None and record.status != wanted:
             return None
-        return read_latest(record, [partial(keys.matches, pattern=p) for p in patterns], effort)
+        return read_latest(record)
     except OSError as error:
         notices.warn(f"Cannot read {error.filename or record.dir}: {error.strerror}.")
         return None if wanted else Latest(record, "unreadable")
@@ -132,7 +126,7 @@ def _table(
     ids = Column(heading("ID"), [Span(record.id, "cyan") for record in records], least=12)
     names = Column(heading("NAME"), [Span(r.name) for r in records], least=24 if roomy else 12)
     projects = Column(heading("PROJECT"), [Span(record.project) for record in records], least=10)
-    statuses = Column(heading("STATUS"), [formats.status(row.status) for row in rows])
+    statuses = Column(heading("STATUS"), [formats.status(row.status, row.doubt) for row in rows])
     counts = [MISSING if row.step is None else Span(f"{row.step:,}") for row in rows]
     steps = Column(heading("STEP"), counts, right=True)
     if screen.is_terminal:

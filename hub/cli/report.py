@@ -72,11 +72,19 @@ class Report:
         facts.append(formats.duration(summary.as_of - summary.info.created))
         if summary.attempts > 1:
             facts.append(f"{summary.attempts} attempts")
-        rest = [Span("  "), formats.status(summary.status), Span(f"  {', '.join(facts)}")]
+        rest = [
+            Span("  "),
+            formats.status(summary.status, summary.doubt),
+            Span(f"  {', '.join(facts)}"),
+        ]
         name = summary.info.name
         if self.screen.is_terminal:
             name = self.screen.clip(name, max(12, self.screen.width - line_width(rest)))
         lines = [[heading(name), *rest]]
+        if summary.doubt:
+            lines += paragraph(
+                self.screen, f"The status is not certain: {summary.doubt}.", "yellow"
+            )
         if summary.damaged:
             damage = f"Passed over {formats.count(summary.damaged, 'damaged line')} of the journal."
             lines.append([Span(damage, "yellow")])

@@ -28,6 +28,10 @@ def sync(
         list[str] | None,
         typer.Option(metavar="NAME.KEY=VALUE", help="An option for a tracker."),
     ] = None,
+    server: Annotated[
+        list[str] | None,
+        typer.Option(metavar="URL", help="Let your credentials go to this server of the run's."),
+    ] = None,
     timeout: Annotated[
         float | None,
         typer.Option(min=0, metavar="SECONDS", help="Give up after this long without progress."),
@@ -62,12 +66,20 @@ def sync(
         try:
             if mark_killed and not dry_run:
                 _mark_killed(record.folder)
-            jobs = plan(record.folder, split_names(to or []), options, settings, again=from_start)
+            jobs = plan(
+                record.folder,
+                split_names(to or []),
+                options,
+                settings,
+                again=from_start,
+                servers=server or (),
+            )
             if runs and not jobs:
                 _say(record.id, "has no tracker. Choose one with --to.")
             for job in jobs:
                 if job.target:
-                    _say(record.id, f"-> {_describe(job.address)}")
+                    how = ", without credentials" * bool(job.unnamed)
+                    _say(record.id, f"-> {_describe(job.address)}{how}")
             if not dry_run:
                 patience = min(settings.finish_timeout if timeout is None else timeout, 1e9)
                 send(
@@ -84,8 +96,9 @@ def sync(
         for job in jobs:
             if job.left or not (dry_run and job.target):
                 _say(record.id, f"{job.address.tracker} {job.left or _up_to_date(job)}")
-        if jobs and record.status == "running":
-            _say(record.id, "is left open. If its machine or container died, use --mark-killed.")
+        if jobs and (outcome := record.folder.outcome()).status == "running":
+            advice = f": {outcome.doubt}. If it died, use --mark-killed" if outcome.doubt else ""
+            _say(record.id, f"is left open{advice}.")
         complete &= not any(job.left or (dry_run and job.target) for job in jobs)
     raise typer.Exit(0 if complete else 1)
 

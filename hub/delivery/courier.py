@@ -1,9 +1,12 @@
 """Follows a journal and delivers it to one destination. Live delivery and sync are both this."""
 
+import contextlib
+import os
 import random
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -20,8 +23,10 @@ from hub.discovery.plugin import TRACKER, Plugin
 from hub.errors import StopError, describe
 from hub.events import Offsets
 from hub.journal import disk, uploads
-from hub.journal.folder import Outcome
+from hub.journal.attempt import Outcome
+from hub.journal.folder import RunFolder
 from hub.journal.lock import LEASE_SECONDS, Lock
+from hub.journal.ranks import RankView
 from hub.journal.reader import complete_size
 from hub.query.backlog import Backlog
 
@@ -41,6 +46,8 @@ class Courier:
         self._job = state.job
         self._destination = state.job.destination()
         self._folder = self._destination.folder
+        self._view = RankView(self._folder)
+        self._lock = Lock(self._destination.lock_path)
         self._saved = self._destination.cursor()
         self._catches_up = False
         """Whether the tracker confirms by offsets, so that a flush can wait for it."""
@@ -50,13 +57,13 @@ class Courier:
 
         Returns ``None`` if the job was left to the courier of a later attempt.
         """
-        lock = Lock(self._destination.lock_path)
-        if not self._acquire(lock):
+        self._wait_for_folder()
+        if not self._acquire(self._lock):
             return None
         try:
             self._saved = self._destination.cursor()
             if self._job.skip_held:
-                self._saved = without_held(self._saved)
+                self._saved = without_held(self._saved, self._folder.outcome().lost)
             if self._job.from_start:
                 self._saved = rewound(self._saved)
             self._save()
@@ -69,7 +76,7 @@ class Courier:
             self._save(problem=self._state.scrub(describe(error)))
             raise
         finally:
-            lock.release()
+            self._lock.release()
 
     def _acquire(self, lock: Lock) -> bool:
         """Wait for the lock. Returns false if its holder is doing this job already."""
@@ -86,8 +93,8 @@ class Courier:
             if holder:
                 state.trouble(f"{holder} has the lock {self._destination.lock_path}")
             if state.ending:
-                attempt, status, _ = self._folder.outcome()
-                if status == "running" and attempt != self._job.attempt:
+                outcome = self._folder.outcome()
+                if outcome.status == "running" and outcome.attempt != self._job.attempt:
                     return False
                 # The holder's progress counts only towards what there was to deliver by now.
                 sizes = sizes or self._folder.sizes()
@@ -110,6 +117,7 @@ class Courier:
         self._sender = Sender(self._dispatcher, self._cursor, state, self._save_gaps)
         self._tracker_state = _copy(self._saved.state)
         state.moved()
+        self._wait_for_folder()
         link = self._dispatcher.open(self._folder.info(), self._job.settings, self._tracker_state)
         link = link and state.scrub(link)
         self._save(link=link, closed=None, state=self._state_to_save(), problem=None)
@@ -119,8 +127,11 @@ class Courier:
         self._send(self._cursor.retry, self._owed_entries())
         outcome = self._follow()
         self._dispatcher.close(outcome.status, outcome.time)
-        self._record(None, closed=(outcome.attempt, outcome.status))
-        return outcome
+        # What only a rescued journal has is lost to the run's own folder, but not to the backend.
+        lost = self._destination.folder.outcome().lost
+        excused = self._saved.excused + max(0, lost - outcome.lost)
+        self._record(None, closed=(outcome.attempt, outcome.status), excused=excused)
+        return outcome._replace(lost=max(lost, outcome.lost))
 
     def _follow(self) -> Outcome:
         """Deliver what comes, and answer flushes, until the run ends."""
@@ -128,14 +139,24 @@ class Courier:
         awaited: Offsets | None = None
         while True:
             # Orders are read before the journal, so a reading holds all that came before them.
-            ticket, outcome = state.ticket, self._outcome() if state.ending else None
-            self._catch_up()
+            ticket, ending = state.ticket, state.ending
+            try:
+                self._wait_for_folder()
+                self._keep_lock()
+                outcome = self._outcome() if ending else None
+                self._catch_up(last=ending)
+            except FileNotFoundError:  # The folder went while it was read.
+                if ending:
+                    raise
+                state.sleep(0.2)
+                continue
             if ticket > asked:
                 asked, awaited = ticket, dict(self._cursor.forward.handled)
             if awaited is not None:
                 confirmed = self._cursor.is_confirmed(awaited)
                 if confirmed or not self._catches_up:
-                    delivered = confirmed and Backlog.of(self._saved, awaited).delivered
+                    lost = self._folder.outcome().lost
+                    delivered = confirmed and Backlog.of(self._saved, awaited, lost=lost).delivered
                     state.report(Flushed(ticket, delivered))
                     awaited = None
             if outcome:
@@ -144,42 +165,58 @@ class Courier:
             state.sleep(AWAITED_POLL_SECONDS if awaited else random.uniform(*POLL_SECONDS))
 
     def _outcome(self) -> Outcome:
-        if self._state.orphaned:
+        state, finish = self._state, self._state.finish
+        if finish and finish.rescue:
+            self._folder = self._dispatcher.rescue = RunFolder(Path(os.fsdecode(finish.rescue)))
+            self._view = RankView(self._folder)
+        if state.orphaned and not finish:
             for each in self._folder.attempts():
-                if each.id == self._job.attempt and self._state.status is None:
+                if each.id == self._job.attempt:
                     each.record_death()
-        outcome = self._folder.outcome()
-        told = self._state.status if outcome.attempt == self._job.attempt else None
-        return outcome._replace(status=told or outcome.status)
+        outcome = self._saved.known(self._folder.outcome())
+        if finish and outcome.attempt == self._job.attempt and not outcome.recorded:
+            return outcome._replace(status=finish.status)
+        return outcome
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, *, last: bool) -> None:
         """Deliver all that the journal holds now."""
-        cursor, self._sizes = self._cursor, self._folder.sizes()
+        cursor, sizes = self._cursor, self._view.look()
+        self._sizes = sizes if last else self._view.decided(sizes)
         if self._count_left():
-            events = self._folder.events(dict(cursor.forward.handled))
-            entries = (Entry(e, None if gone else cursor.new_part(e)) for e, gone in events)
+            events = self._view.events(dict(cursor.forward.handled), self._sizes)
+            entries = (Entry(event, part and cursor.new_part(part)) for event, part in events)
             self._send(cursor.forward, entries)
         elif not cursor.is_confirmed():
             self._confirm()
 
     def _owed_entries(self) -> Iterator[Entry]:
         """The stretches of the journal in which earlier couriers left gaps."""
-        self._sizes = self._folder.sizes()
-        spans = {
-            name: span for name, span in self._cursor.owed_spans().items() if name in self._sizes
+        if not (spans := self._cursor.owed_spans()):
+            return
+        sizes = self._sizes = self._view.look()
+        until = {name: min(end, sizes[name]) for name, (_, end) in spans.items() if name in sizes}
+        after = {
+            name: complete_size(self._folder.journal / name, min(spans[name][0], end))
+            for name, end in until.items()
         }
-        starts = {
-            name: complete_size(self._folder.journal / name, min(start, self._sizes[name]))
-            for name, (start, _) in spans.items()
-        }
-        ends = {name: end for name, (_, end) in spans.items()}
-        for event, abandoned in self._folder.events(self._sizes | starts) if ends else ():
-            if event.segment in ends:
-                yield Entry(event, None if abandoned else self._cursor.owed_part(event))
-                if event.offset >= ends[event.segment]:
-                    del ends[event.segment]
-            if not ends:
-                return
+        for event, abandoned in self._folder.events(after, until):
+            yield Entry(event, None if abandoned else self._cursor.owed_part(event))
+
+    def _wait_for_folder(self) -> None:
+        """If it was moved or deleted, the trainer puts it back within a second."""
+        while not self._folder.exists():
+            if self._state.ending:
+                raise StopError(f"the run's folder {self._folder.path} is gone")
+            self._state.sleep(0.2)
+
+    def _keep_lock(self) -> None:
+        """A folder that was made anew has neither the lock nor the cursor."""
+        if self._destination.path.exists() and not self._destination.cursor_path.exists():
+            self._lock.release()
+            self._lock = Lock(self._destination.lock_path)
+            with contextlib.suppress(OSError):
+                self._lock.acquire()
+            self._save()
 
     def _send(self, pass_: Pass, entries: Iterable[Entry]) -> None:
         due = time.monotonic() + CONFIRM_SECONDS

@@ -105,9 +105,9 @@ def rewound(saved: SavedCursor) -> SavedCursor:
     return SavedCursor(held=saved.held, skipped=saved.skipped, rejected=rejected)
 
 
-def without_held(saved: SavedCursor) -> SavedCursor:
-    """To give up on what is held back."""
-    return replace(saved, held=[], rejected=0)
+def without_held(saved: SavedCursor, lost: int = 0) -> SavedCursor:
+    """To give up on what is held back, and on the events that the journal has ``lost``."""
+    return replace(saved, held=[], rejected=0, excused=lost)
 
 
 class _Unconfirmed(NamedTuple):

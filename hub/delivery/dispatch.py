@@ -55,6 +55,8 @@ class Dispatcher:
         self.name = plugin.name
         self._plugin = plugin
         self._folder = folder
+        self.rescue: RunFolder | None = None
+        """Has the files that the run's own disk did not take."""
         self._call = call
         self._on_upload = on_upload
         self._say_once = notices.Once(notices.say)
@@ -120,7 +122,9 @@ class Dispatcher:
         arguments: dict[str, Any] = {"batch": events} if type(event) is Metrics else {kind: event}
         if isinstance(event, HasFile):  # Sought anew for each try: in an outage it may change.
             try:
-                if (path := files.locate(self._folder, event)) is None:
+                rescued = self.rescue and (self.rescue.path / event.path).is_file()
+                folder = self.rescue if self.rescue and rescued else self._folder
+                if (path := files.locate(folder, event)) is None:
                     return False
                 self._on_upload(files.measure(path)[0])
             except JournalError as error:

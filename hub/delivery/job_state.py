@@ -9,7 +9,6 @@ from typing import NoReturn
 from hub.capture.secrets import Scrubber
 from hub.delivery.messages import Finish, Flush, Job, Message, Trouble
 from hub.errors import StopError
-from hub.events import Status
 
 UPLOAD_BYTES_PER_SECOND = 2**20
 """The slowest upload that is not taken for a hang."""
@@ -33,8 +32,8 @@ class JobState:
         self.restart = restart
         self.scrub = Scrubber(job.settings)
         self.ticket = 0
-        self.status: Status | None = None
-        """As the trainer told it; the journal may lack it if the disk is full."""
+        self.finish: Finish | None = None
+        """The trainer's own word, which the journal may lack if the disk is full."""
         self.orphaned = False
         self.has_delivered = False
         self.starting = True
@@ -54,7 +53,7 @@ class JobState:
 
     def orders(self) -> list[Message]:
         """What a successor must be told."""
-        return [self.job, Flush(self.ticket), *([Finish(self.status)] if self.status else [])]
+        return [self.job, Flush(self.ticket), *filter(None, [self.finish])]
 
     def end(self) -> None:
         self.ended_at = self.ended_at or time.monotonic()

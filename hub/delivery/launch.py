@@ -5,12 +5,16 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+from hub.delivery.messages import Job
+from hub.delivery.servers import environment_without_credentials
 from hub.journal import disk
-from hub.settings import absolute
+from hub.settings import absolute, working_folder
 
 WARNING_SIGNALS = [
     getattr(signal, f"SIG{name}")
@@ -37,12 +41,19 @@ class Surroundings:
     environment: dict[str, str]
 
     @classmethod
-    def current(cls, tracker: str, target: str) -> "Surroundings":
+    def current(cls, job: Job) -> "Surroundings":
+        here = working_folder()
         # The script's folder goes last: a `wandb.py` there must not be taken for the SDK.
-        script = os.path.dirname(os.path.abspath(sys.argv[0])) if sys.argv and sys.argv[0] else ""
-        own = {script, os.getcwd()}
-        path = sorted((os.path.abspath(entry) for entry in sys.path), key=own.__contains__)
-        return cls(tracker, target, absolute("."), tuple(path), dict(os.environ))
+        script = os.path.dirname(sys.argv[0]) if sys.argv and sys.argv[0] else ""
+        own = {os.path.normpath(os.path.join(here or os.sep, each)) for each in (script, "")}
+        entries = (each for each in sys.path if here or os.path.isabs(each))
+        path = tuple(sorted(map(os.path.abspath, entries), key=own.__contains__))
+        if job.anonymous:
+            home = _empty_folder().name
+            return cls(job.tracker, job.target, home, path, environment_without_credentials(home))
+        return cls(
+            job.tracker, job.target, absolute(".") if here else os.sep, path, dict(os.environ)
+        )
 
     def launch(self, log: Path) -> subprocess.Popen[bytes]:
         disk.occupy_standard_streams()
@@ -66,6 +77,12 @@ class Surroundings:
                 start_new_session=True,
                 creationflags=flags,
             )
+
+
+@cache
+def _empty_folder() -> tempfile.TemporaryDirectory[str]:
+    """It is deleted at exit."""
+    return tempfile.TemporaryDirectory(prefix="hub-", ignore_cleanup_errors=True)
 
 
 def command_line(tracker: str, path: Sequence[str], again: tuple[int, ...] = ()) -> list[str]:

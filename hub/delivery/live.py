@@ -7,8 +7,9 @@ from collections.abc import Collection
 
 from hub import notices
 from hub.delivery.inline import Inline
-from hub.delivery.messages import Job
+from hub.delivery.messages import Finish, Job
 from hub.delivery.pool import wait_until
+from hub.delivery.servers import sync_arguments
 from hub.delivery.supervisor import Supervisor
 from hub.delivery.waiting import wait_for, what_is_left
 from hub.discovery.selection import Chosen
@@ -31,7 +32,6 @@ class LiveDelivery:
         offline: bool,
         timeout: float,
     ) -> None:
-        self.timeout = timeout
         self._folder = folder
         self._supervisors: list[Supervisor] = []
         self._postponed: list[str] = []
@@ -73,17 +73,17 @@ class LiveDelivery:
         wait_until(lambda: all(each.done or answered(each) for each in asked), timeout)
         return not self._postponed and all(answered(s) and s.flushed.confirmed for s in asked)
 
-    def end(self, status: Status) -> None:
+    def end(self, status: Status, rescue: RunFolder | None) -> None:
         # Couriers first: they go on alone if an inline tracker, or the wait, is cut short.
         for supervisor in self._supervisors:
-            supervisor.finish(status)
+            supervisor.finish(Finish(status, os.fsencode(rescue.path) if rescue else None))
         for tracker in self.inline:
             tracker.close(status, time.time())
 
     def wait(self) -> None:
         """Wait for the couriers of a run that has ended, and say what they left."""
         wait_for(self._supervisors)
-        command = f"hub sync {shlex.quote(str(self._folder.path))}"
+        command = shlex.join(["hub", *sync_arguments(self._folder)])
         for each in self._supervisors:
             if left := what_is_left(each):
                 notices.warn(f"{each.job.tracker} {left.rstrip('.')}. Send it with: {command}")

@@ -38,6 +38,8 @@ class Job(Message, kw_only=True):
     outside_files: bool = False
     from_start: bool = False
     skip_held: bool = False
+    anonymous: bool = False
+    """The courier gets none of the user's credentials."""
 
     def destination(self) -> Destination:
         return Destination(RunFolder(Path(os.fsdecode(self.folder))), self.key)
@@ -49,6 +51,8 @@ class Flush(Message):
 
 class Finish(Message):
     status: Status
+    rescue: bytes | None = None
+    """The folder in which the journal is whole, if the run's own disk is full."""
 
 
 class Opened(Message):

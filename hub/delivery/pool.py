@@ -45,8 +45,13 @@ class Worker:
         if self._process is not None:
             self._reused = True
             self.tell(*client.orders())
-        elif self._launch(client):
+            return
+        try:
             threading.Thread(target=self._listen, name="hub-supervisor", daemon=True).start()
+        except RuntimeError as error:
+            self._fail(client, error)
+        else:
+            self._launch(client)
 
     def tell(self, *orders: Message) -> None:
         if self._process:
@@ -72,18 +77,22 @@ class Worker:
         if self._process and self._process.stdout:
             self._process.stdout.close()
 
-    def _launch(self, client: Client) -> bool:
+    def _launch(self, client: Client) -> None:
         try:
             self._process = self.surroundings.launch(client.log_path)
         except (OSError, RuntimeError) as error:
-            client.hear(Done(f"its courier cannot start ({describe(error)})"))
-            pool.workers.remove(self)
-            return False
-        self.tell(*client.orders())
-        return True
+            self._fail(client, error)
+        else:
+            self.tell(*client.orders())
+
+    def _fail(self, client: Client, error: Exception) -> None:
+        client.hear(Done(f"its courier cannot start ({describe(error)})"))
+        pool.workers.remove(self)
 
     def _listen(self) -> None:
         """One thread serves every restart: none can be started once Python is shutting down."""
+        with pool.changed:  # Until the first process is started.
+            pass
         while process := self._process:
             if hasattr(os, "fork"):
                 process.wait()  # Only for the launcher, which exits at once.

@@ -25,9 +25,11 @@ from hub.delivery.job_state import JobState, current
 from hub.delivery.messages import Done, Finish, Flush, Job, Message, Notice, Progress
 from hub.errors import describe
 from hub.journal import disk
+from hub.journal.attempt import HEARTBEAT_SECONDS, Attempt
 from hub.processes import Process
 
 TICK_SECONDS = 0.25
+_TICKS_PER_BEAT = round(HEARTBEAT_SECONDS / TICK_SECONDS)
 IDLE_SECONDS = 300.0
 """How long a courier waits for its supervisor's next run."""
 HANG_SECONDS = 60.0
@@ -110,7 +112,7 @@ class CourierProcess(logging.Handler):
                 state.ticket = order.ticket
                 state.wake()
             elif state and isinstance(order, Finish):
-                state.status = order.status
+                state.finish = order
                 state.end()
         # No further job can come. That the trainer died does not follow: the watchdog asks the OS.
         self._jobs.put(None)
@@ -129,6 +131,9 @@ class CourierProcess(logging.Handler):
                 self._supervisor = None
             if state:
                 self._watch_job(state)
+                # The trainer's own beat stops while native code holds its GIL.
+                if ticks % _TICKS_PER_BEAT == 0 and state.job.attempt and not state.ending:
+                    Attempt(state.job.destination().folder.journal, state.job.attempt).beat()
 
     def _watch_job(self, state: JobState) -> None:
         if self._supervisor is None and not state.orphaned:

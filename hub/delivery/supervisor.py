@@ -17,7 +17,7 @@ from hub.delivery.messages import (
     Trouble,
 )
 from hub.delivery.pool import pool
-from hub.events import Offsets, Status
+from hub.events import Offsets
 from hub.query.backlog import Backlog, backlog_of
 
 RESTARTS = 3
@@ -51,7 +51,7 @@ class Supervisor:
         self._died_at: Offsets | None = None
         self._deaths = 0
         with pool.changed:
-            self._worker = pool.take(Surroundings.current(job.tracker, job.target))
+            self._worker = pool.take(Surroundings.current(job))
             self._worker.assign(self)
 
     def flush(self) -> int:
@@ -62,10 +62,10 @@ class Supervisor:
             self._order(order)
             return order.ticket
 
-    def finish(self, status: Status) -> None:
+    def finish(self, order: Finish) -> None:
         with pool.changed:
             self._gives_up_at = time.monotonic() + self.job.timeout
-            self._order(Finish(status))
+            self._order(order)
 
     def is_over(self) -> bool:
         """Done, or silent for longer than its courier said that it would try."""

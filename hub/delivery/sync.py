@@ -1,7 +1,8 @@
 """Delivery after the fact: plan where a run goes, then send couriers."""
 
 import os
-from collections.abc import Sequence
+import shlex
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ import msgspec
 from hub.capture.secrets import MASK, mask, unmask
 from hub.delivery.dispatch import takes
 from hub.delivery.messages import Job
+from hub.delivery.servers import answers_strangers, servers_in
 from hub.delivery.supervisor import Supervisor
 from hub.delivery.waiting import wait_for, what_is_left
 from hub.discovery.entries import Entry, by_name, installed
@@ -37,6 +39,8 @@ class PlannedJob:
     """The tracker's ``module:Class``; ``None`` if there is nothing to send."""
     new: bool = False
     """Prepared here and now, rather than read from the run's folder."""
+    unnamed: Sequence[str] = ()
+    """Servers that only the run's folder names. They get no credentials."""
     left: str | None = None
     """What the backend lacks, and why."""
     link: str | None = None
@@ -49,11 +53,13 @@ def plan(
     settings: Settings,
     *,
     again: bool = False,
+    servers: Collection[str] = (),
 ) -> list[PlannedJob]:
     """The jobs for the trackers in ``to``, or else for those that the run had. Writes nothing.
 
     A tracker that is named in ``to`` or ``options`` gets its settings from here and now. Unless
-    everything is to be sent ``again``, a destination that is up to date gets no courier.
+    everything is to be sent ``again``, a destination that is up to date gets no courier. The user
+    vouches for ``servers``.
     """
     _refuse_links(folder)
     known = by_name(installed("tracker", settings))
@@ -74,9 +80,7 @@ def plan(
                 continue
             if again or not _is_settled(destination, known.get(saved.tracker)):
                 entry = find("tracker", saved.tracker, known)
-                restored = _restore(saved.settings, entry, merged.get(entry.name, {}), folder)
-                job.address = Address(saved.tracker, saved.destination, restored)
-                job.target = entry.target
+                _restore(job, entry, merged.get(entry.name, {}), servers)
         except HubError as error:
             job.left = f"cannot be synced: {error}"
         jobs.append(job)
@@ -103,6 +107,7 @@ def send(planned: Sequence[PlannedJob], *, timeout: float, **switches: bool) -> 
             supervisor=Process.here(),
             timeout=timeout,
             attempt=None,
+            anonymous=bool(each.unnamed),
             **switches,
         )
         started.append((each, Supervisor(job)))
@@ -111,6 +116,10 @@ def send(planned: Sequence[PlannedJob], *, timeout: float, **switches: bool) -> 
         each.left, each.link = what_is_left(supervisor), supervisor.link
         if each.left is None and not supervisor.backlog().delivered:
             each.left = "lacks the latest data: the run is still being written"
+        elif each.left and each.unnamed:
+            each.left = (
+                f"{each.left.rstrip('.')}. No credentials were sent. {_naming(each.unnamed)}"
+            )
 
 
 def _is_settled(destination: Destination, entry: Entry | None) -> bool:
@@ -133,30 +142,35 @@ def _prepare(entry: Entry, options: dict[str, Any], folder: RunFolder) -> Chosen
 
 
 def _restore(
-    saved: dict[str, Any], entry: Entry, options: dict[str, Any], folder: RunFolder
-) -> dict[str, Any]:
-    """Saved settings, with this environment's secrets if they are for the same destination."""
+    job: PlannedJob, entry: Entry, options: dict[str, Any], vouched: Collection[str]
+) -> None:
+    """Give a job its saved settings, with this environment's secrets if it names their servers."""
     if entry.blocked:
         raise SelectionError(f"The tracker {entry.name!r} is disabled here.")
-    if MASK not in str(saved):
-        return saved
-    stripped: dict[str, Any] = unmask(saved, {})
-    here = choose(entry, options, folder.info())
+    saved = job.address.settings
+    fresh: dict[str, Any] = {}
     # Not by the destination's key or name: the folder's author could pair them with any settings.
-    if isinstance(here, Chosen) and _agree(saved, mask(here.prepared.settings)):
-        stripped = unmask(saved, here.prepared.settings)
-    for key, value in stripped.items():
+    servers = servers_in(saved) - servers_in(list(vouched), "server")
+    if servers or MASK in str(saved):
+        here = choose(entry, options, job.destination.folder.info(), checked=False)
+        fresh = here.prepared.settings if isinstance(here, Chosen) else {}
+    job.unnamed = sorted(servers - servers_in(fresh))
+    if not all(map(answers_strangers, job.unnamed)):
+        raise SelectionError(f"It would use your credentials. {_naming(job.unnamed)}")
+    settings = unmask(saved, {} if job.unnamed else fresh)
+    for key, value in settings.items():
         if isinstance(value, str) and MASK in value:
             raise SelectionError(
                 f"Its setting {key} looked like a secret, and was saved as {value!r}. Give it"
                 f" again, with --option {entry.name}.KEY=VALUE."
             )
-    return stripped
+    job.address = msgspec.structs.replace(job.address, settings=settings)
+    job.target = entry.target
 
 
-def _agree(saved: dict[str, Any], fresh: dict[str, Any]) -> bool:
-    """Whether every saved URL is one that this environment would use too."""
-    return all(fresh.get(key) == value for key, value in saved.items() if "://" in str(value))
+def _naming(servers: Sequence[str]) -> str:
+    flags = shlex.join(word for server in servers for word in ("--server", server))
+    return f"Only the run's folder names the server. If you trust it, add: {flags}"
 
 
 def _refuse_links(folder: RunFolder) -> None:

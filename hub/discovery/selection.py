@@ -12,7 +12,14 @@ from hub.capture.secrets import mask_text
 from hub.discovery import catalog
 from hub.discovery.entries import Entry, Kind, by_name, installed
 from hub.discovery.plugin import TRACKER, Plugin, Role
-from hub.errors import OptionError, PluginError, SelectionError, SettingsError, describe
+from hub.errors import (
+    NoWorkingFolderError,
+    OptionError,
+    PluginError,
+    SelectionError,
+    SettingsError,
+    describe,
+)
 from hub.events import RunInfo
 from hub.hookspecs.tracker import Prepared, Unavailable
 from hub.names import suggest
@@ -214,6 +221,8 @@ def _plain(settings: Any) -> dict[str, Any]:
 
 
 def _crashed(error: Exception) -> Unavailable:
+    if isinstance(error, NoWorkingFolderError):
+        return Unavailable("the working folder is deleted", "Give it an absolute path.")
     return Unavailable(f"it raised {mask_text(describe(error))}", "Tell the plugin's authors.")
 
 

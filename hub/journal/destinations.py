@@ -11,6 +11,7 @@ from hub.capture.secrets import could_be, mask, mask_text
 from hub.errors import JournalError
 from hub.events import Event, Offsets, Status, kind_of
 from hub.journal import disk
+from hub.journal.attempt import Outcome
 from hub.journal.codec import UNREADABLE
 from hub.journal.folder import RunFolder
 from hub.names import digest, file_name
@@ -55,6 +56,8 @@ class SavedCursor(msgspec.Struct, kw_only=True):
     skipped: list[Gap] = []
     """What the tracker had no hook for. It is sent once the tracker has one."""
     rejected: int = 0
+    excused: int = 0
+    """Of the events that the journal lost, how many arrived all the same, or were given up."""
     state: dict[str, Any] = {}
     link: str | None = None
     closed: tuple[str, Status] | None = None
@@ -65,6 +68,12 @@ class SavedCursor(msgspec.Struct, kw_only=True):
         """Whether the backend has confirmed this event."""
         passed = event.offset <= self.offsets.get(event.segment, 0)
         return passed and not any(gap.covers(event) for gap in (*self.held, *self.skipped))
+
+    def known(self, outcome: Outcome) -> Outcome:
+        """A status that the trainer gave the backend counts before any that is inferred."""
+        attempt, status = self.closed or ("", "running")
+        told = attempt == outcome.attempt and status in ("finished", "failed")
+        return outcome._replace(status=status) if told and not outcome.recorded else outcome
 
     def behind(self, sizes: Mapping[str, int]) -> int:
         """How many bytes of a journal with these sizes are not confirmed."""

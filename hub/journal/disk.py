@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -66,6 +67,16 @@ def replace_file(path: Path, data: bytes) -> None:
     """Write a small file atomically, without waiting for the disk."""
     with atomic_write(path, durable=False) as file:
         file.write(data)
+
+
+def link(source: str, target: str) -> None:
+    """Give a file a second name, or where that cannot be done a copy. An existing one stays."""
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        return
+    except OSError:
+        shutil.copy2(source, target)
 
 
 def sync_to_disk(path: Path) -> None:

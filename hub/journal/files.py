@@ -17,12 +17,9 @@ RESERVE_BYTES = 256 * 2**20
 """What a copy must leave free, on top of a tenth of its own size."""
 
 
-def save(folder: RunFolder, data: bytes, suffix: str) -> str:
-    """Write a file in the run's folder. Returns the relative path."""
-    path = folder.path / FILES / f"{disk.token(12)}{suffix}"
-    path.parent.mkdir(disk.FOLDER_MODE, exist_ok=True)
-    disk.replace_file(path, data)
-    return path.relative_to(folder.path).as_posix()
+def new_name(suffix: str) -> str:
+    """A relative path for a logged file."""
+    return f"{FILES}/{disk.token(12)}{suffix}"
 
 
 def copy_in(folder: RunFolder, source: Path, shelf: str = FILES) -> tuple[str, int]:
@@ -35,8 +32,7 @@ def copy_in(folder: RunFolder, source: Path, shelf: str = FILES) -> tuple[str, i
     free = shutil.disk_usage(folder.path).free
     if free - size < min(RESERVE_BYTES, free // 2) + size // 10:
         raise JournalError(
-            f"a copy of {size:,} bytes would nearly fill the disk, which has {free:,} free."
-            " Pass copy=False, or move HUB_DIR"
+            f"a copy of {size:,} bytes would nearly fill the disk, which has {free:,} free"
         )
     name = mask_certain(source.name).replace(MASK, "___")
     target = folder.path / shelf / disk.token(12) / (name or "root")

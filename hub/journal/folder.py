@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from hub.errors import JournalError, RunExistsError
-from hub.events import Event, Offsets, RunInfo, Start, Status, Stepped, Time
+from hub.events import Event, Metrics, Offsets, RunInfo, Start, Stepped, Time
 from hub.journal import disk
-from hub.journal.attempt import SEGMENT, Attempt
+from hub.journal.attempt import FILE_NAME, Attempt, Outcome
 from hub.journal.codec import UNREADABLE
 from hub.journal.reader import complete_size, read_backwards, read_segment
 from hub.names import file_name
@@ -39,14 +39,6 @@ class Header(msgspec.Struct, kw_only=True, frozen=True):
         fields = msgspec.structs.asdict(self)
         del fields["format"]
         return RunInfo(**fields, dir=str(folder), start=start, resumed=resumed)
-
-
-class Outcome(NamedTuple):
-    """The latest attempt's id and status, which is the run's, and as of when."""
-
-    attempt: str
-    status: Status
-    time: float
 
 
 class RunFolder:
@@ -126,46 +118,61 @@ class RunFolder:
 
     def attempts(self) -> list[Attempt]:
         """Oldest first, as they stand now."""
-        segments: dict[str, list[Path]] = {}
+        attempts: dict[str, Attempt] = {}
         try:
             with os.scandir(self.journal) as entries:
                 names = sorted(e.name for e in entries if e.is_file(follow_symlinks=False))
         except FileNotFoundError:
             return []
-        for name in names:
-            if match := SEGMENT.fullmatch(name):
-                segments.setdefault(match[1], []).append(self.journal / name)
-        return [Attempt(self.journal, id, paths) for id, paths in segments.items()]
+        for match in filter(None, map(FILE_NAME.fullmatch, names)):
+            id, writer, marker = match.groups()
+            attempt = attempts.get(id) or attempts.setdefault(id, Attempt(self.journal, id))
+            if writer:
+                attempt.segments.append(self.journal / match[0])
+            else:
+                attempt.markers.append(marker)
+        return [attempt for attempt in attempts.values() if attempt.segments]
 
     def outcome(self) -> Outcome:
-        attempts = self.attempts()
-        if not attempts:
+        """That of the latest attempt."""
+        if not (attempts := self.attempts()):
             return Outcome("", "killed", self.header.created)
-        return Outcome(attempts[-1].id, *attempts[-1].outcome())
+        outcome = attempts[-1].outcome()
+        lost = sum(end.lost for attempt in attempts[:-1] if (end := attempt.end()))
+        return outcome._replace(lost=outcome.lost + lost) if lost else outcome
 
     def sizes(self) -> Offsets:
         """The end of the journal, not counting torn lines."""
         return {path.name: complete_size(path) for a in self.attempts() for path in a.segments}
 
-    def events(self, after: Mapping[str, int] | None = None) -> Iterator[tuple[Event, bool]]:
-        """Each event in order, and whether a later attempt abandoned it."""
+    def events(
+        self, after: Mapping[str, int] | None = None, until: Mapping[str, int] | None = None
+    ) -> Iterator[tuple[Event, bool]]:
+        """Each event in order, and whether a later attempt abandoned it.
+
+        With ``until``, only the segments that it names are read, and only so far.
+        """
         after = after or {}
         for attempt, limit in self._with_limits():
-            readers = [read_segment(path, after.get(path.name, 0)) for path in attempt.segments]
+            readers = [
+                read_segment(path, after.get(path.name, 0), until[path.name] if until else None)
+                for path in attempt.segments
+                if until is None or path.name in until
+            ]
             merged = heapq.merge(*readers, key=attrgetter("time"))
             for event in readers[0] if len(readers) == 1 else merged:
                 yield event, limit is not None and isinstance(event, Stepped) and event.step > limit
 
-    def recent(self) -> Iterator[Stepped]:
-        """The events that have a step and were not abandoned, latest first."""
+    def last_step(self) -> int | None:
+        """Where the run stands: the furthest that a process of its latest attempt has got.
+
+        A worker counts from where it was forked, so the latest event need not tell.
+        """
         for attempt, limit in reversed(self._with_limits()):
-            readers = [
-                (event for event in read_backwards(path) if isinstance(event, Stepped))
-                for path in attempt.segments
-            ]
-            for event in heapq.merge(*readers, key=attrgetter("time"), reverse=True):
-                if limit is None or event.step <= limit:
-                    yield event
+            steps = [_last_step(path, limit) for path in attempt.segments]
+            if known := [step for step in steps if step is not None]:
+                return max(known)
+        return None
 
     def _with_limits(self) -> list[tuple[Attempt, int | None]]:
         """Each attempt, with the last of its steps that no later attempt abandoned."""
@@ -176,3 +183,18 @@ class RunFolder:
             if index and attempt.start and (step := attempt.start.from_step) is not None:
                 limit = step if limit is None else min(limit, step)
         return pairs[::-1]
+
+
+def _last_step(segment: Path, limit: int | None) -> int | None:
+    """Of its last row: a text or an image may be given an earlier step."""
+    steps = (
+        event
+        for event in read_backwards(segment)
+        if isinstance(event, Stepped) and (limit is None or event.step <= limit)
+    )
+    highest = None
+    for event in steps:
+        highest = event.step if highest is None else max(highest, event.step)
+        if isinstance(event, Metrics):
+            break
+    return highest

@@ -11,9 +11,9 @@ from hub.journal.codec import Damaged, decode
 _CHUNK = 2**17
 
 
-def read_segment(path: Path, offset: int = 0) -> Iterator[Event]:
-    """The events after ``offset``, up to the segment's present size. A torn last line waits."""
-    name, size, time = path.name, path.stat().st_size, 0.0
+def read_segment(path: Path, offset: int = 0, end: int | None = None) -> Iterator[Event]:
+    """The events after ``offset``, up to ``end`` or the present size. A torn last line waits."""
+    name, size, time = path.name, path.stat().st_size if end is None else end, 0.0
     position, partial, skipped = offset, b"", 0
     while position < size:
         # Reopened for each chunk: a merge of many segments must not run out of descriptors.

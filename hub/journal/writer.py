@@ -4,62 +4,98 @@ import contextlib
 import io
 import os
 import queue
-import threading
-import time
-import weakref
+import shutil
+from collections import deque
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from hub import limits, notices
-from hub.events import Event
+from hub.events import End, Event
 from hub.journal import disk
 from hub.journal.codec import encode
 
-SYNC_SECONDS = 1.0
+
+class _Waiting(NamedTuple):
+    data: bytes
+    file: str | None = None
+    """A logged file's path in the run's folder. Without one, the data is a line, or its rest."""
 
 
 class SegmentWriter:
-    """One process's segment. It is not thread-safe: the run holds a lock around it."""
+    """One process's segment. What the disk does not take waits in memory, in order.
 
-    def __init__(self, path: Path) -> None:
+    It is not thread-safe. ``prepare`` is called before the file is opened, and may change ``path``.
+    """
+
+    def __init__(self, path: Path, prepare: Callable[[], None]) -> None:
         self.path = path
         self.offset = 0
-        self.dropped = 0
+        """Where the last line ends, or will once it is written."""
+        self.lost = 0
+        self.waiting: deque[_Waiting] = deque()
+        self._prepare = prepare
+        self._waiting_bytes = 0
+        self._draining = False
         self._synced = 0
-        self._warned = False
-        self._rest = b""
-        """Of a line that a full disk cut short. It counts as dropped until it is completed."""
+        self._once = notices.Once()
         self._copies: queue.SimpleQueue[Path] = queue.SimpleQueue()
         self._file: io.FileIO | None = None
 
     def append(self, event: Event) -> None:
         """Hand one line to the OS."""
         line = encode(event)
-        if len(line) > limits.LINE_BYTES:
-            self._drop(f"one event takes over {limits.LINE_BYTES >> 20} MiB", "Log less at once")
-            return
+        size = len(line)
+        if size > limits.LINE_BYTES:
+            limit = limits.LINE_BYTES >> 20
+            self._once("long", f"Dropped an event of over {limit} MiB. Log less at once.")
+        elif self._file is None or self.waiting:
+            if type(event) is End or self._has_room(size):
+                self.offset += size
+                self._wait(_Waiting(line))
+        else:
+            self.offset += size
+            try:
+                written = self._file.write(line)
+            except OSError:
+                written = 0
+            if written < size:
+                self._wait(_Waiting(line[written:]))
+
+    def put_file(self, relative: str, data: bytes) -> bool:
+        """Write a logged file ahead of its line. Returns false if it is lost."""
+        if room := not self.waiting or self._has_room(len(data)):
+            self._wait(_Waiting(data, relative))
+        return room
+
+    def drain(self) -> bool:
+        """Write what waits. Returns whether nothing is left."""
+        if self._draining:  # In a signal handler.
+            return False
+        self._draining = True
         try:
-            file = self._file or self._open()
-            while self._rest:
-                self._rest = self._write(file, self._rest)
-                self.dropped -= not self._rest
-            self._rest = self._write(file, line)
+            while self.waiting:
+                self._write_first(self._file or self._open())
         except OSError as error:
-            missing = isinstance(error, FileNotFoundError)
-            self._drop(
-                "this process cannot see the run's folder" if missing else str(error.strerror),
-                "Put HUB_DIR on shared storage" if missing else "Free some space, or mend the disk",
+            self._once(
+                "waiting",
+                f"Cannot write to {self.path.parent}: {error.strerror}. Training goes on, and up to"
+                f" {limits.WAITING_BYTES >> 20} MiB wait in memory until it can be written.",
             )
-            return
-        if self._rest:
-            self._drop("the disk is full", "Free some space")
+        finally:
+            self._draining = False
+        return not self.waiting
+
+    def waiting_lines(self) -> int:
+        return sum(item.file is None for item in self.waiting)
 
     def sync_too(self, copy: Path) -> None:
         """Have a logged file or folder reach the disk with the next lines."""
         self._copies.put(copy)
 
     def sync(self) -> None:
-        """Move what the OS holds to the disk. Safe beside ``append`` and ``close``."""
-        file, offset = self._file, self.offset
+        """Move what the OS holds to the disk. Safe beside every other method."""
+        file, offset = self._file, self.offset - self._waiting_bytes
         if file is None or offset == self._synced:
             return
         with contextlib.suppress(queue.Empty, OSError):
@@ -72,6 +108,46 @@ class SegmentWriter:
             for folder in self.path.parents[:3]:
                 disk.sync_to_disk(folder)
         self._synced = offset
+
+    def is_displaced(self) -> bool:
+        """Whether the open file is no longer at ``path``. Safe beside every other method."""
+        try:
+            file = self._file
+            return file is not None and not os.path.samestat(
+                os.fstat(file.fileno()), self.path.stat()
+            )
+        except (FileNotFoundError, NotADirectoryError):
+            return True
+        except (OSError, ValueError):
+            return False
+
+    def moved_to(self) -> Path | None:
+        """Where the open file lies now, if the system tells."""
+        with contextlib.suppress(OSError):
+            if self._file:
+                return Path(f"/proc/self/fd/{self._file.fileno()}").resolve(strict=True)
+        return None
+
+    def restore(self) -> None:
+        """Write the open file to ``path`` again, byte for byte, so that every cursor still fits."""
+        if self.is_displaced():
+            self._copy(self.path, b"")
+        self.reopen(self.path)
+
+    def reopen(self, path: Path) -> None:
+        """Go on in a file that has all that was written."""
+        old, self.path, self._synced = self._file, path, 0
+        if old is not None:
+            self._file = io.FileIO(path, "a+", opener=disk.opener)
+            old.close()
+
+    def copy_to(self, folder: Path) -> None:
+        """Write the segment, with all that waits, in another run folder."""
+        for data, relative in self.waiting:
+            if relative:
+                _write_file(folder / relative, data)
+        lines = b"".join(data for data, relative in self.waiting if relative is None)
+        self._copy(folder / self.path.parent.name / self.path.name, lines)
 
     def close(self) -> None:
         self.sync()
@@ -88,54 +164,45 @@ class SegmentWriter:
         self.abandon()
 
     def _open(self) -> io.FileIO:
-        self._file = io.FileIO(self.path, "a", opener=disk.opener)
-        _syncer.watch(self)
+        disk.occupy_standard_streams()
+        self._prepare()
+        self._file = io.FileIO(self.path, "a+", opener=disk.opener)
         return self._file
 
-    def _write(self, file: io.FileIO, data: bytes) -> bytes:
-        """Returns what did not fit."""
-        written = file.write(data)
-        self.offset += written
-        return data[written:]
+    def _has_room(self, size: int) -> bool:
+        if self._waiting_bytes + size <= limits.WAITING_BYTES or self.drain():
+            return True
+        self.lost += 1
+        self._once("lost", f"No more can wait for {self.path.parent}: what is logged now is lost.")
+        return False
 
-    def _drop(self, cause: str, remedy: str) -> None:
-        if not self._warned:
-            self._warned = True
-            notices.warn(
-                f"Cannot write to {self.path.parent}: {cause}. Training goes on, but what cannot"
-                f" be written is dropped. {remedy}."
-            )
-        self.dropped += 1
+    def _wait(self, item: _Waiting) -> None:
+        self.waiting.append(item)
+        self._waiting_bytes += len(item.data)
+        self.drain()
 
+    def _write_first(self, file: io.FileIO) -> None:
+        data, relative = self.waiting[0]
+        if relative is None:
+            written = file.write(data)
+        else:
+            written = _write_file(path := self.path.parents[1] / relative, data)
+            self.sync_too(path)
+        self._waiting_bytes -= written
+        if written < len(data):
+            self.waiting[0] = _Waiting(data[written:])
+        else:
+            self.waiting.popleft()
 
-class _Syncer:
-    """The process's one background thread for ``fsync``, which releases the GIL while it waits."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._lock = threading.RLock()
-        self._writers: weakref.WeakSet[SegmentWriter] = weakref.WeakSet()
-        self._started = False
-
-    def watch(self, writer: SegmentWriter) -> None:
-        with self._lock:
-            self._writers.add(writer)
-            if not self._started:
-                with contextlib.suppress(RuntimeError):  # No thread starts during shutdown.
-                    threading.Thread(target=self._loop, name="hub-fsync", daemon=True).start()
-                    self._started = True
-
-    def _loop(self) -> None:
-        while True:
-            time.sleep(SYNC_SECONDS)
-            with self._lock:
-                writers = list(self._writers)
-            while writers:
-                writers.pop().sync()
+    def _copy(self, target: Path, more: bytes) -> None:
+        with disk.atomic_write(target, durable=False) as copy:
+            if self._file is not None:
+                self._file.seek(0)
+                shutil.copyfileobj(self._file, copy)
+            copy.write(more)
 
 
-_syncer = _Syncer()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_syncer.reset)
+def _write_file(path: Path, data: bytes) -> int:
+    disk.make_folder(path.parent)
+    disk.replace_file(path, data)
+    return len(data)

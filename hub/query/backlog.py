@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 import msgspec
 
 from hub.errors import JournalError
+from hub.journal.attempt import Outcome
 from hub.journal.destinations import Destination, SavedCursor
-from hub.journal.folder import Outcome, RunFolder
+from hub.journal.folder import RunFolder
 
 
 class Backlog(msgspec.Struct, kw_only=True):
@@ -24,12 +25,21 @@ class Backlog(msgspec.Struct, kw_only=True):
 
     @classmethod
     def of(
-        cls, cursor: SavedCursor, sizes: Mapping[str, int], outcome: Outcome | None = None
+        cls,
+        cursor: SavedCursor,
+        sizes: Mapping[str, int],
+        outcome: Outcome | None = None,
+        *,
+        lost: int = 0,
     ) -> "Backlog":
         """Of a journal with these sizes. Without an ``outcome``, only the data counts."""
         held = list(dict.fromkeys(gap.reason for gap in cursor.held))
         if unplaced := cursor.unplaced():
             held.append(f"{unplaced:,} items were rejected, which only --from-start can find")
+        if outcome is not None:
+            outcome, lost = cursor.known(outcome), outcome.lost
+        if lost > cursor.excused:
+            held.append(f"{lost - cursor.excused:,} events could not be written to the journal")
         closed = outcome is not None and cursor.closed == (outcome.attempt, outcome.status)
         return cls(
             bytes_behind=cursor.behind(sizes),

@@ -1,15 +1,25 @@
 """The end of a run, for listing many: its status, last step and latest values."""
 
-from collections.abc import Callable, Collection, Sequence
+import contextlib
+import math
+import time
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from hub.events import Metrics
+import msgspec
+
+from hub.events import Metrics, Offsets
+from hub.journal import disk
+from hub.journal.codec import UNREADABLE, to_json
+from hub.journal.folder import RunFolder
+from hub.journal.ranks import RankView, rank_of
 from hub.query.backlog import Delivery, deliveries
 from hub.query.record import RunRecord
 
-TAIL_EVENTS = 10
-"""The least that is read of a run."""
+CACHED_FROM_BYTES = 2**12
+AHEAD_SECONDS = 0.5
+_CACHE = "latest.json"
 
 
 @dataclass
@@ -18,6 +28,7 @@ class Latest:
 
     record: RunRecord
     status: str
+    doubt: str | None = None
     step: int | None = None
     metrics: dict[str, float] = field(default_factory=dict)
     deliveries: list[Delivery] = field(default_factory=list)
@@ -30,28 +41,66 @@ class Latest:
         """For ``--json``, with these metrics."""
         return self.record.describe() | {
             "status": self.status,
+            "doubt": self.doubt,
             "step": self.step,
             "metrics": {key: self.metrics[key] for key in keys},
             "trackers": [delivery.to_data() for delivery in self.deliveries],
         }
 
 
-def read_latest(record: RunRecord, sought: Sequence[Callable[[str], bool]], effort: int) -> Latest:
-    """Read back for ``effort``, of which a value costs 1 and an event 10.
+class _Values(msgspec.Struct):
+    """``latest.json``: each metric's last value, up to a place in the journal."""
 
-    Only for a key that one of ``sought`` accepts does it go on to the start.
-    """
-    outcome = record.folder.outcome()
-    latest = Latest(record, outcome.status, deliveries=deliveries(record.folder, outcome))
-    for index, event in enumerate(record.folder.recent(), 1):
-        if latest.step is None:
-            latest.step = event.step
-        values = event.values if type(event) is Metrics else {}
-        if not values.keys() <= latest.metrics.keys():
-            for key, value in values.items():
-                latest.metrics.setdefault(key, value)
-            sought = [accepts for accepts in sought if not any(map(accepts, values))]
-        effort -= 10 + len(values)
-        if effort <= 0 and index >= TAIL_EVENTS and not sought:
+    attempts: list[tuple[str, int | None]] = []
+    """With their ``from_step``. Another attempt may abandon values."""
+    offsets: Offsets = {}
+    values: dict[str, float] = {}
+
+
+def read_latest(record: RunRecord) -> Latest:
+    folder = record.folder
+    outcome = folder.outcome()
+    return Latest(
+        record,
+        outcome.status,
+        outcome.doubt,
+        folder.last_step(),
+        _last_values(folder, math.inf),
+        deliveries(folder, outcome),
+    )
+
+
+def remember_latest(folder: RunFolder) -> None:
+    """Do the reading for ``hub ls`` ahead of time, as far as that is quick."""
+    with contextlib.suppress(OSError):
+        if sum(folder.sizes().values()) > CACHED_FROM_BYTES:
+            _last_values(folder, time.monotonic() + AHEAD_SECONDS)
+
+
+def _last_values(folder: RunFolder, deadline: float) -> dict[str, float]:
+    """Only what the cache lacks is read. It is derived from the journal, and safe to delete."""
+    attempts = [(a.id, a.start.from_step if a.start else None) for a in folder.attempts()]
+    sizes, known = folder.sizes(), _Values(attempts)
+    if sum(sizes.values()) > CACHED_FROM_BYTES:
+        with contextlib.suppress(OSError, *UNREADABLE):
+            saved = msgspec.json.decode(
+                (folder.path / _CACHE).read_bytes(), type=_Values, strict=False
+            )
+            fits = all(0 <= at <= sizes.get(name, -1) for name, at in saved.offsets.items())
+            # With several ranks, a key may have passed to a lower one since.
+            fits = fits and (saved.offsets == sizes or not any(map(rank_of, sizes)))
+            known = saved if fits and saved.attempts == attempts else known
+    unread = sum(size - known.offsets.get(name, 0) for name, size in sizes.items())
+    if not unread:
+        return known.values
+    view = RankView(folder)
+    for count, (event, part) in enumerate(view.events(dict(known.offsets), view.look())):
+        known.offsets[event.segment] = event.offset
+        if type(part) is Metrics:
+            known.values.update(part.values)
+        if count % 1_000 == 0 and time.monotonic() > deadline:
             break
-    return latest
+    if unread > CACHED_FROM_BYTES:
+        with contextlib.suppress(OSError):  # A folder that cannot be written is read each time.
+            disk.replace_file(folder.path / _CACHE, to_json(msgspec.to_builtins(known)).encode())
+    return known.values

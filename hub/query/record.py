@@ -13,6 +13,7 @@ from hub.errors import HubError
 from hub.events import Event, Metrics, Status
 from hub.journal.codec import Damaged
 from hub.journal.folder import RunFolder
+from hub.journal.ranks import RankView, rank_of
 from hub.names import encodable
 from hub.query.summary import Summary
 
@@ -69,21 +70,27 @@ class RunRecord:
         del fields["format"]
         return fields | {"dir": encodable(str(self.dir))}
 
-    def history(self, key: str, *, abandoned: bool = False) -> list[Point]:
+    def history(self, key: str, *, abandoned: bool = False, rank: int | None = None) -> list[Point]:
         """One metric's points in the order logged, with the ``abandoned`` ones if asked."""
-        rows = self.rows(abandoned=abandoned)
+        rows = self.rows(abandoned=abandoned, rank=rank)
         return [Point(row.step, row.values[key], row.time) for row in rows if key in row.values]
 
-    def rows(self, *, abandoned: bool = False) -> Iterator[Metrics]:
+    def rows(self, *, abandoned: bool = False, rank: int | None = None) -> Iterator[Metrics]:
         """The numbers of each ``log`` call."""
-        return (event for event in self.events(abandoned=abandoned) if type(event) is Metrics)
+        events = self.events(abandoned=abandoned, rank=rank)
+        return (event for event in events if type(event) is Metrics)
 
-    def events(self, *, abandoned: bool = False) -> Iterator[Event]:
-        """Everything in the journal, in order and in bounded memory."""
-        for event, is_abandoned in self.folder.events():
+    def events(self, *, abandoned: bool = False, rank: int | None = None) -> Iterator[Event]:
+        """What trackers get, or all that one ``rank`` logged, in order and in bounded memory."""
+        view = RankView(self.folder)
+        if rank is None:
+            sizes = view.look()
+        else:
+            sizes = {name: n for name, n in self.folder.sizes().items() if rank_of(name) == rank}
+        for _, event in view.events({}, sizes, abandoned=abandoned):
             if type(event) is Damaged:
                 self._report(event)
-            elif abandoned or not is_abandoned:
+            elif event is not None:
                 yield event
 
     def to_pandas(self, *, abandoned: bool = False) -> Any:

@@ -10,6 +10,7 @@ from hub.errors import JournalError
 from hub.events import Data, Event, Metrics, Offsets, Params, Stepped, kind_of
 from hub.journal.codec import Damaged
 from hub.journal.folder import RunFolder
+from hub.journal.ranks import RankView
 from hub.notices import Once
 from hub.query.backlog import deliveries
 from hub.query.curve import Curve
@@ -33,11 +34,11 @@ class Summary:
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder = folder
+        self._view = RankView(folder)
         self._clear()
 
     def _clear(self) -> None:
         self.attempts = 0
-        self.step: int | None = None
         self.params: dict[str, Any] = {}
         self.curves: dict[str, Curve] = defaultdict(Curve)
         self.others: dict[tuple[str, str], Logged] = {}
@@ -52,12 +53,16 @@ class Summary:
         if not folder.exists():
             raise JournalError(f"The run's folder {folder.path} is gone.")
         # The status comes first: whatever was logged before an end is then read as well.
-        _, self.status, self.as_of = outcome = folder.outcome()
+        outcome, changes = folder.outcome(), self._view.changes
+        self.status, self.as_of, self.doubt = outcome.status, outcome.time, outcome.doubt
+        sizes = self._view.look()
         resumes = [(a.id, a.start.from_step if a.start else None) for a in folder.attempts()]
-        if resumes != self._resumes:  # A new attempt may abandon rows that were counted.
+        # Rows that were counted may since be abandoned, or give way to a lower rank's.
+        if resumes != self._resumes or changes != self._view.changes:
             self._clear()
         self._resumes, self.attempts, self.info = resumes, len(resumes), folder.info()
-        self._read()
+        self._read(sizes)
+        self.step = folder.last_step()
         self.deliveries = deliveries(folder, outcome)
 
     def to_data(self, keys: Iterable[str]) -> dict[str, Any]:
@@ -65,6 +70,7 @@ class Summary:
         curves = {key: self.curves[key] for key in keys if key in self.curves}
         return {
             "status": self.status,
+            "doubt": self.doubt,
             "ended": None if self.status == "running" else self.as_of,
             "attempts": self.attempts,
             "host": self.info.start.host,
@@ -88,16 +94,15 @@ class Summary:
             "damaged_lines": self.damaged,
         }
 
-    def _read(self) -> None:
+    def _read(self, sizes: Offsets) -> None:
         # This loop sees every point, so it only sorts them by key; curves take them in bulk.
         pending: dict[str, list[Any]] = defaultdict(list)
-        offsets, step, points = self._offsets, self.step, 0
-        for event, abandoned in self.folder.events(dict(offsets)):
-            offsets[event.segment] = event.offset
-            if abandoned:
+        offsets, points = self._offsets, 0
+        for whole, event in self._view.events(dict(offsets), sizes):
+            offsets[whole.segment] = whole.offset
+            if event is None:
                 continue
             if type(event) is not Metrics:
-                step = event.step if isinstance(event, Stepped) else step
                 self._note(event)
                 continue
             step = event.step
@@ -108,7 +113,6 @@ class Summary:
                 self._draw(pending)
                 points = 0
         self._draw(pending)
-        self.step = step
 
     def _draw(self, pending: dict[str, list[Any]]) -> None:
         for key, flat in pending.items():

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -16,7 +16,6 @@ from hub.errors import UsageError
 from hub.events import RunInfo, Status
 from hub.journal import files
 from hub.journal.attempt_writer import AttemptWriter
-from hub.journal.folder import RunFolder
 from hub.run.recorder import Recorder
 from hub.run.session import Session
 from hub.run.status import status_after
@@ -26,7 +25,7 @@ class Run:
     """One attempt of a run. ``hub.init`` makes it.
 
     It is safe in threads, and it survives fork and pickling: a copy in another process logs to the
-    same run, but cannot finish it. On other ranks than 0, every call does nothing.
+    same run, but cannot finish it. On another rank than 0, it adds to the run of rank 0.
     """
 
     def __init__(self, session: Session) -> None:
@@ -40,6 +39,7 @@ class Run:
         self._session = session
         self._recorder = session.recorder
         self._values = session.values
+        self._prefix = session.prefix
 
     def __repr__(self) -> str:
         return f"<Run {self.id!r} to {', '.join(self.trackers) or 'no tracker'}>"
@@ -58,6 +58,8 @@ class Run:
         ``None`` is skipped, and any other value is dropped with one warning for its key.
         """
         if self._recorder is not None:
+            if self._prefix:
+                prefix = f"{self._prefix}/{str(prefix or '').strip('/')}"
             numbers, texts = self._values.split(values, prefix)
             self._recorder.log(numbers, texts, step)
 
@@ -124,8 +126,8 @@ class Run:
         """
         if status not in (None, "finished", "failed", "killed"):
             raise UsageError(f"A run ends as 'finished', 'failed' or 'killed', not {status!r}.")
-        if delivery := self._session.end(status or self._session.status_now()):
-            delivery.wait()
+        if wait := self._session.end(status or self._session.status_now()):
+            wait()
 
     def __enter__(self) -> Self:
         return self
@@ -139,9 +141,9 @@ class Run:
         self.finish(status_after(error) or self._session.default_status)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        recorder = self._recorder
-        attempt, step = (recorder.writer.attempt, recorder.step) if recorder else (None, None)
-        return _unpickle, (self.info, attempt, step, self.trackers)
+        recorder, session = self._recorder, self._session
+        make = recorder and (recorder.writer.guest_factory(), recorder.step)
+        return _unpickle, (self.info, make, self.trackers, session.rank, session.prefix)
 
     def _log_keyed(
         self, kind: type[events.Data], key: str, step: int | None, make: Callable[..., events.Data]
@@ -150,20 +152,28 @@ class Run:
         if recorder := self._recorder:
             step = recorder.step_or_last(step)
             with self._session.dropping(events.kind_of(kind), key):
-                recorder.record(make(time=time.time(), step=step, key=to_key(key)))
+                recorder.record(make(time=time.time(), step=step, key=to_key(key, self._prefix)))
 
 
-def _unpickle(info: RunInfo, attempt: str | None, step: int | None, trackers: list[str]) -> Run:
-    if attempt is None:
-        return Run(Session(info, None))
-    recorder = _guest(info.dir, attempt)
-    recorder.step = step
-    run = Run(Session(info, recorder))
+_MOST_GUESTS = 32
+_guests: dict[tuple[str, float], Recorder] = {}
+"""One segment for a worker, however many of its tasks are sent the run."""
+
+
+def _unpickle(
+    info: RunInfo,
+    make: tuple[Callable[[], AttemptWriter], int | None] | None,
+    trackers: list[str],
+    rank: int,
+    prefix: str,
+) -> Run:
+    recorder = None
+    if make:
+        (writer, step), began = make, info.start.time
+        recorder = _guests.pop((info.dir, began), None) or Recorder(writer(), None)
+        recorder.step, _guests[info.dir, began] = step, recorder
+        if len(_guests) > _MOST_GUESTS:
+            del _guests[next(iter(_guests))]
+    run = Run(Session(info, recorder, rank=rank, prefix=prefix))
     run.trackers = trackers
     return run
-
-
-@lru_cache(maxsize=32)
-def _guest(folder: str, attempt: str) -> Recorder:
-    """One segment for a worker, however many of its tasks are sent the run."""
-    return Recorder(AttemptWriter(RunFolder(Path(folder)), attempt), None)

@@ -18,17 +18,14 @@ class Recorder:
 
     def __init__(self, writer: AttemptWriter, step: int | None) -> None:
         self.writer = writer
-        self.folder = writer.folder
         self.step = step
         self.ended = False
         self.inline: Sequence[Inline] = ()
-        # Reentrant, because a signal handler may log while its thread is in here.
-        self._lock = threading.RLock()
         self._once = notices.Once()
         _recorders.add(self)
 
     def log(self, numbers: dict[str, float], texts: dict[str, str], step: int | None) -> None:
-        with self._lock:
+        with self.writer.lock:
             if step is None:
                 step = 0 if self.step is None else self.step + 1
             if type(step) is not int or not -limits.STEP <= step <= limits.STEP:
@@ -46,12 +43,12 @@ class Recorder:
         return (self.step or 0) if step is None else to_step(step)
 
     def record(self, *events: Event) -> None:
-        with self._lock:
+        with self.writer.lock:
             if self.ended and events:
                 self._once(
                     "late",
-                    f"The run in {self.folder.path} is finished. What is logged now goes to its"
-                    " journal, and reaches the trackers only with `hub sync`.",
+                    f"The run in {self.writer.folder.path} is finished. What is logged now goes to"
+                    " its journal, and reaches the trackers only with `hub sync`.",
                 )
             for event in events:
                 self.writer.append(event)
@@ -59,26 +56,22 @@ class Recorder:
                 self.offer(*events)
 
     def offer(self, *events: Event) -> None:
-        with self._lock:
+        with self.writer.lock:
             for event in events:
                 for tracker in self.inline:
                     tracker.send(event)
 
     def flush_inline(self) -> bool:
-        with self._lock:
+        with self.writer.lock:
             return all([tracker.flush() for tracker in self.inline])  # noqa: C419  Flush each.
 
-    def end(self, status: Status) -> bool:
-        """Write the end record. Returns false if this is not the owner, or not the first time."""
-        with self._lock:
-            if not self.writer.owner:
-                return False
+    def end(self, status: Status, patience: float) -> threading.Event:
+        """Write the end record. Returns an event that is set once all is on the disk."""
+        with self.writer.lock:
             self.ended, self.inline = True, ()
-            self.writer.end(status, time())
-        return True
+            return self.writer.end(status, time(), patience)
 
     def _forked(self) -> None:
-        self._lock = threading.RLock()  # A thread that was not copied may hold the old one.
         self.inline = ()
         self.writer.forked()
 

@@ -2,23 +2,29 @@
 
 import contextlib
 import os
+import threading
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from hub import notices
 from hub.capture.config import to_plain
 from hub.capture.values import Values, to_key, to_label, to_names
+from hub.delivery.late import deliver_late
 from hub.delivery.live import LiveDelivery
 from hub.discovery.selection import Selection
-from hub.errors import UsageError, describe
+from hub.errors import JournalError, UsageError, describe
 from hub.events import Artifact, RunInfo, Status
 from hub.journal import files
 from hub.journal.destinations import Destination
+from hub.journal.folder import RunFolder
+from hub.journal.keeper import keeper
+from hub.journal.uploads import UPLOADS
 from hub.names import encodable
 from hub.query.backlog import Backlog
+from hub.query.latest import remember_latest
 from hub.run.recorder import Recorder
 from hub.run.status import Errors
 
@@ -35,11 +41,19 @@ class Session:
         recorder: Recorder | None,
         delivery: LiveDelivery | None = None,
         selection: Selection | None = None,
+        *,
+        rank: int = 0,
+        prefix: str = "",
+        timeout: float = 0.0,
     ) -> None:
         self.info = info
         self.recorder = recorder
         self.delivery = delivery
         self.selection = selection or Selection()
+        self.rank = rank
+        self.prefix = prefix
+        """What goes before the keys that users log, under ``ranks="all"``."""
+        self.timeout = timeout
         self.default_status: Status = "finished"
         self.opened_by: int | None = None
         """The id of the process that has the run open."""
@@ -57,41 +71,57 @@ class Session:
         """How the run would end at this moment."""
         return self.errors.status() or self.default_status
 
-    def end(self, status: Status) -> LiveDelivery | None:
-        """The quick half of finishing. Returns what there is to wait for."""
-        self.opened_by = None
-        if not (self.recorder and self.recorder.end(status) and self.delivery):
+    def end(self, status: Status) -> Callable[[], None] | None:
+        """The quick half of finishing. Returns the other half, which waits."""
+        was_open, self.opened_by = self.is_open, None
+        recorder = self.recorder
+        if not (recorder and (recorder.writer.owner or (was_open and self.rank))):
             return None
-        self.delivery.end(status)
-        return self.delivery
+        with recorder.writer.lock:
+            if recorder.ended:  # Another thread was faster.
+                return None
+            on_disk = recorder.end(status, self.timeout)
+        if self.delivery:
+            self.delivery.end(status, recorder.writer.rescue)
+
+        def wait() -> None:
+            if self.delivery:
+                remember_latest(recorder.writer.folder)
+                self.delivery.wait()
+            elif recorder.writer.segment.offset:
+                deliver_late(recorder.writer.folder, recorder.writer.attempt)
+            on_disk.wait(self.timeout)
+
+        return wait
 
     def flush(self, seconds: float) -> bool:
         """Wait for every tracker. Returns whether all have what was logged."""
         recorder = self.recorder
-        if recorder is None:
+        if recorder is None or (self.rank and not recorder.writer.segment.offset):
             return True
-        recorder.writer.segment.sync()
-        if recorder.writer.owner and self.delivery:
-            return recorder.flush_inline() & self.delivery.flush(seconds)
-        # The couriers are another process's, or gone: only their cursors can tell.
-        deadline = time.monotonic() + (0 if recorder.ended else seconds)
-        sizes, destinations = recorder.folder.sizes(), Destination.all(recorder.folder)
-        while True:
-            backlogs = [Backlog.of(each.cursor(), sizes) for each in destinations]
-            if not any(each.bytes_behind for each in backlogs) or time.monotonic() >= deadline:
-                return all(each.delivered for each in backlogs)
-            time.sleep(0.1)
+        writer, deadline = recorder.writer, time.monotonic() + seconds
+        with writer.lock:
+            whole = writer.mend()
+        on_disk = keeper.submit(writer.segment.sync)
+        if writer.owner and self.delivery:
+            confirmed = recorder.flush_inline() & self.delivery.flush(seconds)
+        else:
+            confirmed = _cursors_reach_the_end(writer.folder, 0 if recorder.ended else seconds)
+        on_disk.wait(min(max(0.0, deadline - time.monotonic()), threading.TIMEOUT_MAX))
+        return whole and confirmed
 
     def wait_for(self, trackers: Collection[str]) -> None:
         """Wait for some trackers, for up to ``finish_timeout``."""
         if trackers and self.delivery:
-            self.delivery.flush(self.delivery.timeout, trackers)
+            self.delivery.flush(self.timeout, trackers)
 
     def save_file(self, data: bytes, suffix: str) -> str:
         """Put a logged file in the run's folder. Returns the ``path`` for its event."""
         assert self.recorder is not None
-        path = files.save(self.recorder.folder, data, suffix)
-        self.recorder.writer.segment.sync_too(self.recorder.folder.path / path)
+        path = files.new_name(suffix)
+        with self.recorder.writer.lock:
+            if not self.recorder.writer.segment.put_file(path, data):
+                raise JournalError("the disk is full")
         return path
 
     def log_artifact(
@@ -108,11 +138,11 @@ class Session:
         if (recorder := self.recorder) is None:
             return None
         source = Path(os.path.abspath(source.expanduser()))
-        if not (source.is_file() or source.is_dir()):
+        if not (source.is_file() or source.is_dir() or self.rank):  # Only rank 0 may have it.
             raise UsageError(f"Cannot log {source}: there is no such file or folder.")
         artifact = Artifact(
             time=0,
-            name=to_label(name or source.name),
+            name=to_key(to_label(name or source.name), self.prefix if shelf != UPLOADS else None),
             path=to_key(source),
             size=0,
             kind=to_label(kind),
@@ -120,15 +150,29 @@ class Session:
             metadata=to_plain(metadata or {}, self.once),
             only=only,
         )
-        if shelf is None and artifact.path != encodable(str(source)):
-            shelf = files.FILES  # The path holds a secret, and masked it would lead nowhere.
-        with self.dropping("artifact", artifact.name):
+        if not (can_point := artifact.path == encodable(str(source))):
+            shelf = (
+                shelf or files.FILES
+            )  # The path holds a secret, and masked it would lead nowhere.
+        if not source.exists():
+            return None
+        with self.dropping("artifact", artifact.name), recorder.writer.in_place() as folder:
+            try:
+                if shelf is not None:
+                    artifact.path, artifact.size = files.copy_in(folder, source, shelf)
+            except (JournalError, OSError) as error:
+                if shelf != files.FILES or not can_point:
+                    raise
+                shelf, cause = None, describe(error).rstrip(".")
+                self.once(
+                    ("uncopied", artifact.name),
+                    f"The artifact {artifact.name!r} is not copied: {cause}. It is sent from where"
+                    " it lies, so leave it unchanged for now.",
+                )
             if shelf is None:
                 artifact.size, artifact.modified = files.measure(source)
-            else:
-                artifact.path, artifact.size = files.copy_in(recorder.folder, source, shelf)
-                if shelf == files.FILES:
-                    recorder.writer.segment.sync_too(recorder.folder.path / artifact.path)
+            elif shelf == files.FILES:
+                recorder.writer.segment.sync_too(folder.path / artifact.path)
             artifact.time = time.time()
             recorder.record(artifact)
             return artifact
@@ -144,3 +188,14 @@ class Session:
             self._dropped[kind](
                 name, f"Dropped the {kind} {name!r}: {describe(error).rstrip('.')}."
             )
+
+
+def _cursors_reach_the_end(folder: RunFolder, seconds: float) -> bool:
+    """For couriers that are another process's, or gone."""
+    deadline = time.monotonic() + seconds
+    sizes, destinations, lost = folder.sizes(), Destination.all(folder), folder.outcome().lost
+    while True:
+        backlogs = [Backlog.of(each.cursor(), sizes, lost=lost) for each in destinations]
+        if not any(each.bytes_behind for each in backlogs) or time.monotonic() >= deadline:
+            return all(each.delivered for each in backlogs)
+        time.sleep(0.1)

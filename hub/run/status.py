@@ -1,9 +1,16 @@
 """The status that an exception stands for."""
 
+import gc
 import sys
 from collections.abc import Callable
+from functools import wraps
+from typing import Any
 
 from hub.events import Status
+
+_SIGNALLED = (130, 137, 143)
+"""Exit codes by which a handler passes on SIGINT, SIGKILL and SIGTERM."""
+_exits: list[Status | None] = []
 
 
 def status_after(error: BaseException | None) -> Status | None:
@@ -13,6 +20,8 @@ def status_after(error: BaseException | None) -> Status | None:
         return None
     if isinstance(error, SystemExit) and error.code in (0, None):
         return None
+    if isinstance(error, SystemExit) and error.code in _SIGNALLED:
+        return "killed"
     # Some trainers answer Ctrl-C with `sys.exit(1)`.
     cause = error.__context__ if isinstance(error, SystemExit) else error
     return "killed" if isinstance(cause, KeyboardInterrupt) else "failed"
@@ -31,7 +40,51 @@ class Errors:
     def status(self) -> Status | None:
         interactive = hasattr(sys, "ps1") or ("ipykernel" in sys.modules and _has_kernel())
         error = sys.exc_info()[1] or (None if interactive else getattr(sys, "last_value", None))
-        return None if id(error) in self._before else status_after(error)
+        if error is not None and id(error) not in self._before:
+            return status_after(error)
+        return _exits[-1] if _exits else None
+
+
+def watch_exit() -> None:
+    """Learn of the ``SystemExit`` that ends the program, of which Python tells no exit hook.
+
+    Wrapping ``sys.exit`` would miss ``raise SystemExit(3)``, and count an exit that is caught. But
+    the interpreter reads the exception's ``code`` as it exits, and nothing else does so from
+    outside any frame. The attribute goes on behaving as it did.
+    """
+    slot = vars(SystemExit)["code"]
+    if sys.implementation.name != "cpython" or isinstance(slot, property):
+        return
+
+    def read(error: SystemExit) -> object:
+        if sys._getframe().f_back is None:
+            _exits.append(status_after(error))
+        return slot.__get__(error)
+
+    (attributes,) = gc.get_referents(vars(SystemExit))
+    attributes["code"] = property(read, slot.__set__, slot.__delete__, slot.__doc__)
+    if sys.version_info >= (3, 13):
+        sys._clear_internal_caches()
+    else:
+        sys._clear_type_cache()
+    if sys.version_info < (3, 12):
+        _make_exit_raise_an_instance()
+
+
+def _make_exit_raise_an_instance() -> None:
+    """In Python 3.11, ``sys.exit`` carries a bare code to the end unless something catches it."""
+    original = sys.exit
+
+    @wraps(original)
+    def exit(*code: Any) -> None:
+        try:
+            original(*code)
+        except SystemExit:
+            raise
+
+    for module in (sys, sys.modules.get("__main__")):
+        if getattr(module, "exit", None) is original:
+            vars(module)["exit"] = exit
 
 
 def _has_kernel() -> bool:

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from hub import notices
@@ -15,15 +16,19 @@ from hub.errors import JournalError, RunExistsError, UsageError
 from hub.events import Params, Start
 from hub.journal.attempt_writer import AttemptWriter
 from hub.journal.folder import RunFolder
+from hub.journal.keeper import keeper
+from hub.journal.rank_writer import RankWriter
 from hub.run import Run
 from hub.run.recorder import Recorder
 from hub.run.session import Session
 from hub.settings import load_settings
 from hub.start import registry
+from hub.start.meeting import Host, Meeting
 from hub.start.plan import RunPlan, claim_run_id, header_for, identity, masked, start_event
-from hub.start.rank import global_rank
+from hub.start.rank import job_key, job_rank
 from hub.start.registry import Holder, Opened
 
+_RANK_MODES = ("merge", "all", "first")
 _say_once = notices.Once(notices.say)
 
 
@@ -44,6 +49,7 @@ def init(
     callbacks: Any = None,
     dir: str | os.PathLike[str] | None = None,
     rank: int | None = None,
+    ranks: str | None = None,
     finish_timeout: float | None = None,
 ) -> Run:
     """Start a run, or with ``resume=True`` another attempt of the run ``id``.
@@ -63,7 +69,9 @@ def init(
         options: For each tracker, its options: ``{"name": {"key": value}}``.
         callbacks: Names or objects with trainer hooks, for a trainer that borrows this run.
         dir: The folder of run folders. Default: ``HUB_DIR``, else ``./hub_runs``.
-        rank: Only rank 0 records. Default: what the launcher's variables say.
+        rank: In a distributed job. Default: what ``torch.distributed`` or the launcher says.
+        ranks: ``"merge"`` adds the keys that only other ranks log to rank 0's, ``"all"`` keeps
+            every rank's under ``rank_N/``, and ``"first"`` records rank 0 alone.
         finish_timeout: Seconds that ``finish`` waits without progress. Default: 30.
     """
     # Every argument is a field of the plan.
@@ -81,9 +89,24 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
     folder = RunFolder.of(settings.root(plan.dir), id)
     event = start_event(plan, resume=resume)
 
-    if (global_rank() if plan.rank is None else plan.rank) > 0:
-        info = header_for(plan, id, None, settings).to_info(folder.path, event, resumed=resume)
-        return _register(Session(info, None), holder, callbacks)
+    if (mode := (plan.ranks or settings.ranks).lower()) not in _RANK_MODES:
+        raise UsageError(f"ranks is {mode!r}. Use {', '.join(map(repr, _RANK_MODES))}.")
+    rank = job_rank() if plan.rank is None else max(0, plan.rank)
+    meeting, timeout = Meeting(folder.path.parent), min(timeout, 1e9)
+    prefix = f"rank_{rank}" if mode == "all" and rank is not None else ""
+    if rank:
+        header = header_for(plan, id, None, settings)
+        writer = RankWriter(
+            meeting.root, header, masked(event), rank, partial(meeting.find, job_key())
+        )
+        session = Session(
+            header.to_info(folder.path, event, resumed=resume),
+            None if mode == "first" else Recorder(writer, event.from_step),
+            rank=rank,
+            prefix=prefix,
+            timeout=timeout,
+        )
+        return _register(session, holder, callbacks)
 
     earlier = folder.header if folder.exists() else None
     # On a file system that ignores case, another id may have the same folder.
@@ -104,7 +127,7 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
     if holder is Holder.USER and (other := registry.current_run()) and other.id != header.parent:
         _say_once("open", f"The run {other.id} is still open too. `with` or finish() ends a run.")
     folder.create(header, resume=resume)
-    step = _last_step(folder) if event.from_step is None else event.from_step
+    step = folder.last_step() if event.from_step is None else event.from_step
     recorder = Recorder(AttemptWriter.begin(folder, masked(event)), step)
     try:
         delivery = LiveDelivery(
@@ -113,18 +136,24 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
             recorder.writer.attempt,
             selection.chosen,
             offline=settings.offline,
-            timeout=min(timeout, 1e9),
+            timeout=timeout,
         )
     except JournalError:
-        recorder.end("failed")
+        recorder.end("failed", 0)
         raise
     recorder.inline = delivery.inline
-    opened = _register(Session(info, recorder, delivery, selection), holder, callbacks)
+    recorder.writer.remember_outline()
+    session = Session(info, recorder, delivery, selection, prefix=prefix, timeout=timeout)
+    opened = _register(session, holder, callbacks)
+    opened.host = Host(meeting, recorder.writer, in_job=rank is not None)
+    opened.host.tend()
+    keeper.keep(opened.host)
     opened.arguments = {
         "project": header.project,
         "report_to": plan.report_to,
         "options": plan.options,
         "dir": folder.path.parent,
+        "ranks": mode,
         "finish_timeout": timeout,
     }
     _announce(opened.run)
@@ -144,14 +173,9 @@ def _join_if_live(folder: RunFolder, event: Start) -> Session | None:
             if event.from_step is not None:
                 raise RunExistsError(f"{where}. End that first, or use another id.")
             notices.say(f"{where}. This one logs to it, and leaves it open.")
-            recorder = Recorder(AttemptWriter(folder, attempt.id), _last_step(folder))
-            return Session(folder.info(), recorder)
+            (writer := AttemptWriter(folder, attempt.id)).remember_outline()
+            return Session(folder.info(), Recorder(writer, folder.last_step()))
     return None
-
-
-def _last_step(folder: RunFolder) -> int | None:
-    last = next(folder.recent(), None)
-    return last.step if last else None
 
 
 def _register(session: Session, holder: Holder, callbacks: list[Plugin]) -> Opened:

@@ -20,7 +20,7 @@ from hub.journal.folder import Header
 from hub.names import encodable
 from hub.processes import Process
 from hub.run import Run
-from hub.settings import Settings, env_text
+from hub.settings import Settings, env_text, working_folder
 
 _claimed_ids: set[str] = set()
 
@@ -44,6 +44,7 @@ class RunPlan:
     callbacks: Any = None
     dir: str | os.PathLike[str] | None = None
     rank: int | None = None
+    ranks: str | None = None
     finish_timeout: float | None = None
 
     trainer: dict[str, str | None] = field(default_factory=dict)
@@ -109,10 +110,11 @@ def start_event(plan: RunPlan, *, resume: bool) -> Start:
         pid=process.pid,
         process_start=process.started,
         boot=process.boot,
+        namespace=process.namespace,
         resumed=resume,
         from_step=None if plan.from_step is None else to_step(plan.from_step, "from_step"),
         command=mask_arguments(encodable(str(word)) for word in (sys.executable, *sys.argv)),
-        cwd=encodable(os.getcwd()),
+        cwd=encodable(working_folder() or ""),
         **trainer,
     )
 

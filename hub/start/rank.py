@@ -1,31 +1,79 @@
-"""Which rank of a distributed job this process is."""
+"""Which rank of a distributed job this process is, and which job."""
 
-from hub import notices
+import os
+import platform
+import sys
+
 from hub.errors import SettingsError
+from hub.names import digest
 from hub.settings import env_text
 
-_LAUNCHERS = ("RANK", "PADDLE_TRAINER_ID")
-# Slurm and MPI also number tasks that have nothing to do with each other.
-_SCHEDULERS = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
-# Some launchers set only these. A zero in one of them does not make rank 0.
-_PARTS = ("LOCAL_RANK", "NODE_RANK")
-RANK_VARIABLES = (*_LAUNCHERS, *_PARTS, *_SCHEDULERS)
+_LAUNCHERS = {"RANK": "WORLD_SIZE", "PADDLE_TRAINER_ID": "PADDLE_TRAINERS_NUM"}
+_SCHEDULERS = {
+    "OMPI_COMM_WORLD_RANK": "OMPI_COMM_WORLD_SIZE",
+    "PMIX_RANK": "SLURM_NTASKS",
+    "PMI_RANK": "PMI_SIZE",
+    "SLURM_PROCID": "SLURM_NTASKS",
+}
+"""Slurm and MPI also number tasks that have nothing to do with each other."""
+_MEETING_POINTS = ("MASTER_ADDR", "WORLD_SIZE", "JAX_COORDINATOR_ADDRESS")
+_MPI_USERS = ("mpi4py", "horovod")
+_JOB = (
+    *("MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"),
+    *("PADDLE_MASTER", "PADDLE_TRAINER_ENDPOINTS", "SLURM_JOB_ID", "PMIX_NAMESPACE"),
+)
+"""Equal on all ranks of a job."""
+RANK_VARIABLES = {
+    *(name for pair in (_LAUNCHERS | _SCHEDULERS).items() for name in pair),
+    *("LOCAL_RANK", "NODE_RANK", "LOCAL_WORLD_SIZE", *_MEETING_POINTS, *_JOB),
+}
 
-_once = notices.Once(notices.say)
+
+def job_rank() -> int | None:
+    """``None`` in a process that works alone. A rank counts only with a world of several."""
+    distributed = sys.modules.get("torch.distributed")
+    if getattr(distributed, "is_initialized", bool)():
+        assert distributed is not None
+        return int(distributed.get_rank()) if distributed.get_world_size() > 1 else None
+    for name, world in _LAUNCHERS.items():
+        if (rank := _rank(name, world)) is not None:
+            return rank
+    local, node = _rank("LOCAL_RANK", "WORLD_SIZE"), _rank("NODE_RANK", "WORLD_SIZE")
+    # A Ray worker has the variables of the task that started its node.
+    together = any(map(env_text, _MEETING_POINTS)) or any(map(sys.modules.get, _MPI_USERS))
+    for name, world in _SCHEDULERS.items() if together and not env_text("RAY_RAYLET_PID") else ():
+        if (rank := _rank(name, world)) is not None and (rank or not local):
+            return rank
+    if local is None and node is None:
+        return None
+    # Without the size of a node, the number only tells ranks apart.
+    return (node or 0) * (_number("LOCAL_WORLD_SIZE") or 1_000) + (local or 0)
 
 
 def global_rank() -> int:
-    for name in RANK_VARIABLES:
-        if (text := env_text(name)) is None:
-            continue
-        try:
-            rank = max(0, int(text))  # -1 is the convention for "not distributed".
-        except ValueError:
-            raise SettingsError(
-                f"{name} is {text!r}, which is no rank. Unset it, or pass rank= to hub.init."
-            ) from None
-        if rank and name in _SCHEDULERS:
-            _once(name, f"Not recording, as {name} is {rank}. For a run per task, pass rank=0.")
-        if rank or name not in _PARTS:
-            return rank
-    return 0
+    return job_rank() or 0
+
+
+def job_key() -> str:
+    """The same on all ranks of a job, and if at all possible another in any other job."""
+    parts = [env_text(name) for name in _JOB]
+    if not any(parts):  # As under `mp.spawn`: the ranks are one process's children.
+        parts += platform.node(), str(os.getppid())
+    elif env_text("MASTER_ADDR") in ("localhost", "127.0.0.1", "::1"):
+        parts.append(platform.node())
+    return digest(repr(parts))
+
+
+def _rank(name: str, world: str) -> int | None:
+    if (_number(world) or _number("WORLD_SIZE") or 1) < 2 or (rank := _number(name)) is None:
+        return None
+    return rank if rank >= 0 else None  # -1 is the convention for "not distributed".
+
+
+def _number(name: str) -> int | None:
+    try:
+        return None if (text := env_text(name)) is None else int(text)
+    except ValueError:
+        raise SettingsError(
+            f"{name} is {text!r}, which is no number. Unset it, or pass rank= to hub.init."
+        ) from None

@@ -11,6 +11,8 @@ from typing import Any
 from hub.discovery.plugin import Plugin
 from hub.run import Run
 from hub.run.session import Session
+from hub.run.status import watch_exit
+from hub.start.meeting import Host
 
 
 class Holder(Enum):
@@ -32,6 +34,8 @@ class Opened:
     callbacks: list[Plugin] = field(default_factory=list)
     arguments: dict[str, Any] = field(default_factory=dict)
     """The arguments of ``init`` that would send another run to the same places."""
+    host: Host | None = None
+    """Shows the run to the job's other ranks."""
 
     def finish(self) -> None:
         """End it for another's sake. An exception that is under way says nothing of this run."""
@@ -74,9 +78,8 @@ def add(opened: Opened) -> None:
 def _finish_all() -> None:
     # All end before any is waited for: a launcher may allow the process only a moment.
     sessions = [each.session for each in reversed(open_runs())]
-    deliveries = [session.end(session.status_now()) for session in sessions]
-    for delivery in filter(None, deliveries):
-        delivery.wait()
+    for wait in filter(None, [session.end(session.status_now()) for session in sessions]):
+        wait()
 
 
 def _hook_exit() -> None:
@@ -84,6 +87,7 @@ def _hook_exit() -> None:
     if _hooked_pid == os.getpid():
         return
     _hooked_pid = os.getpid()
+    watch_exit()
     atexit.register(_finish_all)
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing and multiprocessing.parent_process():

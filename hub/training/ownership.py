@@ -104,7 +104,7 @@ class Ownership:
         claim, setup = self.claim, self._with_trial(setup)
         if claim and _can_train(claim, setup, saved, step):
             claim.setup = setup
-            claim.run.log_params(setup.params(self.arguments.get("config")))
+            self._log_params(claim)
         else:
             self.conclude()
             claim = self._open(setup, saved, step)
@@ -198,8 +198,12 @@ class Ownership:
             if not rank:
                 self._explain_borrowing(users.run, saved)
         self.claim = Claim(opened, opened is not users, users, setup, rank, step)
-        opened.run.log_params(setup.params(self.arguments.get("config")))
+        self._log_params(self.claim)
         return self.claim
+
+    def _log_params(self, claim: Claim) -> None:
+        if not claim.rank:  # They are the same on every rank.
+            claim.run.log_params(claim.setup.params(self.arguments.get("config")))
 
     def _explain_borrowing(self, run: Run, saved: Mapping[str, str] | None) -> None:
         names, _ = parse_plugins(self.arguments.get("report_to"), "report_to")

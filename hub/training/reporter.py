@@ -59,7 +59,7 @@ class Reporter:
             else:
                 self._epoch_logged = step, numbers[_EPOCH]
         self._metrics.update(numbers)
-        if session.recorder:
+        if session.recorder and not self.claim.rank:  # Trainers report the same on every rank.
             session.recorder.log(numbers, texts, step)
 
     def fire(self, hook: str, **arguments: Any) -> Request:

@@ -1,0 +1,72 @@
+"""Credentials go only to servers that the user has named, and a run's folder can name any."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from hub.capture.secrets import is_secret
+from hub.errors import JournalError
+from hub.journal.destinations import Destination
+from hub.journal.folder import RunFolder
+
+_URL = re.compile(r"([a-z][a-z0-9+.-]*)://(?:[^/?#\s]*@)?([^/?#\s]+)", re.IGNORECASE)
+_LOCAL_SCHEMES = ("file", "memory", "sqlite")
+_ADDRESS_KEY = re.compile(r"(\A|_)(address|endpoint|host|hostname|server)\Z", re.IGNORECASE)
+_PLAIN_VARIABLE = re.compile(
+    r"PATH|LANG|LC_\w+|TZ|TMPDIR|SYSTEMROOT|PYTHON\w+|(DY)?LD_\w+|\w+_PROXY|SSL_CERT_\w+"
+    r"|(REQUESTS|CURL)_CA_BUNDLE",
+    re.IGNORECASE,
+)
+_SWITCH = re.compile(r"true|false|offline|\d{1,3}", re.IGNORECASE)
+
+
+def servers_in(settings: Any, key: str = "") -> set[str]:
+    """The servers that a tracker's settings name, each as ``scheme://host:port``."""
+    return set(_servers(settings, key))
+
+
+def answers_strangers(server: str) -> bool:
+    """Whether it can be tried without credentials. Other clients find theirs in too many ways."""
+    return server.startswith(("http://", "https://"))
+
+
+def sync_arguments(folder: RunFolder) -> list[str]:
+    """The ``hub`` command for a run of the user's own. It names the servers, as a sync asks."""
+    servers: set[str] = set()
+    for destination in Destination.all(folder):
+        with contextlib.suppress(JournalError):
+            servers |= servers_in(destination.address().settings)
+    flags = [word for server in sorted(servers) for word in ("--server", server)]
+    return ["sync", str(folder.path), *flags]
+
+
+def environment_without_credentials(home: str) -> dict[str, str]:
+    """Only what a process needs to run, and switches such as those that turn telemetry off."""
+    import site
+
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if _PLAIN_VARIABLE.fullmatch(name)
+        or (_SWITCH.fullmatch(value) and not is_secret(name, "?"))
+    }
+    return kept | {"HOME": home, "USERPROFILE": home, "PYTHONUSERBASE": site.getuserbase()}
+
+
+def _servers(data: Any, key: str) -> Iterator[str]:
+    if isinstance(data, dict):
+        for name, value in data.items():
+            yield from _servers(value, str(name))
+    elif isinstance(data, list | tuple):
+        for value in data:
+            yield from _servers(value, key)
+    elif isinstance(data, str):
+        # Clients drop control characters and leading spaces, and differ over a backslash.
+        text = re.sub(r"[\x00-\x1f]", "", data).strip()
+        if url := _URL.match(text):
+            if url[1].lower() not in _LOCAL_SCHEMES:
+                yield (text[: url.end()] if "\\" in url[0] else f"{url[1]}://{url[2]}").lower()
+        elif text and _ADDRESS_KEY.search(key):
+            yield text.lower()
