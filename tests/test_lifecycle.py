@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import shutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ from callbacks_for_tests import StopAt, Witness
 
 import hub
 from hub import Request
+from hub.journal import uploads
 from hub.testing import run_python, wait_until
 from hub.training import Lifecycle, Setup, enabling, metric_name, route, when_imported
 
@@ -384,7 +386,15 @@ class TestModel:
         assert (folder / "keys").exists()
         assert not list(lifecycle.run.dir.rglob("weights"))
 
-    def test_an_outage_keeps_two_copies(self, fakes, warnings_of_hub):
+    @pytest.mark.parametrize(("room", "kept"), [(9, "12345"), (3, "145"), (0, "15")])
+    def test_an_outage_keeps_every_copy_that_fits(
+        self, room, kept, fakes, warnings_of_hub, monkeypatch
+    ):
+        def usage(folder):
+            copies = len(list(folder.rglob("weights")))  # Each has one byte.
+            return SimpleNamespace(total=2**40, free=uploads.SPARE_BYTES + 2 + room - copies)
+
+        monkeypatch.setattr(shutil, "disk_usage", usage)
         fakes.fault("retry")
         lifecycle = adapter(report_to="notebook", log_model="checkpoint")
         lifecycle.begin(Setup())
@@ -392,13 +402,13 @@ class TestModel:
             train(lifecycle, [step])
             lifecycle.checkpoint_saved(checkpoint(step))
         run = lifecycle.run
-        assert sorted(path.read_text() for path in run.dir.rglob("weights")) == ["1", "5"]
+        assert sorted(path.read_text() for path in run.dir.rglob("weights")) == list(kept)
         fakes.fault(None)
         assert run.flush(120)
         aliases = [call[2] for call in fakes.calls(run.id, "artifact")]
-        assert aliases == [["checkpoint-1"], ["checkpoint-5"]]
+        assert aliases == [[f"checkpoint-{step}"] for step in kept]
         wait_until(lambda: not any((run.dir / "uploads").iterdir()))
-        assert any("passed over" in warning for warning in warnings_of_hub())
+        assert any("passed over" in warning for warning in warnings_of_hub()) == (room < 5)
 
     def test_a_checkpoint_that_is_still_being_written_is_not_uploaded(self, fakes, warnings_of_hub):
         lifecycle = adapter(report_to="notebook", log_model="checkpoint")

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import threading
 import time
 from collections.abc import Collection
 
@@ -31,10 +32,16 @@ class LiveDelivery:
         *,
         offline: bool,
         timeout: float,
+        delay: float = 0,
     ) -> None:
         self._folder = folder
         self._supervisors: list[Supervisor] = []
         self._postponed: list[str] = []
+        self._unstarted: list[Job] = []
+        self._starting = threading.RLock()
+        self._timer = threading.Timer(delay, self.start_couriers)
+        self.delayed = True
+        """Whether no tracker has been told of the run yet."""
         for each in chosen:
             if each.inline or each.target is None:
                 continue
@@ -54,8 +61,31 @@ class LiveDelivery:
                 timeout=timeout,
                 attempt=attempt,
             )
-            self._supervisors.append(Supervisor(job))
+            self._unstarted.append(job)
+        if not delay or any(each.inline for each in chosen):
+            self.start_couriers()
+        elif self._unstarted:
+            self._timer.daemon = True
+            try:
+                self._timer.start()
+            except RuntimeError:  # No thread is to be had.
+                self.start_couriers()
         self.inline = [Inline(each, folder, run) for each in chosen if each.inline]
+
+    def start_couriers(self) -> None:
+        """End the delay, if there is one."""
+        with self._starting:
+            self._timer.cancel()
+            jobs, self._unstarted, self.delayed = self._unstarted, [], False
+            self._supervisors += [Supervisor(job) for job in jobs]
+
+    def cancel(self) -> bool:
+        """Deliver nothing of a delayed run. Returns false if it is too late for that."""
+        with self._starting:
+            if in_time := self.delayed:
+                self._unstarted, self._postponed = [], []
+                self.start_couriers()
+            return in_time
 
     def links(self) -> dict[str, str]:
         links = {each.job.tracker: each.link for each in self._supervisors}
@@ -64,6 +94,7 @@ class LiveDelivery:
 
     def flush(self, timeout: float, only: Collection[str] | None = None) -> bool:
         """Wait until the couriers confirm what is in the journal now."""
+        self.start_couriers()
         asked = [each for each in self._supervisors if only is None or each.job.tracker in only]
         tickets = {each: each.flush() for each in asked}
 
@@ -74,6 +105,7 @@ class LiveDelivery:
         return not self._postponed and all(answered(s) and s.flushed.confirmed for s in asked)
 
     def end(self, status: Status, rescue: RunFolder | None) -> None:
+        self.start_couriers()
         # Couriers first: they go on alone if an inline tracker, or the wait, is cut short.
         for supervisor in self._supervisors:
             supervisor.finish(Finish(status, os.fsencode(rescue.path) if rescue else None))

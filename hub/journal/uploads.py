@@ -14,6 +14,8 @@ from hub.journal.destinations import Destination
 from hub.journal.folder import RunFolder
 
 UPLOADS = "uploads"
+SPARE_BYTES = 2**30
+"""What waiting copies leave free for everything else."""
 
 
 def remember(folder: RunFolder, artifact: Artifact) -> None:
@@ -38,15 +40,20 @@ def delete_delivered(folder: RunFolder) -> None:
                 _delete(note)
 
 
-def delete_superseded(folder: RunFolder) -> list[str]:
-    """Keep an outage from piling copies up. Returns the names of those deleted.
+def make_room(folder: RunFolder) -> bool:
+    """Keep copies from filling the disk in an outage. Returns whether any had to go.
 
-    The oldest stays, since it may be on its way, and so does the newest.
+    There must be room for the trainer's next checkpoint and for its copy. The oldest copy stays,
+    since it may be on its way, and so do the newest and any final model.
     """
-    superseded = _notes(folder)[1:-1]
-    for note, _ in superseded:
+    notes = _notes(folder)
+    spare = [note for note, artifact in notes[1:-1] if "final" not in artifact.aliases]
+    for count, note in enumerate(spare):
+        usage = shutil.disk_usage(folder.path)
+        if usage.free >= 2 * notes[-1][1].size + min(SPARE_BYTES, usage.total // 10):
+            return count > 0
         _delete(note)
-    return [artifact.name for _, artifact in superseded]
+    return bool(spare)
 
 
 def _notes(folder: RunFolder) -> list[tuple[Path, Artifact]]:

@@ -6,6 +6,7 @@ from hub.delivery.job_state import current
 from hub.events import RunInfo
 from hub.journal.folder import RunFolder
 from hub.settings import env_text
+from hub.start.registry import withdrawn
 
 _claims: dict[tuple[str, str], str] = {}
 """For each variable and value that this process has seen, the hub run that got it."""
@@ -17,6 +18,8 @@ def claim_run_id(variable: str, run: RunInfo) -> str | None:
     Later runs, such as a search's trials, get ``None``. A new value serves once again.
     """
     id = env_text(variable)
+    if id and _claims.get((variable, id)) in withdrawn:
+        del _claims[variable, id]
     return id if id and _claims.setdefault((variable, id), run.id) == run.id else None
 
 

@@ -92,7 +92,8 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
     if (mode := (plan.ranks or settings.ranks).lower()) not in _RANK_MODES:
         raise UsageError(f"ranks is {mode!r}. Use {', '.join(map(repr, _RANK_MODES))}.")
     rank = job_rank() if plan.rank is None else max(0, plan.rank)
-    meeting, timeout = Meeting(folder.path.parent), min(timeout, 1e9)
+    root, timeout = folder.path.parent, min(timeout, 1e9)
+    meeting = Meeting(root) if plan.meeting is None else Meeting(root, plan.meeting)
     prefix = f"rank_{rank}" if mode == "all" and rank is not None else ""
     if rank:
         header = header_for(plan, id, None, settings)
@@ -137,6 +138,7 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
             selection.chosen,
             offline=settings.offline,
             timeout=timeout,
+            delay=plan.delay,
         )
     except JournalError:
         recorder.end("failed", 0)

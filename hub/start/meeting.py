@@ -25,7 +25,7 @@ class Meeting:
     """The place of this process's next run, among those under ``root``."""
 
     root: Path
-    number: int = field(default_factory=lambda: next(_count))
+    number: int | str = field(default_factory=lambda: next(_count))
     since: float = field(default_factory=lambda: time.time() - process_age())
     """When this process started. A run that was over by then is another job's."""
 

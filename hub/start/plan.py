@@ -49,6 +49,10 @@ class RunPlan:
 
     trainer: dict[str, str | None] = field(default_factory=dict)
     """The ``framework``, ``output_dir`` and ``log_dir`` of the start event."""
+    meeting: str | None = None
+    """What all ranks call the run, where they may not open the same number of runs."""
+    delay: float = 0
+    """Seconds until the couriers start, unless something needs them sooner."""
     strict: bool = True
     """Raise, rather than warn, for a tracker that was named and cannot be used."""
 

@@ -42,6 +42,8 @@ class Opened:
         self.run.finish(self.session.default_status)
 
 
+withdrawn: dict[str, dict[str, str]] = {}
+"""For each provisional run that no tracker will get, the run that has its events."""
 _opened: list[Opened] = []
 _hooked_pid = 0
 

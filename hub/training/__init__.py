@@ -1,19 +1,25 @@
 """What framework adapters share, so that an adapter only translates."""
 
+from hub.training.arguments import checked_arguments, given_arguments
 from hub.training.enabling import Routed, route, when_imported
 from hub.training.lifecycle import Lifecycle
 from hub.training.naming import metric_name
-from hub.training.setup import Setup
+from hub.training.rank_files import RankFiles
+from hub.training.setup import Setup, read_config
 from hub.training.transformers_style.callback import ControlAdapter
 from hub.training.transformers_style.report_to import ReportToRouter
 
 __all__ = [
     "ControlAdapter",
     "Lifecycle",
+    "RankFiles",
     "ReportToRouter",
     "Routed",
     "Setup",
+    "checked_arguments",
+    "given_arguments",
     "metric_name",
+    "read_config",
     "route",
     "when_imported",
 ]

@@ -1,6 +1,5 @@
 """What adapters call: a trainer's events, passed on to its run, callbacks and model uploads."""
 
-import inspect
 import os
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
@@ -13,13 +12,13 @@ from hub.discovery.selection import find, parse_plugins
 from hub.errors import UsageError
 from hub.events import Status
 from hub.hookspecs.tracker import LogModel, Watch
-from hub.names import suggest
 from hub.run import Run
 from hub.run.status import status_after
 from hub.settings import load_settings, split_names
-from hub.start.init import init
+from hub.training.claim import Claim, Phase
 from hub.training.model import ModelReporter
-from hub.training.ownership import Claim, Ownership, Phase
+from hub.training.opener import Opener
+from hub.training.ownership import Ownership
 from hub.training.reporter import Reporter
 from hub.training.setup import Setup
 from hub.training.watch import Watcher
@@ -47,23 +46,33 @@ class Lifecycle:
         trial: Mapping[str, Any] | None = None,
         **arguments: Any,
     ) -> None:
-        known = [*inspect.signature(init).parameters, "log_model", "watch", "trial"]
-        for name in arguments.keys() - known:
-            raise UsageError(f"hub takes no argument {name!r}.{suggest(name, known)}")
-        self._ownership = Ownership(
-            framework, arguments, trial, "failed" if hears_of_end else "finished"
-        )
+        self._opener = Opener(framework, arguments, trial)
+        self._ownership = Ownership(self._opener, "failed" if hears_of_end else "finished")
         self._honours = honours
         self._model = ModelReporter(log_model)
         self._watcher = Watcher(watch)
         self._reporter: Reporter | None = None
+
+    def start_over(
+        self,
+        *,
+        log_model: LogModel | bool | None = None,
+        watch: Watch | bool | None = None,
+        trial: Mapping[str, Any] | None = None,
+        **arguments: Any,
+    ) -> None:
+        """Forget the last run, and take other arguments for the next."""
+        self._opener = Opener(self._opener.framework, arguments, trial)
+        self._ownership.start_over(self._opener)
+        self._model, self._watcher = ModelReporter(log_model), Watcher(watch)
+        self._reporter = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_reporter": None}
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return self._ownership.arguments
+        return self._opener.arguments
 
     @property
     def state(self) -> TrainerState | None:
@@ -72,7 +81,21 @@ class Lifecycle:
 
     @property
     def run(self) -> Run | None:
-        return self._reporter.state.run if self._reporter else None
+        """The latest run. If a copy of the adapter had it in a child process, this reopens it."""
+        if self._ownership.hear_child():
+            return self.attach(Setup)
+        return self._ownership.claim.run if self._ownership.claim else None
+
+    @property
+    def step(self) -> int:
+        """How far the latest run is trained."""
+        return self._ownership.claim.step if self._ownership.claim else 0
+
+    @property
+    def trained_id(self) -> str | None:
+        """The id of the latest run if its training has begun, here or in a child process."""
+        latest = self._ownership.latest()
+        return latest.identity.get("id", "?") if latest and latest.phase is Phase.OVER else None
 
     @property
     def failed(self) -> bool:
@@ -81,7 +104,7 @@ class Lifecycle:
 
     def identity(self) -> dict[str, str]:
         """What a checkpoint must carry, and ``begin`` be given back, to resume this run."""
-        return self._reporter.claim.identity() if self._reporter else {}
+        return self._ownership.claim.identity() if self._ownership.claim else {}
 
     def check(self) -> None:
         """Raise now for a tracker or callback that is unknown, without opening a run."""
@@ -118,15 +141,19 @@ class Lifecycle:
         saved: Mapping[str, str] | None = None,
         step: int | None = None,
     ) -> Run:
-        """The run for what is logged outside training: the last one, reopened if need be.
+        """The run for what is logged outside training: that of the trainer's last or next one.
 
-        If none is open, ``saved`` names the run to resume, and ``step`` where from.
+        ``saved`` names the run that the trainer goes on with, and ``step`` where it will resume.
         """
         earlier = self._reporter
         reporter = self._report_to(self._ownership.for_logging(setup, saved, step))
-        if earlier and earlier is not reporter:
+        if earlier and earlier is not reporter and reporter.claim.phase is not Phase.WAITING:
             reporter.go_on_from(earlier)
         return reporter.state.run
+
+    def confirm(self) -> None:
+        """No checkpoint will be resumed any more, so trackers need not wait to see if one is."""
+        self._ownership.confirm()
 
     def log(
         self,
@@ -145,6 +172,7 @@ class Lifecycle:
 
     def gradients_ready(self, step: int) -> None:
         """The update that will be ``step`` has its gradients: the moment for ``watch``."""
+        self._ownership.confirm()
         if self._reporter:
             self._watcher.watch(self._reporter, step)
 
@@ -167,19 +195,35 @@ class Lifecycle:
         return self._fire("hub_evaluate")
 
     def checkpoint_saved(
-        self, path: str | os.PathLike[str], *, private: Collection[str] = (), whole: bool = True
+        self,
+        path: str | os.PathLike[str],
+        *,
+        private: Collection[str] = (),
+        whole: bool = True,
+        wait: Callable[[], None] | None = None,
     ) -> Request:
-        """A checkpoint is saved. It is uploaded only if ``whole``, without ``private`` files."""
-        self._model.checkpoint(self._at(), Path(path), private, whole=whole)
+        """A checkpoint is saved. It is uploaded only if ``whole``, without ``private`` files.
+
+        ``wait`` returns once all of it is written. It is called only if someone will read it.
+        """
+        reporter = self._at()
+        if wait and (reporter.has_callbacks or self._model.wants_checkpoints(reporter)):
+            wait()
+        self._model.checkpoint(reporter, os.fspath(path), private, whole=whole)
         return self._fire("hub_checkpoint_saved", path=Path(path))
 
-    def end(self, save_model: Callable[[Path], None] | None = None) -> None:
-        """Training is over. ``save_model`` writes the model into a folder, if it is wanted."""
+    def end(
+        self, save_model: Callable[[Path], None] | None = None, *, model_step: int | None = None
+    ) -> None:
+        """Training is over. ``save_model`` writes the model into a folder, if it is wanted.
+
+        ``model_step`` is the step of its weights, if the trainer has gone back to the best.
+        """
         reporter = self._at()
         claim, session = reporter.claim, reporter.claim.opened.session
         self._fire("hub_train_end")
         if save_model and not claim.failed:
-            self._model.final(reporter, save_model)
+            self._model.final(reporter, save_model, model_step)
         self._ownership.enter(Phase.OVER)
         if claim.setup.trial is not None:
             self._ownership.conclude()
@@ -189,6 +233,7 @@ class Lifecycle:
 
     def fail(self, error: BaseException) -> None:
         """Training ended with this exception."""
+        self._ownership.hear_child()
         if claim := self._ownership.claim:
             self._ownership.finish(
                 status_after(error) or ("failed" if claim.failed else claim.outcome)
@@ -210,7 +255,7 @@ class Lifecycle:
             if not claim.owned:
                 own = select_callbacks(self.arguments.get("callbacks"), load_settings())
             callbacks = [*(claim.users.callbacks if claim.users else ()), *own]
-            self._reporter = Reporter(claim, self._ownership.framework, callbacks, self._honours)
+            self._reporter = Reporter(claim, self._opener.framework, callbacks, self._honours)
         return self._reporter
 
     def _at(self, step: int | None = None, epoch: float | None = None) -> Reporter:
@@ -218,6 +263,8 @@ class Lifecycle:
             raise UsageError("The adapter has no run yet. Call begin() or attach() first.")
         if step is not None:
             reporter.state.step = step
+            if reporter.claim.training:
+                reporter.claim.step = step
             if reporter.claim.phase is Phase.BEGUN and step != reporter.claim.began_at:
                 self._ownership.enter(Phase.TRAINING)
         if epoch is not None:

@@ -13,6 +13,8 @@ from hub.errors import describe
 from hub.hookspecs.tracker import LogModel
 from hub.journal import uploads
 from hub.journal.folder import RunFolder
+from hub.query.record import RunRecord
+from hub.settings import is_url
 from hub.training.choices import choice
 from hub.training.reporter import Reporter
 
@@ -28,10 +30,13 @@ class ModelReporter:
         self.reset()
 
     def reset(self) -> None:
-        self._uploaded_at: int | None = None
+        self._uploaded: set[int] = set()
+
+    def wants_checkpoints(self, reporter: Reporter) -> bool:
+        return bool(self._takers(reporter, "checkpoint"))
 
     def checkpoint(
-        self, reporter: Reporter, path: Path, private: Collection[str], *, whole: bool
+        self, reporter: Reporter, path: str, private: Collection[str], *, whole: bool
     ) -> None:
         state, once = reporter.state, reporter.claim.opened.session.once
         trackers = self._takers(reporter, "checkpoint")
@@ -42,25 +47,25 @@ class ModelReporter:
                 " them. Turn asynchronous saving off, or use log_model='end'.",
             )
         elif trackers:
-            self._uploaded_at = state.step
-            _upload(reporter, _without(private, path), [f"checkpoint-{state.step}"], trackers)
-            # The final model supersedes nothing: unlike the last checkpoint, it cannot be resumed.
-            if uploads.delete_superseded(RunFolder(state.run.dir)):
-                once("lag", "Uploads lag behind checkpoints, so some are passed over.")
+            self._uploaded.add(state.step)
+            source = _fetched(path, state.run.dir) if is_url(path) else _without(private, path)
+            _upload(reporter, source, state.step, [f"checkpoint-{state.step}"], trackers)
+            if uploads.make_room(RunFolder(state.run.dir)):
+                once("lag", "Uploads lag and the disk is filling, so checkpoints are passed over.")
 
-    def final(self, reporter: Reporter, save: Callable[[Path], None]) -> None:
+    def final(self, reporter: Reporter, save: Callable[[Path], None], step: int | None) -> None:
         if not (trackers := self._takers(reporter, "checkpoint", "end")):
             return
-        state = reporter.state
-        aliases = ["final"] + [f"checkpoint-{state.step}"] * (self._uploaded_at != state.step)
-        _upload(reporter, _saved(save, state.run.dir), aliases, trackers)
+        step = reporter.state.step if step is None else step
+        aliases = ["final"] + [f"checkpoint-{step}"] * (step not in self._uploaded)
+        _upload(reporter, _saved(save, reporter.state.run.dir), step, aliases, trackers)
 
     def _takers(self, reporter: Reporter, *modes: str) -> list[str]:
         return [
-            chosen.name
-            for chosen in reporter.claim.opened.session.selection.chosen
-            if (chosen.prepared.log_model if self._log_model is None else self._log_model) in modes
-            and chosen.plugin.implements("hub_log_artifact")
+            name
+            for name, wish in reporter.claim.takes_models.items()
+            if (wish if self._log_model is None else self._log_model) in modes
+            and not reporter.claim.rank
         ]
 
 
@@ -75,8 +80,20 @@ def _saved(save: Callable[[Path], None], under: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _without(private: Collection[str], path: Path) -> Iterator[Path]:
+def _fetched(url: str, under: Path) -> Iterator[Path]:
+    from fsspec.core import url_to_fs
+
+    store, name = url_to_fs(url)
+    with tempfile.TemporaryDirectory(dir=under, ignore_cleanup_errors=True) as scratch:
+        copy = Path(scratch, os.path.basename(name.rstrip("/")))
+        store.get(name, str(copy), recursive=True)
+        yield copy
+
+
+@contextmanager
+def _without(private: Collection[str], checkpoint: str) -> Iterator[Path]:
     """The checkpoint, or if it holds private files, a view of the rest."""
+    path = Path(checkpoint)
     if not any((path / name).exists() for name in private):
         yield path
         return
@@ -96,14 +113,17 @@ def _link(source: str, target: str) -> None:
 def _upload(
     reporter: Reporter,
     source: AbstractContextManager[Path],
+    step: int,
     aliases: list[str],
     trackers: list[str],
 ) -> None:
     """The copy is what makes an upload safe against the trainer's rotation of checkpoints."""
     state = reporter.state
     run, folder = state.run, RunFolder(state.run.dir)
-    metadata = {"step": state.step, "epoch": state.epoch, **state.metrics}
     try:
+        metrics = state.metrics if step == state.step else _metrics_at(step, run.dir)
+        epoch = state.epoch if step == state.step else metrics.get("train/epoch")
+        metadata = {"step": step, "epoch": epoch, **metrics}
         with source as path:
             artifact = reporter.claim.opened.session.log_artifact(
                 path, f"model-{run.id}", "model", aliases, metadata, uploads.UPLOADS, trackers
@@ -111,5 +131,11 @@ def _upload(
         if artifact is not None:
             uploads.remember(folder, artifact)
     except Exception as error:  # The framework's saving may raise anything.
-        notices.warn(f"The model at step {state.step} is not uploaded: {describe(error)}")
+        notices.warn(f"The model at step {step} is not uploaded: {describe(error)}")
     uploads.delete_delivered(folder)
+
+
+def _metrics_at(step: int, run: Path) -> dict[str, float]:
+    """From the journal, since the step may be one of an earlier attempt."""
+    rows = (row for row in RunRecord(run).rows() if row.step <= step)
+    return {key: value for row in rows for key, value in row.values.items()}

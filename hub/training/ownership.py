@@ -1,142 +1,125 @@
 """Which run a training belongs to, who ends that run, and with which status."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from enum import Enum, auto
+import atexit
+from collections.abc import Callable
 from typing import Any
 
-from hub import notices
-from hub.discovery.selection import parse_plugins
 from hub.events import Status
-from hub.journal.disk import token
-from hub.run import Run
-from hub.settings import load_settings
 from hub.start import registry
-from hub.start.init import start
-from hub.start.rank import global_rank
-from hub.start.registry import Holder, Opened
+from hub.start.registry import Holder
+from hub.training import provisional
+from hub.training.children import ChildLink, Loan, is_spawning
+from hub.training.claim import Bookmark, Claim, Phase, model_takers
+from hub.training.opener import Opener
+from hub.training.planning import Saved, bad_end
 from hub.training.setup import Setup
-
-_SEARCH = f"search-{token()}"
-"""The group of this process's trials that each have an adapter of their own."""
-
-
-class Phase(Enum):
-    """Where a claim's training stands."""
-
-    WAITING = auto()
-    """The run was opened for something logged before training. The training will take it."""
-    BEGUN = auto()
-    """No step is done. Beginning again, as with a smaller batch, keeps the run."""
-    TRAINING = auto()
-    JUDGED = auto()
-    """A trial was evaluated. Its scheduler may end it here, and tells no callback."""
-    OVER = auto()
-    """The run takes later evaluations. The next training gets another."""
-
-
-@dataclass(eq=False)
-class Claim:
-    """An adapter's hold on one attempt of a run."""
-
-    opened: Opened
-    owned: bool
-    """Whether the adapter opened the run, and so ends it. Otherwise it is the user's."""
-    users: Opened | None
-    """The run that the user had open at the time."""
-    setup: Setup
-    rank: int
-    resumed_at: int | None
-    phase: Phase = Phase.WAITING
-    began_at: int = 0
-    failed: bool = False
-    """A callback has stopped the training as failed."""
-    outcome: Status = "finished"
-    """How the training ended. A later evaluation must not make a crash look like a success."""
-
-    @property
-    def run(self) -> Run:
-        return self.opened.run
-
-    @property
-    def training(self) -> bool:
-        return self.phase not in (Phase.WAITING, Phase.OVER)
-
-    def is_current(self) -> bool:
-        """Outside training, a run that the user has opened since takes this one's place."""
-        return self.run.is_open and (self.training or registry.users_run() in (None, self.users))
-
-    def identity(self) -> dict[str, str]:
-        info = self.run.info
-        fields = {"id": info.id, "project": info.project, "name": info.name, "group": info.group}
-        return {} if self.rank else {key: value for key, value in fields.items() if value}
 
 
 class Ownership:
-    """One adapter's claims, one at a time. It borrows the user's open run, or else opens one.
+    """One adapter's claims, one at a time, and the steps from each to the next.
 
-    ``arguments`` are those of ``hub.init``, and ``trial`` the params of the adapter's one trial.
     ``if_silent`` is the status of a training that is never said to have ended.
     """
 
-    def __init__(
-        self,
-        framework: str,
-        arguments: dict[str, Any],
-        trial: Mapping[str, Any] | None,
-        if_silent: Status,
-    ) -> None:
-        self.framework = framework
-        self.arguments = arguments
+    def __init__(self, opener: Opener, if_silent: Status) -> None:
         self.claim: Claim | None = None
-        self._trial = trial
+        self._opener = opener
         self._if_silent = if_silent
-        # Made here, so that copies pickled to a search's workers share it.
-        self._search = f"search-{token()}" if trial is None else _SEARCH
+        self._link = ChildLink(self._offer)
+        self._left_by_child: Bookmark | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """A copy has no run. It may work in another folder, so it is told where runs go."""
-        root = load_settings().root(self.arguments.get("dir"))
-        return vars(self) | {"claim": None, "arguments": self.arguments | {"dir": root}}
+        """A copy has no run."""
+        link = self._link if is_spawning() else None
+        return vars(self) | {"claim": None, "_left_by_child": None, "_link": link}
 
-    def for_training(self, setup: Setup, saved: Mapping[str, str] | None, step: int) -> Claim:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _link=state["_link"] or ChildLink(self._offer))
+
+    def start_over(self, opener: Opener) -> None:
+        """Forget the last run, and open the next ones so."""
+        self._fall_back()
+        self._opener, self.claim, self._left_by_child = opener, None, None
+
+    def for_training(self, setup: Setup, saved: Saved, step: int) -> Claim:
         """The claim of a training that starts at ``step``, from a checkpoint with ``saved``."""
-        claim, setup = self.claim, self._with_trial(setup)
-        if claim and _can_train(claim, setup, saved, step):
+        self.hear_child()
+        setup, saved = self._opener.with_trial(setup), provisional.follow(saved)
+        if self.claim and self.claim.fallback and self.claim.is_of_another(setup):
+            self.conclude()
+        claim = self.claim
+        if claim and claim.can_train(setup, saved, step):
             claim.setup = setup
-            self._log_params(claim)
+            self._drop_fallback()
+            if saved and claim.base is None:
+                claim.branch_from(saved.get("id"))
+        elif claim and saved and self._withdraw(claim):
+            claim = provisional.move(claim, self._open(setup, saved, step))
         else:
             self.conclude()
             claim = self._open(setup, saved, step)
-        claim.began_at = step
+        self._log_params(claim)
+        claim.began_at = claim.step = step
+        claim.outcome = "finished"
         self.enter(Phase.BEGUN)
+        Opener.trainings += 1
         return claim
 
-    def for_logging(
-        self, setup: Callable[[], Setup], saved: Mapping[str, str] | None, step: int | None
-    ) -> Claim:
-        """The present claim, or if its run has ended one on that run again, or on ``saved``."""
-        earlier = self.claim
-        if earlier and earlier.is_current():
-            return earlier
-        self.conclude()
-        claim = self._open(
-            self._with_trial(setup()),
-            saved or (earlier.identity() if earlier else None),
-            step,
-            earlier.opened.arguments if earlier else {},
-            again=bool(earlier and not saved),
-        )
-        same = earlier is not None and (not saved or saved.get("id") == earlier.run.id)
-        if earlier and same and claim.owned:
-            claim.failed, claim.outcome = earlier.failed, earlier.outcome
-        self.enter(earlier.phase if earlier and same else Phase.WAITING)
+    def for_logging(self, make_setup: Callable[[], Setup], saved: Saved, step: int | None) -> Claim:
+        """The claim for what is logged now, which may be before, in or after a training."""
+        self.hear_child()
+        claim = self.claim
+        if claim and claim.training and claim.is_current():
+            return claim
+        setup, saved = self._opener.with_trial(make_setup()), provisional.follow(saved)
+        if (left := self._left_by_child) and not saved and setup.trainer is None:
+            return self._reopen(left, Setup(output_dir=left.output_dir, log_dir=left.log_dir))
+        if claim and claim.fallback and not claim.takes(setup, saved, step):
+            self.conclude()
+            claim = self.claim
+        if claim is None or not claim.takes(setup, saved, step):
+            self.conclude()
+            return self._wait_for_training(setup, saved, step, claim)
+        if not claim.is_current():
+            self.conclude()
+            setup = setup if registry.users_run() else claim.setup
+            return self._reopen(claim.bookmark(), setup, claim)
+        if claim.phase is Phase.WAITING and claim.setup.model is None:
+            claim.setup = setup
         return claim
+
+    def latest(self) -> Bookmark | None:
+        """Where the adapter stands, or its copy in a child process. This changes nothing."""
+        own = self.claim.bookmark() if self.claim else None
+        return self._link.peek() or self._left_by_child or own
+
+    def hear_child(self) -> bool:
+        """Catch up with a copy in a child process. Returns whether its run is yet to be opened."""
+        if bookmark := self._link.take():
+            id, claim = bookmark.identity["id"], self.claim
+            if claim and claim.run.id == id and claim.run.is_open:
+                self._drop_fallback()
+                self._take_up(claim, bookmark)
+                return False
+            # A child that is killed cannot tell of it.
+            outcome = bad_end(id, self._opener.arguments.get("dir")) or bookmark.outcome
+            bookmark = bookmark._replace(outcome=outcome)
+            if claim and bookmark.base and self._withdraw(claim):
+                setup = Setup(output_dir=bookmark.output_dir, log_dir=bookmark.log_dir)
+                provisional.move(claim, self._reopen(bookmark, setup))
+            else:
+                self.conclude()
+                self.claim, self._left_by_child = None, bookmark
+        return self._left_by_child is not None
 
     def enter(self, phase: Phase) -> None:
         """Move the claim on, and set how its run ends if nothing more is heard."""
         if (claim := self.claim) is None:
             return
+        if phase not in (Phase.WAITING, Phase.BEGUN):
+            self.confirm()
+            if claim.phase is Phase.BEGUN and not claim.rank:
+                claim.run.log_params(claim.setup.tuned)
         claim.phase = phase
         if claim.owned:
             claim.opened.holder = Holder.ADAPTER if claim.training else Holder.NOBODY
@@ -145,9 +128,18 @@ class Ownership:
             claim.opened.session.default_status = self._if_silent if silent else claim.outcome
         if claim.failed:
             claim.opened.session.default_status = "failed"
+        if self._link.in_child and not claim.rank:
+            self._link.tell_parent(claim.bookmark())
+
+    def confirm(self) -> None:
+        """A provisional run is the right one: its trackers may have it."""
+        if self.claim and self.claim.provisional:
+            self._drop_fallback()
+            provisional.confirm(self.claim)
 
     def finish(self, status: Status | None = None) -> None:
         """End the training, and its run unless that is borrowed: whoever opens a run closes it."""
+        self._fall_back()
         if (claim := self.claim) is None:
             return
         status = status or claim.opened.session.status_now()
@@ -159,69 +151,75 @@ class Ownership:
 
     def conclude(self) -> None:
         """As ``finish``. An exception that the caller is handling says nothing of this run."""
+        self._fall_back()
         if self.claim:
             self.finish(self.claim.opened.session.default_status)
 
-    def _with_trial(self, setup: Setup) -> Setup:
-        return replace(setup, trial=self._trial) if setup.trial is None else setup
-
-    def _open(
-        self,
-        setup: Setup,
-        saved: Mapping[str, str] | None,
-        step: int | None,
-        inherited: Mapping[str, Any] | None = None,
-        *,
-        again: bool = False,
+    def _wait_for_training(
+        self, setup: Setup, saved: Saved, step: int | None, earlier: Claim | None
     ) -> Claim:
-        ranks = (self.arguments.get("rank"), setup.rank)
-        rank = next((rank for rank in ranks if rank is not None), None)
-        rank = global_rank() if rank is None else rank
-        users = registry.users_run()
-        if users is None or setup.trial is not None:
-            for each in reversed(registry.open_runs()):
-                if each.holder is Holder.NOBODY:
-                    each.finish()
-            defaults = dict(users.arguments if users else inherited or {})
-            if setup.trial is not None:
-                parent = users.run if users else None
-                defaults |= {"group": parent.id if parent else self._search, "parent": parent}
-            arguments = self.arguments | {"rank": rank}
-            # These name one attempt of one run, and a framework's own search makes many.
-            if again or setup.trial is not self._trial:
-                arguments |= dict.fromkeys(("id", "resume", "from_step"))
-            opened = start(
-                setup.plan(self.framework, arguments, defaults, saved, step), Holder.ADAPTER
-            )
-        else:
-            opened = users
-            if not rank:
-                self._explain_borrowing(users.run, saved)
-        self.claim = Claim(opened, opened is not users, users, setup, rank, step)
-        self._log_params(self.claim)
+        outcome = bad_end(saved["id"], self._opener.arguments.get("dir")) if saved else None
+        claim = self._open(setup, saved, step, provisional=not saved)
+        if claim.owned and claim.run.id == claim.base:
+            claim.outcome = outcome or "finished"
+        else:  # In a run that exists, an evaluation's settings would replace the training's.
+            self._log_params(claim)
+        if earlier and earlier.phase is Phase.OVER and setup.name in (None, earlier.setup.name):
+            claim.fallback = earlier if claim.provisional else None
+        if claim.fallback:
+            atexit.register(self._fall_back)
+        self.enter(Phase.WAITING)
+        return claim
+
+    def _fall_back(self) -> None:
+        """No training came for a provisional run, so it was an evaluation of the one before."""
+        self.hear_child()
+        claim = self.claim
+        if claim and (earlier := claim.fallback) and self._withdraw(claim):
+            target = self._reopen(earlier.bookmark(), earlier.setup, earlier)
+            # This trainer's settings would replace those of the training.
+            provisional.move(claim, target, step=earlier.step, skip=claim.setup.params(None))
+
+    def _withdraw(self, claim: Claim) -> bool:
+        self._drop_fallback()
+        return provisional.withdraw(claim)
+
+    def _drop_fallback(self) -> None:
+        if self.claim and self.claim.fallback:
+            self.claim.fallback = None
+            atexit.unregister(self._fall_back)
+
+    def _open(self, setup: Setup, saved: Saved, step: int | None, **how: Any) -> Claim:
+        loan = None if setup.trial is not None else self._link.borrow(resuming=bool(saved))
+        self.claim = self._opener.open(setup, saved, step, loan=loan, **how)
+        self._left_by_child = None
         return self.claim
 
+    def _reopen(self, bookmark: Bookmark, setup: Setup, earlier: Claim | None = None) -> Claim:
+        arguments = earlier.opened.arguments if earlier else {}
+        claim = self._open(setup, bookmark.identity, None, again=arguments)
+        if claim.run.id != bookmark.identity.get("id"):  # The user has opened one since.
+            self._log_params(claim)
+        claim.named = bool(earlier and earlier.named)
+        self._take_up(claim, bookmark)
+        return claim
+
+    def _take_up(self, claim: Claim, bookmark: Bookmark) -> None:
+        claim.step, claim.base = bookmark.step, bookmark.base
+        if claim.owned:
+            claim.outcome = bookmark.outcome
+        self.enter(bookmark.phase)
+
+    def _offer(self) -> Loan | None:
+        """The run in which a child process should train: the user's, or one that waits for it."""
+        if users := registry.users_run():
+            return Loan(users.run.id, users.run.dir.parent, True, model_takers(users))
+        claim = self.claim
+        latest = self.latest()
+        if latest and latest.identity and latest.phase is Phase.WAITING and latest.base is None:
+            return Loan(latest.identity["id"], None, False, claim.takes_models if claim else {})
+        return None
+
     def _log_params(self, claim: Claim) -> None:
-        if not claim.rank:  # They are the same on every rank.
-            claim.run.log_params(claim.setup.params(self.arguments.get("config")))
-
-    def _explain_borrowing(self, run: Run, saved: Mapping[str, str] | None) -> None:
-        names, _ = parse_plugins(self.arguments.get("report_to"), "report_to")
-        if missing := sorted({*names} - {*run.trackers, "all", "hub", "none"}):
-            notices.warn(
-                f"The trainer logs to the open run {run.id}, which does not report to"
-                f" {', '.join(missing)}. Name trackers in hub.init."
-            )
-        if saved and saved.get("id", run.id) != run.id:
-            notices.say(
-                f"The checkpoint is from the run {saved['id']}, but {run.id} is open and is used."
-                " To go on with the former, give hub.init its id, resume=True and from_step."
-            )
-
-
-def _can_train(claim: Claim, setup: Setup, saved: Mapping[str, str] | None, step: int) -> bool:
-    """Whether a training that starts so is the one that the claim has been waiting for."""
-    # Only a new attempt can say that the rows after a checkpoint are abandoned.
-    same_run = not saved or (saved.get("id") == claim.run.id and step == claim.resumed_at)
-    untrained = claim.phase in (Phase.WAITING, Phase.BEGUN)
-    return untrained and same_run and setup.trial is claim.setup.trial and claim.is_current()
+        if not claim.rank:
+            claim.run.log_params(claim.setup.params(self._opener.arguments.get("config")))

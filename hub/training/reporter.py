@@ -7,8 +7,9 @@ from typing import Any
 from hub.callbacks.specs import Request, TrainerState
 from hub.discovery.plugin import Plugin
 from hub.notices import Once
+from hub.settings import is_url
+from hub.training.claim import Claim
 from hub.training.naming import metric_name
-from hub.training.ownership import Claim
 
 _EPOCH = "train/epoch"
 
@@ -27,13 +28,18 @@ class Reporter:
             framework=framework,
             metrics=self._metrics,
             model=claim.setup.model,
-            output_dir=None if output_dir is None else Path(output_dir),
+            output_dir=None if output_dir is None or is_url(output_dir) else Path(output_dir),
+            step=claim.step,
             rank=claim.rank,
         )
         self._callbacks = list({id(plugin.instance): plugin for plugin in callbacks}.values())
         self._honours = honours
         self._epoch_logged: tuple[int, float] | None = None
         self._once = Once()
+
+    @property
+    def has_callbacks(self) -> bool:
+        return bool(self._callbacks)
 
     def go_on_from(self, earlier: "Reporter") -> None:
         """Take over where the training stands."""
@@ -59,7 +65,10 @@ class Reporter:
             else:
                 self._epoch_logged = step, numbers[_EPOCH]
         self._metrics.update(numbers)
-        if session.recorder and not self.claim.rank:  # Trainers report the same on every rank.
+        if self.claim.rank:  # Trainers report the same on every rank.
+            if session.prefix:
+                self.state.run.log(numbers | texts, step)
+        elif session.recorder:
             session.recorder.log(numbers, texts, step)
 
     def fire(self, hook: str, **arguments: Any) -> Request:

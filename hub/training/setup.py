@@ -1,4 +1,4 @@
-"""What an adapter knows of its trainer, and the run that follows from it."""
+"""What an adapter knows of its trainer."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -6,8 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hub.capture.config import to_params
+from hub.capture.secrets import mask_text
+from hub.names import encodable
 from hub.notices import Once
-from hub.start.plan import RunPlan, unclaimed_run_id
+from hub.settings import absolute, is_url
+
+Folder = str | os.PathLike[str]
 
 
 @dataclass(kw_only=True)
@@ -18,10 +22,16 @@ class Setup:
     name: str | None = None
     config: list[Any] = field(default_factory=list)
     """Anything that ``log_params`` takes; later ones win."""
+    tuned: Mapping[str, Any] = field(default_factory=dict)
+    """Params that the framework may still change. They are logged once a step has succeeded."""
     options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     model: Any = None
-    output_dir: str | os.PathLike[str] | None = None
-    log_dir: str | os.PathLike[str] | None = None
+    trainer: object = None
+    """Any object that is one trainer's alone. It tells the next fold from the last."""
+    output_dir: Folder | None = None
+    chosen_dir: Folder | None = None
+    """The output folder as the user chose it, if they did. It tells a branch from a resume."""
+    log_dir: Folder | None = None
     """Where the framework was told to put trackers' files."""
     rank: int | None = None
     trial: Mapping[str, Any] | None = None
@@ -32,40 +42,21 @@ class Setup:
     def params(self, users_config: object) -> dict[str, Any]:
         """All the params at once, because some backends show only the first that they get."""
         params: dict[str, Any] = {}
-        once = Once()
         for part in (*self.config, users_config, self.trial):
-            params |= {} if part is None else to_params(part, once)
-        return params
+            params |= {} if part is None else read_config(part)
+        return {key: value for key, value in params.items() if key not in self.tuned}
 
-    def plan(
-        self,
-        framework: str,
-        arguments: Mapping[str, Any],
-        defaults: Mapping[str, Any],
-        saved: Mapping[str, str] | None,
-        step: int | None,
-    ) -> RunPlan:
-        """The user's ``arguments`` win over ``HUB_RUN_ID``, and that over a checkpoint's run."""
-        given = {key: value for key, value in arguments.items() if value is not None}
-        given.pop("config", None)
-        fields = {"project": self.project, "name": self.name, **defaults}
-        saved = saved or {}
-        anew = given.get("resume") is False
-        wanted = given.get("id", unclaimed_run_id() or saved.get("id"))
-        if "id" in saved and wanted == saved["id"] and not anew:
-            fields |= {k: saved[k] for k in ("id", "project", "name", "group") if k in saved}
-            given["resume"] = True
-        plan = RunPlan(**fields | given)
-        plan.resume = plan.resume or bool(step and plan.id and not anew)
-        if plan.from_step is None and (plan.resume or (plan.id is None and unclaimed_run_id())):
-            plan.from_step = step
-        options = plan.options or {}
-        # Options of another shape are left for `start` to refuse.
-        if isinstance(options, Mapping) and all(isinstance(o, Mapping) for o in options.values()):
-            plan.options = dict(options) | {
-                name: {**values, **options.get(name, {})} for name, values in self.options.items()
-            }
-        folders = {"output_dir": self.output_dir, "log_dir": self.log_dir}
-        plan.trainer = {key: os.path.abspath(path) for key, path in folders.items() if path}
-        plan.trainer["framework"] = framework
-        return plan
+    def folder(self) -> str | None:
+        """The training's folder, as checkpoints carry it."""
+        given = self.chosen_dir or self.output_dir
+        return mask_text(encodable(located(given))) if given else None
+
+
+def read_config(config: object) -> dict[str, Any]:
+    """A config as it is now, for an adapter that logs it later. Takes what ``log_params`` does."""
+    return to_params(config, Once())
+
+
+def located(folder: Folder) -> str:
+    """A URL, or an absolute path. A relative one counts from here, as it does for the trainer."""
+    return absolute(folder) if is_url(folder) else os.path.abspath(folder)

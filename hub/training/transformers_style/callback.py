@@ -3,10 +3,10 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from hub.callbacks.specs import Request
 from hub.capture.config import to_plain
@@ -14,6 +14,7 @@ from hub.capture.secrets import MASK
 from hub.events import Status
 from hub.notices import Once
 from hub.run import Run
+from hub.training.arguments import checked_arguments, given_arguments
 from hub.training.lifecycle import Lifecycle
 from hub.training.setup import Setup
 
@@ -26,9 +27,33 @@ class ControlAdapter(ABC):
 
     framework: ClassVar[str]
 
-    def __init__(self, project: str | None = None, **arguments: Any) -> None:
-        self._lifecycle = Lifecycle(self.framework, project=project, **arguments)
-        self._names_trackers = arguments.get("report_to") is not None
+    @checked_arguments
+    def __init__(
+        self,
+        project: str | None = None,
+        *,
+        name: str | None = None,
+        id: str | None = None,
+        resume: bool | None = None,
+        from_step: int | None = None,
+        config: Any = None,
+        tags: Iterable[str] | None = None,
+        notes: str | None = None,
+        group: str | None = None,
+        parent: str | Run | None = None,
+        report_to: Any = None,
+        options: Mapping[str, Mapping[str, Any]] | None = None,
+        callbacks: Any = None,
+        dir: str | os.PathLike[str] | None = None,
+        rank: int | None = None,
+        ranks: str | None = None,
+        finish_timeout: float | None = None,
+        log_model: Literal["end", "checkpoint"] | bool | None = None,
+        watch: Literal["gradients", "parameters", "all"] | bool | None = None,
+        trial: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._lifecycle = Lifecycle(self.framework, **given_arguments(locals()))
+        self._names_trackers = report_to is not None
         self._once = Once()
         self._reset()
 
@@ -77,6 +102,7 @@ class ControlAdapter(ABC):
             config=[config if readable else None, args],
             model=model,
             output_dir=args.output_dir,
+            chosen_dir=args.output_dir,
             log_dir=_log_dir(args),
             rank=args.process_index if args.world_size > 1 else None,
             gather=partial(self.gather, args) if args.world_size > 1 else None,
@@ -89,10 +115,14 @@ class ControlAdapter(ABC):
     def saves_in_background(self, args: Any) -> bool:
         return False
 
+    def wait_for_ranks(self, args: Any, checkpoint: Path) -> None:
+        """Return once the other ranks have written their parts, if the trainer has not waited."""
+        return
+
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         self._reset()
         requests = self._lifecycle.begin(
-            self.setup(args, state, given.get("model")),
+            self._setup(args, state, control, given),
             step=state.global_step,
             epoch=state.epoch,
             saved=self.read_identity(state) if state.global_step else None,
@@ -113,25 +143,27 @@ class ControlAdapter(ABC):
         # Scripts often pass what `predict` returned to `Trainer.log`.
         predicted = self._predicted
         fresh = {k: v for k, v in (logs or {}).items() if predicted.get(k) is not v}
-        self._log(args, state, given, fresh, "train")
+        self._log(args, state, control, given, fresh, "train")
         self._end_step(args, state, control, given)
 
     def on_predict(self, args: Any, state: Any, control: Any, metrics: Any, **given: Any) -> None:
         self._predicted = dict(metrics or {})
-        self._log(args, state, given, self._predicted, "test")
+        self._log(args, state, control, given, self._predicted, "test")
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        self._attach(args, state, given)  # Its metrics have come through `on_log`.
+        self._attach(args, state, control, given)  # Its metrics have come through `on_log`.
         self._owed &= ~Request.EVALUATE
         self._honour(self._lifecycle.evaluated(), args, control, given, now=Request.SAVE)
 
     def on_save(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         self._end_step(args, state, control, given)
-        self._attach(args, state, given)
+        self._attach(args, state, control, given)
         self._owed &= ~Request.SAVE
         secret = MASK in str(to_plain(vars(args), Once(lambda _: None)))
+        path = self.checkpoint(args, state)
         requests = self._lifecycle.checkpoint_saved(
-            self.checkpoint(args, state),
+            path,
+            wait=partial(self.wait_for_ranks, args, path),
             private=[_PICKLED_ARGUMENTS] if secret else [],
             whole=not self.saves_in_background(args),
         )
@@ -144,16 +176,32 @@ class ControlAdapter(ABC):
 
     def on_train_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         self._reset()
-        self._lifecycle.end(partial(self.save_model, args, given))
+        self._lifecycle.end(
+            partial(self.save_model, args, given), model_step=_best_step(args, state)
+        )
 
-    def _attach(self, args: Any, state: Any, given: Mapping[str, Any]) -> None:
-        self._lifecycle.attach(partial(self.setup, args, state, given.get("model")))
+    def _setup(self, args: Any, state: Any, control: Any, given: Mapping[str, Any]) -> Setup:
+        setup = self.setup(args, state, given.get("model"))
+        setup.trainer = control  # Trainers may share their arguments, and `train` renews the state.
+        return setup
+
+    def _attach(self, args: Any, state: Any, control: Any, given: Mapping[str, Any]) -> None:
+        setup = partial(self._setup, args, state, control, given)
+        self._lifecycle.attach(setup, saved=self.read_identity(state))
 
     def _log(
-        self, args: Any, state: Any, given: Mapping[str, Any], metrics: Any, section: str
+        self,
+        args: Any,
+        state: Any,
+        control: Any,
+        given: Mapping[str, Any],
+        metrics: Any,
+        section: str,
     ) -> None:
-        self._attach(args, state, given)
-        self._lifecycle.log(metrics, state.global_step, state.epoch, section=section)
+        self._attach(args, state, control, given)
+        # A new trainer is at step 0, whatever its model has been through.
+        step = state.global_step or self._lifecycle.step
+        self._lifecycle.log(metrics, step, state.epoch, section=section)
 
     def _end_step(self, args: Any, state: Any, control: Any, given: Mapping[str, Any]) -> None:
         if self._step_awaits_log:
@@ -186,6 +234,13 @@ class ControlAdapter(ABC):
         control.should_training_stop |= Request.STOP in requests
         control.should_save |= Request.SAVE in self._owed & now
         control.should_evaluate |= Request.EVALUATE in self._owed & now
+
+
+def _best_step(args: Any, state: Any) -> int | None:
+    """The step of the checkpoint that the trainer has loaded again at the end, if it has."""
+    best = state.best_model_checkpoint if args.load_best_model_at_end else None
+    match = re.search(r"checkpoint-(\d+)$", str(best))
+    return int(match[1]) if match else None
 
 
 def _log_dir(args: Any) -> str | None:

@@ -22,9 +22,10 @@ class ReportToRouter:
     def route_all(self, integrations: ModuleType, *aliases: ModuleType) -> None:
         """The arguments expand ``"all"`` at once: to hub, and the built-ins that hub lacks."""
         available = integrations.get_available_reporting_integrations
+        known = integrations.INTEGRATION_TO_CALLBACK
 
         def with_hub() -> list[str]:
-            return ["hub", *route(available(), integrations.INTEGRATION_TO_CALLBACK).built_in]
+            return ["hub", *route(available(), known).built_in]
 
         for module in (integrations, *aliases):
             vars(module)["get_available_reporting_integrations"] = with_hub
@@ -32,6 +33,7 @@ class ReportToRouter:
     def route_names(self, trainer: ModuleType, integrations: ModuleType) -> None:
         """Have the trainer build hub's callback in place of the built-ins that hub covers."""
         built_in = trainer.get_reporting_integration_callbacks
+        known = integrations.INTEGRATION_TO_CALLBACK
         add_callback = trainer.CallbackHandler.add_callback
 
         def callbacks(report_to: Any) -> list[Any]:
@@ -40,7 +42,7 @@ class ReportToRouter:
                 names += integrations.get_available_reporting_integrations()
             if self.always and names == self._default:  # The script has named no tracker.
                 names.append("hub")
-            routed = route(names, integrations.INTEGRATION_TO_CALLBACK, always=self.always)
+            routed = route(names, known, always=self.always)
             ours = [self._adapter(routed.to_hub)] if routed.to_hub else []
             for adapter in ours:
                 vars(adapter)["_stands_in"] = True

@@ -1,38 +1,20 @@
 """What a tracker is not told of an ``Accelerator``: its checkpoints, updates and models."""
 
-import inspect
 import json
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from accelerate import Accelerator
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from hub.plugins import warn
+from hub_accelerate import private
 
 _FILE = "hub_run.json"
 """A file of its own: a registered object would make every older checkpoint fail to load."""
 _SHARDED = ("FSDP", "DEEPSPEED", "MEGATRON_LM")
-
-
-class InitCall(NamedTuple):
-    accelerator: Any = None
-    project: str | None = None
-    init_kwargs: dict[str, Any] | None = None
-
-
-def init_call() -> InitCall:
-    """The ``init_trackers`` call under way. accelerate passes none of it to a tracker object."""
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_code.co_name == "init_trackers":
-            given = frame.f_locals
-            if isinstance(given.get("self"), Accelerator):
-                return InitCall(given["self"], given.get("project_name"), given.get("init_kwargs"))
-    return InitCall()
 
 
 def write_state(folder: Path, state: dict[str, Any]) -> None:
@@ -65,22 +47,26 @@ def before_updates(accelerator: Any, method: Callable[[], None]) -> Any:
     owner, call = weakref.ref(accelerator), weakref.WeakMethod(method)
 
     def hook(optimizer: Any, *_: Any) -> None:
-        prepared = getattr(owner(), "_optimizers", ())
-        alive = call()
-        if alive and any(getattr(each, "optimizer", None) is optimizer for each in prepared):
+        alive, its = call(), owner()
+        if alive and its and any(each is optimizer for each in private.optimizers(its)):
             alive()
 
     return register_optimizer_step_pre_hook(hook)
 
 
+def hides_updates(accelerator: Any) -> bool:
+    """Whether an engine updates the model, so that no optimizer's hook may fire."""
+    return accelerator is None or accelerator.distributed_type.value in ("DEEPSPEED", "MEGATRON_LM")
+
+
 def model_of(accelerator: Any) -> Any:
     """The prepared model, or a list of several as one module."""
-    models = [accelerator.unwrap_model(each) for each in getattr(accelerator, "_models", ())]
+    models = [accelerator.unwrap_model(each) for each in private.models(accelerator)]
     return torch.nn.ModuleList(models) if len(models) > 1 else next(iter(models), None)
 
 
 def save_model(accelerator: Any, folder: Path) -> None:
-    if (model := model_of(accelerator)) is None:
+    if accelerator is None or (model := model_of(accelerator)) is None:
         raise RuntimeError("no model went through accelerator.prepare")
     if accelerator.distributed_type.value in _SHARDED:
         # Gathering the shards takes every rank, and trackers live on the first alone.

@@ -1,5 +1,6 @@
 """Makes ``log_with`` go through hub. A registered class would miss ``"all"``, so this wraps."""
 
+from collections.abc import Callable
 from functools import wraps
 from types import ModuleType
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import hub
 from hub.plugins import require
 from hub.training import route, when_imported
+from hub_accelerate import private
 
 _always = False
 
@@ -25,34 +27,35 @@ class Accelerate:
 
 
 def _route_names(module: ModuleType) -> None:
-    """accelerate is still being imported, perhaps for ``HubTracker``: imports wait for a call."""
-    built_in = module.filter_trackers
+    private.wrap_filter_trackers(module, _filter_trackers)
 
-    def filter_trackers(log_with: Any, logging_dir: Any = None) -> list[Any]:
-        from accelerate import tracking
 
-        from hub_accelerate.tracker import HubTracker
+def _filter_trackers(
+    built_in: Callable[..., Any], log_with: Any, logging_dir: Any = None
+) -> list[Any]:
+    # These wait for a call: accelerate may be being imported for `HubTracker` itself.
+    from accelerate.tracking import GeneralTracker
 
-        given = log_with if isinstance(log_with, list | tuple) else [log_with]
-        given = [each for each in given if each is not None]
-        objects = [each for each in given if isinstance(each, tracking.GeneralTracker)]
-        names = [str(each) for each in given if each not in objects]
-        # accelerate's names are case-sensitive, and `route` would lower these.
-        cased = [n for n in names if n in tracking.LOGGER_TYPE_TO_CLASS and n != n.lower()]
-        ours = next((each for each in objects if isinstance(each, HubTracker)), None)
-        known = tracking.LOGGER_TYPE_TO_CLASS
-        routed = route([n for n in names if n not in cased], known, always=_always and not ours)
-        theirs = routed.built_in
-        if "all" in routed.to_hub:
-            theirs += route(map(str, tracking.get_available_trackers()), known).built_in
-        if ours:
-            ours.stand_in_for([*routed.to_hub, "hub"])
-        elif routed.to_hub:
-            objects.append(ours := HubTracker())
-            ours.stand_in_for(routed.to_hub)
-        return [*built_in([*cased, *theirs], logging_dir), *objects]
+    from hub_accelerate.tracker import HubTracker
 
-    vars(module)["filter_trackers"] = filter_trackers
+    known, installed = private.built_in_names()
+    given = log_with if isinstance(log_with, list | tuple) else [log_with]
+    given = [each for each in given if each is not None]
+    objects = [each for each in given if isinstance(each, GeneralTracker)]
+    names = [str(each) for each in given if each not in objects]
+    # accelerate's names are case-sensitive, and `route` would lower these.
+    cased = [n for n in names if n in known and n != n.lower()]
+    ours = next((each for each in objects if isinstance(each, HubTracker)), None)
+    routed = route([n for n in names if n not in cased], known, always=_always and not ours)
+    theirs = routed.built_in
+    if "all" in routed.to_hub:
+        theirs += route(installed, known).built_in
+    if ours:
+        ours.stand_in_for([*routed.to_hub, "hub"])
+    elif routed.to_hub:
+        objects.append(ours := HubTracker())
+        ours.stand_in_for(routed.to_hub)
+    return [*built_in([*cased, *theirs], logging_dir), *objects]
 
 
 def _wrap_accelerator(module: ModuleType) -> None:

@@ -1,18 +1,27 @@
 """``HubTracker``."""
 
+import os
 import sys
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from accelerate.tracking import GeneralTracker
 
 import hub
 from hub.plugins import warn
-from hub.training import Lifecycle, Setup, route
-from hub_accelerate import loop
+from hub.training import (
+    Lifecycle,
+    RankFiles,
+    Setup,
+    checked_arguments,
+    given_arguments,
+    read_config,
+    route,
+)
+from hub_accelerate import loop, private
 from hub_accelerate.arguments import merge
 from hub_accelerate.tables import markdown
 
@@ -28,10 +37,37 @@ class HubTracker(GeneralTracker):
     name = "hub"
     requires_logging_directory = False
 
-    def __init__(self, project: str | None = None, **arguments: Any) -> None:
+    @checked_arguments
+    def __init__(
+        self,
+        project: str | None = None,
+        *,
+        name: str | None = None,
+        id: str | None = None,
+        resume: bool | None = None,
+        from_step: int | None = None,
+        config: Any = None,
+        tags: Iterable[str] | None = None,
+        notes: str | None = None,
+        group: str | None = None,
+        parent: str | hub.Run | None = None,
+        report_to: Any = None,
+        options: Mapping[str, Mapping[str, Any]] | None = None,
+        callbacks: Any = None,
+        dir: str | os.PathLike[str] | None = None,
+        rank: int | None = None,
+        ranks: str | None = None,
+        finish_timeout: float | None = None,
+        log_model: Literal["end", "checkpoint"] | bool | None = None,
+        watch: Literal["gradients", "parameters", "all"] | bool | None = None,
+        trial: Mapping[str, Any] | None = None,
+    ) -> None:
         super().__init__()
-        self._arguments = {"project": project, **arguments}
-        self._lifecycle = _lifecycle(self._arguments)
+        self._arguments = given_arguments(locals())
+        self._rank_files = RankFiles()
+        self._lifecycle = Lifecycle(
+            "accelerate", honours=hub.Request.STOP, hears_of_end=False, **self._arguments
+        )
         self._routed: list[str] = []
         self._owner: weakref.ref[Any] | None = None
         self._hook: Any = None
@@ -47,6 +83,8 @@ class HubTracker(GeneralTracker):
         self._config: list[Any] = []
         self._saved: Mapping[str, str] | None = None
         self._written: Path | None = None
+        self._model_step: int | None = None
+        """The step of the checkpoint whose weights the model has gone back to."""
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_owner": None, "_hook": None, "_began": False, "_written": None}
@@ -64,7 +102,7 @@ class HubTracker(GeneralTracker):
     def start(self) -> None:
         if self._began and self._started:
             self.finish()
-        call = loop.init_call()
+        call = private.init_call()
         arguments = merge(self._arguments, call.init_kwargs or {}, self.answers_to)
         if (own := arguments.get("report_to")) is not None:
             named = [name for name in self._routed if name != "hub"]
@@ -72,7 +110,7 @@ class HubTracker(GeneralTracker):
         elif self._routed:
             arguments["report_to"] = self._routed
         if not self._began:
-            self._lifecycle = _lifecycle(arguments)
+            self._lifecycle.start_over(**arguments)
             self._lifecycle.check()
             if self._saved is None:
                 self._last = self._highest = None
@@ -88,11 +126,15 @@ class HubTracker(GeneralTracker):
     def store_init_configuration(self, values: Any) -> None:
         if self._began:
             self._open().log_params(values)
-        else:
-            self._config.append(dict(values) if isinstance(values, Mapping) else values)
+        elif values is not None:
+            self._config.append(read_config(values))
 
     def log(self, values: Mapping[str, Any], step: int | None = None, **kwargs: Any) -> None:
         """Log under the keys as given. Without ``step``, it is one more than the last."""
+        if self._only_evaluates and not loop.hides_updates(self._accelerator) and step is None:
+            step = self._highest
+        if self._only_evaluates and (step is None or step > (self._highest or 0)):
+            self._begin()
         self._open()
         # Many loops save a step before they log it. That row belongs to the checkpoint.
         belongs, self._update_unlogged = self._update_unlogged, False
@@ -141,16 +183,19 @@ class HubTracker(GeneralTracker):
 
     def finish(self, status: hub.Status | None = None) -> None:
         """End the run, unless it is the user's own. ``end_training`` calls this."""
-        if self._started or self._began:
+        if (self._only_evaluates or self._trained_in_child) and self._started:
+            self._open()
+        elif self._started or self._began:
             self._open()
             self._notice_checkpoint()
             error = sys.exc_info()[1]  # `end_training` often stands in a `finally`.
             if error is None or (isinstance(error, SystemExit) and not error.code):
-                self._lifecycle.end(partial(loop.save_model, self._accelerator))
+                save = partial(loop.save_model, self._accelerator)
+                self._lifecycle.end(save, model_step=self._model_step)
             elif status is None:
                 self._lifecycle.fail(error)
         self._lifecycle.finish(status)
-        if self._stopping and getattr(self._accelerator, "flag_tensor", None):
+        if self._stopping and self._accelerator and private.trigger_is_unread(self._accelerator):
             warn("A callback asked to stop, but the loop did not call check_trigger().")
         if self._hook:
             self._hook = self._hook.remove()
@@ -172,6 +217,8 @@ class HubTracker(GeneralTracker):
         if not (self._updated or (own and self._highest is not None)):
             self._saved, self._began = saved, False
             self._last = self._highest = state.get("step")
+        elif own:
+            self._model_step = state.get("step")
 
     def connect(self, accelerator: Any) -> None:
         """Follow ``save_state`` and ``load_state`` from now on. ``init_trackers`` does this too."""
@@ -194,28 +241,45 @@ class HubTracker(GeneralTracker):
     def _accelerator(self) -> Any:
         return self._owner and self._owner()
 
+    @property
+    def _only_evaluates(self) -> bool:
+        """A checkpoint is loaded, but its run's later steps stay until training goes on."""
+        return bool(self._saved) and not self._began
+
+    @property
+    def _trained_in_child(self) -> bool:
+        return self._started and not self._began and self._lifecycle.trained_id is not None
+
     def _open(self) -> hub.Run:
-        if not self._began and (self._started or self.run is None):
-            if not self._saved:
-                # A loop that resumes by `id` alone may be at any step, so nothing is abandoned.
-                self._lifecycle.attach(self._setup)
-                self._config = []
-            step = self._highest or 0
-            requests = self._lifecycle.begin(self._setup(), step=step, saved=self._saved)
-            self._began = True
-            self._honour(requests)
+        if self._only_evaluates:
+            return self._lifecycle.attach(self._setup, saved=self._saved)
+        if not (self._began or self._trained_in_child) and (self._started or self.run is None):
+            # A loop that resumes by `id` alone may be at any step, so nothing is abandoned.
+            self._lifecycle.attach(self._setup)
+            self._config = []
+            self._begin()
         return self._lifecycle.attach(self._setup)
+
+    def _begin(self) -> None:
+        step = self._highest or 0
+        requests = self._lifecycle.begin(self._setup(), step=step, saved=self._saved)
+        self._began = True
+        self._honour(requests)
 
     def _setup(self) -> Setup:
         setup = Setup(project=self._project, config=self._config)
         if accelerator := self._accelerator:
             setup.model = loop.model_of(accelerator)
             setup.output_dir, setup.log_dir = accelerator.project_dir, accelerator.logging_dir
+            setup.chosen_dir = accelerator.project_dir
             setup.rank = accelerator.process_index if accelerator.num_processes > 1 else None
         return setup
 
     def _updating(self) -> None:
+        if self._only_evaluates:
+            self._begin()
         self._open()
+        self._model_step = None
         self._notice_checkpoint()
         if not self._updated and self._lifecycle.state:  # It may have been prepared since.
             self._lifecycle.state.model = loop.model_of(self._accelerator)
@@ -236,13 +300,11 @@ class HubTracker(GeneralTracker):
         """accelerate has a hook only before it saves, so this waits for the next event."""
         if (folder := self._written) is not None:
             self._written = None
-            self._honour(self._lifecycle.checkpoint_saved(folder))
+            ranks = self._accelerator.num_processes if self._accelerator else 1
+            wait = partial(self._rank_files.wait, folder, private.RANDOM_STATE, ranks)
+            self._honour(self._lifecycle.checkpoint_saved(folder, wait=wait))
 
     def _honour(self, requests: hub.Request) -> None:
         if hub.Request.STOP in requests and (accelerator := self._accelerator):
             self._stopping = True
             accelerator.set_trigger()
-
-
-def _lifecycle(arguments: Mapping[str, Any]) -> Lifecycle:
-    return Lifecycle("accelerate", honours=hub.Request.STOP, hears_of_end=False, **arguments)

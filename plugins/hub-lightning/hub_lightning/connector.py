@@ -4,9 +4,10 @@ from typing import Any
 
 from lightning.pytorch import Callback
 
+from hub_lightning import private
+from hub_lightning.callback import LoggerCallback, follow_model
 from hub_lightning.implicit import ImplicitLogger
 from hub_lightning.logger import HubLogger
-from hub_lightning.relay import HubRelay, follow_model
 
 
 class HubConnector(Callback):
@@ -19,7 +20,9 @@ class HubConnector(Callback):
         if trainer.fast_dev_run or trainer.barebones:  # Both promise that nothing is logged.
             return
         # The loggers may have changed since the last stage. Those that remain add theirs again.
-        trainer.callbacks = [each for each in trainer.callbacks if not isinstance(each, HubRelay)]
+        trainer.callbacks = [
+            each for each in trainer.callbacks if not isinstance(each, LoggerCallback)
+        ]
         ours = [logger for logger in trainer.loggers if isinstance(logger, HubLogger)]
         if self._adopts and not ours:
             ours = [ImplicitLogger(trainer)]
@@ -27,3 +30,11 @@ class HubConnector(Callback):
             follow_model(trainer)
         for logger in ours:
             logger.connect(trainer)
+
+
+def introduce() -> None:
+    """Tell a ``HubLogger`` of the ``Trainer`` that is being made with it."""
+    trainer, given = private.trainer_being_made()
+    for logger in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(logger, HubLogger):
+            logger.expect(trainer)

@@ -1,11 +1,13 @@
 """The logger that ``hub.enable()`` adds, and how it takes over from Lightning's own."""
 
+import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
-from hub.plugins import warn
+from hub.plugins import is_url, warn
 from hub.training import route
+from hub_lightning import private
 from hub_lightning.logger import Experiment, HubLogger
 
 _TRACKERS = {"TensorBoardLogger": "tensorboard", "MLFlowLogger": "mlflow", "WandbLogger": "wandb"}
@@ -19,8 +21,8 @@ class ImplicitLogger(HubLogger):
     """
 
     def __init__(self, trainer: Any) -> None:
-        # hub writes TensorBoard's files to local folders only.
-        local = [each for each in trainer.loggers if "://" not in str(each.save_dir)]
+        # A remote folder may need credentials that live in this process alone.
+        local = [each for each in trainer.loggers if not is_url(str(each.save_dir))]
         named = [(logger, name) for logger in local if (name := _tracker(logger))]
         routed = route([name for _, name in named], _TRACKERS.values(), always=True)
         covered = [(logger, name) for logger, name in named if name in routed.to_hub]
@@ -41,8 +43,12 @@ class ImplicitLogger(HubLogger):
         return "" if self._alone else super().name
 
     @property
+    def log_dir(self) -> str:
+        return self.save_dir if self._alone else super().log_dir
+
+    @property
     def experiment(self) -> Any:
-        return _TolerantExperiment(self._relay, self._missed)
+        return _TolerantExperiment(self._callback, self._missed)
 
     def connect(self, trainer: Any) -> None:
         # With no name and no version, checkpoints lie where they do with no logger.
@@ -64,16 +70,16 @@ class ImplicitLogger(HubLogger):
         self._heard_from.add(id(source))
 
     def _log_params_of(self, source: Any, params: Any, *args: Any, **kwargs: Any) -> None:
-        if isinstance(kept := getattr(source, "hparams", None), dict):  # For its hparams.yaml.
-            kept.update(params if isinstance(params, Mapping) else vars(params))
+        if private.is_a(source, "TensorBoardLogger"):
+            _keep_for_hparams_file(source, params)
         self.log_hyperparams(params)
 
 
 class _TolerantExperiment(Experiment):
     """``if self.logger: self.logger.experiment.add_image(...)`` must not raise for hub's sake."""
 
-    def __init__(self, relay: Any, missed: set[str]) -> None:
-        super().__init__(relay)
+    def __init__(self, callback: Any, missed: set[str]) -> None:
+        super().__init__(callback)
         self._missed = missed
 
     def __getattr__(self, name: str) -> Any:
@@ -92,9 +98,16 @@ class _TolerantExperiment(Experiment):
 
 
 def _tracker(logger: Any) -> str | None:
-    """By name, since ``pytorch_lightning`` has its own copy of every class."""
-    classes = (c for c in type(logger).__mro__ if "lightning" in c.__module__.partition(".")[0])
-    return next((_TRACKERS[c.__name__] for c in classes if c.__name__ in _TRACKERS), None)
+    return next((ours for name, ours in _TRACKERS.items() if private.is_a(logger, name)), None)
+
+
+def _keep_for_hparams_file(logger: Any, params: Any) -> None:
+    """As the logger does. OmegaConf raises if a missing value is read, so it merges its own."""
+    omegaconf = sys.modules.get("omegaconf")
+    if omegaconf and isinstance(params, omegaconf.Container):
+        logger.hparams = omegaconf.OmegaConf.merge(logger.hparams, params)
+    elif params is not None:
+        logger.hparams.update(params if isinstance(params, Mapping) else vars(params))
 
 
 def _is_default(logger: Any, trainer: Any) -> bool:
@@ -109,6 +122,6 @@ def _inherit(arguments: dict[str, Any], logger: Any, tracker: str) -> None:
     elif tracker == "mlflow":
         uri = logger.experiment.tracking_uri
         arguments["options"][tracker] = {"tracking_uri": uri, "run_id": logger.run_id}
-        arguments |= {"project": logger._experiment_name, "name": logger._run_name}
+        arguments["project"], arguments["name"] = private.mlflow_names(logger)
     else:  # hub-wandb finds the open run itself.
         arguments |= {"project": logger.experiment.project or None, "name": logger.experiment.name}

@@ -1,16 +1,17 @@
 """``HubLogger``."""
 
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 from lightning.pytorch.loggers import CSVLogger, Logger
 from lightning.pytorch.plugins.environments import SLURMEnvironment
 
 import hub
-from hub.training import Lifecycle
-from hub_lightning import in_use
-from hub_lightning.relay import HubRelay
+from hub.plugins import is_url
+from hub.training import Lifecycle, checked_arguments, given_arguments
+from hub_lightning import in_use, private
+from hub_lightning.callback import LoggerCallback
 
 
 class HubLogger(Logger):
@@ -25,16 +26,34 @@ class HubLogger(Logger):
     Lightning makes the path of checkpoints from them.
     """
 
+    @checked_arguments
     def __init__(
         self,
         project: str | None = None,
         *,
+        name: str | None = None,
+        id: str | None = None,
+        resume: bool | None = None,
+        from_step: int | None = None,
+        config: Any = None,
+        tags: Iterable[str] | None = None,
+        notes: str | None = None,
+        group: str | None = None,
+        parent: str | hub.Run | None = None,
+        report_to: Any = None,
+        options: Mapping[str, Mapping[str, Any]] | None = None,
+        callbacks: Any = None,
+        dir: str | os.PathLike[str] | None = None,
+        rank: int | None = None,
+        ranks: str | None = None,
+        finish_timeout: float | None = None,
+        log_model: Literal["end", "checkpoint"] | bool | None = None,
+        watch: Literal["gradients", "parameters", "all"] | bool | None = None,
         trial: Mapping[str, Any] | None = None,
         save_dir: str | os.PathLike[str] | None = None,
-        **arguments: Any,
     ) -> None:
         super().__init__()
-        self._relay = HubRelay(Lifecycle("lightning", project=project, trial=trial, **arguments))
+        self._callback = LoggerCallback(Lifecycle("lightning", **given_arguments(locals())))
         self._save_dir = None if save_dir is None else os.fspath(save_dir)
         self._version: int | str | None = None
         in_use.loggers.add(self)
@@ -42,12 +61,12 @@ class HubLogger(Logger):
     @property
     def run(self) -> hub.Run | None:
         """The run, once training has begun or something was logged."""
-        return self._relay.lifecycle.run
+        return self._callback.lifecycle.run
 
     @property
     def experiment(self) -> Any:
         """Acts as the ``hub.Run``, and opens it on first use."""
-        return Experiment(self._relay)
+        return Experiment(self._callback)
 
     @property
     def name(self) -> str:
@@ -55,10 +74,13 @@ class HubLogger(Logger):
 
     @property
     def version(self) -> int | str:
-        if self._version is None:
-            job = SLURMEnvironment.job_id()
-            return CSVLogger(self.save_dir, self.name).version if job is None else job  # type: ignore[no-any-return]
-        return self._version
+        if self._version is not None:
+            return self._version
+        job = SLURMEnvironment.job_id()
+        version: int | str = CSVLogger(self.save_dir, self.name).version if job is None else job
+        if self._save_dir is not None:  # Until then, a trainer may bring another folder.
+            self._version = version
+        return version
 
     @property
     def save_dir(self) -> str:
@@ -69,52 +91,58 @@ class HubLogger(Logger):
         return str(CSVLogger(self.save_dir, self.name, self.version).log_dir)
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
-        self._relay.log_metrics(metrics, step)
+        self._callback.log_metrics(metrics, step)
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
-        self._relay.log_params(params)
+        self._callback.log_params(params)
 
     def log_graph(self, model: Any, input_array: Any = None) -> None:
         """The first that a logger hears of a trainer which was made before it."""
-        trainer = getattr(model, "_trainer", None)
-        if trainer is not None and self._relay not in getattr(trainer, "callbacks", [self._relay]):
+        trainer = private.trainer_of(model)
+        if private.is_a(trainer, "Trainer") and self._callback not in trainer.callbacks:
             self.connect(trainer)
-            self._relay.on_load_checkpoint(
-                trainer, model, trainer._checkpoint_connector._loaded_checkpoint
-            )
+            self._callback.on_load_checkpoint(trainer, model, private.loaded_checkpoint(trainer))
 
     def finalize(self, status: str) -> None:
         """Ends a ``Fabric``'s run. A ``Trainer`` calls this after each stage, so there it waits."""
-        if not self._relay.has_trainer:
+        if not self._callback.has_trainer:
             self.finish("failed" if status == "failed" else None)
 
     def finish(self, status: hub.Status | None = None) -> None:
         """End the run now, unless it is the user's own."""
-        self._relay.finish(status)
+        self._callback.finish(status)
+
+    def expect(self, trainer: Any) -> None:
+        """``trainer`` is being made. Its other callbacks may ask for the folder before hub's."""
+        self._take_root(trainer)
+        self._callback.script.expect_training()
 
     def connect(self, trainer: Any) -> None:
         """Follow ``trainer`` through the stage that it is setting up."""
         self._settle_folder(trainer)
-        self._relay.join(trainer)
+        self._callback.join(trainer)
+
+    def _take_root(self, trainer: Any) -> None:
+        self._save_dir = self._save_dir or trainer.default_root_dir
+        private.share_log_dir(trainer, HubLogger)
 
     def _settle_folder(self, trainer: Any) -> None:
-        self._save_dir = self._save_dir or trainer.default_root_dir
+        self._take_root(trainer)
         if trainer.logger is not self:
             self._version = trainer.logger.version  # The progress bar shows all that differ.
-        elif self._version is None:
-            self._version = self.version
-            wanted = any(getattr(c, "dirpath", "") is None for c in trainer.checkpoint_callbacks)
-            if wanted and trainer.is_global_zero and "://" not in self.save_dir:
-                os.makedirs(self.log_dir, exist_ok=True)  # Or another job takes the same number.
+            return
+        wanted = any(getattr(c, "dirpath", "") is None for c in trainer.checkpoint_callbacks)
+        if self.version != "" and wanted and trainer.is_global_zero and not is_url(self.save_dir):
+            os.makedirs(self.log_dir, exist_ok=True)  # Or another job takes the same number.
 
 
 class Experiment:
     """Lightning reads ``experiment`` before the checkpoint that says which run this is."""
 
-    def __init__(self, relay: HubRelay) -> None:
-        self._relay = relay
+    def __init__(self, callback: LoggerCallback) -> None:
+        self._callback = callback
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(self._relay.open(), name)
+        return getattr(self._callback.open(), name)

@@ -25,6 +25,7 @@ def callbacks() -> list[Any]:
     """Nothing, unless hub is enabled or the program has made a ``HubLogger``."""
     if not (_enabled or loggers):
         return []
-    from hub_lightning.connector import HubConnector
+    from hub_lightning.connector import HubConnector, introduce
 
+    introduce()
     return [HubConnector(adopts=_enabled)]

@@ -4,12 +4,7 @@ from typing import Any
 
 import hub
 from hub.plugins import warn
-
-_AFTER_EVERY_BATCH = {
-    "val_check_batch": 1,
-    "check_val_every_n_epoch": None,
-    "_val_check_time_interval": None,
-}
+from hub_lightning import private
 
 
 class Steering:
@@ -36,8 +31,7 @@ class Steering:
         """At the end of a step: validate next, if that was asked for since the last step."""
         if self._wanted:
             self._wanted = False
-            self._schedule = {name: getattr(trainer, name, None) for name in _AFTER_EVERY_BATCH}
-            vars(trainer).update(_AFTER_EVERY_BATCH)
+            self._schedule = private.validate_after_this_batch(trainer)
 
     def restore(self, trainer: Any) -> None:
         vars(trainer).update(self._schedule)

@@ -190,7 +190,7 @@ def test_a_step_of_the_users_own_stays_and_keys_do_not_collide():
     run = only_run()
     assert steps(run, "train/seen") == steps(run, "train/loss_") == [1000]
     assert steps(run, "train/loss") == [1, 2, 3, 4]
-    assert (set(steps(run, "train/lr-SGD")), len(events(run, hub.Text))) == ({0, 1, 2, 3}, 1)
+    assert (set(steps(run, "train/lr-SGD")), len(events(run, hub.Text))) == ({1, 2, 3, 4}, 1)
 
     class Several(Line):
         def test_step(self, x, batch_idx, dataloader_idx):

@@ -4,8 +4,6 @@ import json
 import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from difflib import get_close_matches
-from inspect import signature
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,7 +13,7 @@ from torch.optim import Optimizer
 
 import hub
 from hub.plugins import check_storage, file_name, is_url, say, to_path, warn, write_whole
-from hub.training import Lifecycle, Setup, metric_name
+from hub.training import Lifecycle, Setup, checked_arguments, given_arguments, metric_name
 from hub_torch import latency
 from hub_torch.average import make_average
 from hub_torch.checkpoint_file import Checkpoint
@@ -82,9 +80,12 @@ class Trainer:
         trial: In a hyperparameter search, this trial's params.
         report_to: As in ``hub.init``.
         callbacks: Names, or objects with trainer hooks.
-        **run_arguments: ``log_model``, ``watch``, and the other arguments of ``hub.init``.
+        log_model: Upload the final model, with ``"end"``, or each ``"checkpoint"`` too.
+        watch: Log histograms of ``"gradients"``, ``"parameters"`` or ``"all"``.
+        project: This and the remaining arguments are those of ``hub.init``.
     """
 
+    @checked_arguments
     def __init__(
         self,
         model: torch.nn.Module,
@@ -118,9 +119,24 @@ class Trainer:
         trial: Mapping[str, Any] | None = None,
         report_to: Any = "all",
         callbacks: Any = None,
-        **run_arguments: Any,
+        project: str | None = None,
+        name: str | None = None,
+        id: str | None = None,
+        resume: bool | None = None,
+        from_step: int | None = None,
+        tags: Iterable[str] | None = None,
+        notes: str | None = None,
+        group: str | None = None,
+        parent: str | hub.Run | None = None,
+        options: Mapping[str, Mapping[str, Any]] | None = None,
+        dir: str | os.PathLike[str] | None = None,
+        rank: int | None = None,
+        ranks: str | None = None,
+        finish_timeout: float | None = None,
+        log_model: Literal["end", "checkpoint"] | bool | None = None,
+        watch: Literal["gradients", "parameters", "all"] | bool | None = None,
     ) -> None:
-        _check_names(run_arguments)
+        run_arguments = given_arguments(locals())
         _expect("model", model, torch.nn.Module, "a torch.nn.Module")
         _expect("metric_key", metric_key, str, "a metric's name")
         _expect_path("log_dir", log_dir, "a path")
@@ -146,11 +162,9 @@ class Trainer:
             precision=precision,
             shard_loaders=shard_loaders,
         )
-        if report_to != "all":  # The default must not win over the trackers of a trial's parent.
-            run_arguments["report_to"] = report_to
-        self._lifecycle = Lifecycle(
-            "torch", config=config, trial=trial, callbacks=callbacks, **run_arguments
-        )
+        if report_to == "all":  # The default must not win over the trackers of a trial's parent.
+            del run_arguments["report_to"]
+        self._lifecycle = Lifecycle("torch", **run_arguments)
         self._lifecycle.check()
         self._placement = Placement(model, device, precision)
         if isinstance(loss_fn, torch.nn.Module):
@@ -335,6 +349,7 @@ class Trainer:
             config=[{"model": model, "trainer": trainer}, *more_config],
             model=self.model,
             output_dir=self._location,
+            chosen_dir=self._location if self._log_dir_given else None,
             log_dir=self._location if self._log_dir_given else None,
             rank=ranks.rank if ranks.size > 1 else None,
             gather=gather if ranks.size > 1 else None,
@@ -358,15 +373,6 @@ def _to_path(location: StrPath) -> Path:
     if missing := check_storage(str(location)):
         raise hub.UsageError(f"Cannot use {location}: {missing}")
     return to_path(location)
-
-
-def _check_names(run_arguments: Iterable[str]) -> None:
-    of_run = [*signature(hub.init).parameters, "log_model", "watch"]
-    for name in run_arguments:
-        if name not in of_run:
-            near = get_close_matches(name, [*signature(Trainer).parameters, *of_run], 1)
-            hint = f"Did you mean {near[0]!r}?" if near else "See help(hub_torch.Trainer)."
-            raise hub.UsageError(f"Trainer takes no argument {name!r}. {hint}")
 
 
 def _check_optimizes(optimizer: Optimizer, model: torch.nn.Module) -> None:

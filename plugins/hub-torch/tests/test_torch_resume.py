@@ -205,7 +205,8 @@ def test_the_best_checkpoint_follows_a_resume_into_another_folder():
     trainer, result = scored([1] * 9, resume_from="downloaded", log_dir="elsewhere", max_to_keep=1)
     assert (saved_steps("elsewhere"), saved_steps("downloaded")) == ([1, 9], [1, 2])
     assert result.best_checkpoint.is_relative_to(trainer.log_dir)
-    assert len(hub.list_runs()) == 1
+    base, branch = hub.list_runs()
+    assert branch.parent == base.id
 
 
 def test_a_checkpoint_that_starts_a_new_run_leaves_the_old_runs_checkpoints_alone():

@@ -1,6 +1,7 @@
 """What is particular to the transformers ``Trainer``."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,8 @@ import torch
 from transformers import TrainerCallback
 
 import hub
-from hub.training import ControlAdapter, Setup
+from hub.training import ControlAdapter, RankFiles, Setup
+from hub_transformers import private
 
 _SAVED_AS = "hub"
 """The key in ``trainer_state.json``. An ``ExportableState`` would crash on older checkpoints."""
@@ -43,6 +45,9 @@ class HubCallback(ControlAdapter, TrainerCallback):
         setup = super().setup(args, state, model)
         if peft := getattr(model, "peft_config", None):
             setup.config.append({"peft_config": peft})
+        if args.auto_find_batch_size:
+            size = (state.train_batch_size or args.train_batch_size) // max(1, args.n_gpu)
+            setup.tuned = {"per_device_train_batch_size": size}
         if state.is_hyper_param_search:
             setup.trial = state.trial_params or {}
         return setup
@@ -65,6 +70,15 @@ class HubCallback(ControlAdapter, TrainerCallback):
         newest = max(trials, key=lambda file: file.stat().st_mtime_ns, default=None)
         return newest.parent if newest else path
 
+    def wait_for_ranks(self, args: Any, checkpoint: Path) -> None:
+        """Each rank's last file is its random state. Without those, rank 0 writes all."""
+        if args.world_size > 1 and args.process_index == 0 and not args.save_only_model:
+            self._rank_files.wait(checkpoint, private.RANDOM_STATE, args.world_size)
+
+    @cached_property
+    def _rank_files(self) -> RankFiles:
+        return RankFiles()
+
     def gather(self, args: Any, number: int) -> list[int]:
         mine = torch.tensor([number], device=args.device)
         everyones = [torch.empty_like(mine) for _ in range(args.world_size)]
@@ -73,7 +87,7 @@ class HubCallback(ControlAdapter, TrainerCallback):
 
     def save_model(self, args: Any, given: Mapping[str, Any], folder: Path) -> None:
         model, processor = given["model"], given.get("processing_class")
-        if args.world_size > 1 and _is_sharded(model):
+        if args.world_size > 1 and private.is_sharded(model):
             # Gathering it takes every rank, and this one would wait for the others for ever.
             raise hub.UsageError("it is sharded over the ranks. Use log_model='checkpoint'.")
         if hasattr(model, "save_pretrained"):
@@ -86,9 +100,3 @@ class HubCallback(ControlAdapter, TrainerCallback):
     def _restore_filter(self, args: Any) -> None:
         if self._lifted_filter:
             args.logging_nan_inf_filter, self._lifted_filter = True, False
-
-
-def _is_sharded(model: Any) -> bool:
-    """By the marks that DTensor, FSDP 1 and DeepSpeed's ZeRO-3 leave on parameters."""
-    marks = ("device_mesh", "_fsdp_flattened", "_is_flat_param", "ds_id")
-    return any(hasattr(parameter, mark) for parameter in model.parameters() for mark in marks)

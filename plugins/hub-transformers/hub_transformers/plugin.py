@@ -1,14 +1,11 @@
 """Makes the ``report_to`` of transformers go through hub."""
 
-import sys
-from importlib import import_module
 from types import ModuleType
 
 import hub
 from hub.plugins import require
 from hub.training import ControlAdapter, ReportToRouter, when_imported
-
-_INTEGRATIONS = "transformers.integrations.integration_utils"
+from hub_transformers import private
 
 
 class Transformers:
@@ -19,8 +16,8 @@ class Transformers:
     @hub.hookimpl
     def hub_enable(self, always: bool) -> None:
         _router.always |= always
-        when_imported(_INTEGRATIONS, _route_all)
-        when_imported("transformers.trainer", _route_names)
+        when_imported(private.INTEGRATIONS, _route_all)
+        when_imported(private.TRAINER, _route_names)
 
 
 def _callback(report_to: list[str]) -> ControlAdapter:
@@ -30,11 +27,11 @@ def _callback(report_to: list[str]) -> ControlAdapter:
 
 
 def _route_all(integrations: ModuleType) -> None:
-    _router.route_all(integrations, sys.modules["transformers.integrations"])
+    private.route_all(_router, integrations)
 
 
 def _route_names(trainer: ModuleType) -> None:
-    _router.route_names(trainer, import_module(_INTEGRATIONS))
+    private.route_names(_router, trainer)
 
 
 _router = ReportToRouter(_callback)

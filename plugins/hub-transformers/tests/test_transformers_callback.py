@@ -159,11 +159,11 @@ class TestUpload:
         trainer.train()
         run = callback.run
         assert checkpoints() == [8]
-        assert len(list(run.dir.rglob("model.safetensors"))) == 3
+        assert len(list(run.dir.rglob("model.safetensors"))) == 5
         fakes.fault(None)
         assert run.flush(120)
         callback.finish()
-        first, last, final = fakes.calls(run.id, "artifact")
+        first, _, _, last, final = fakes.calls(run.id, "artifact")
         assert (first[2], last[2], final[2]) == (["checkpoint-2"], ["checkpoint-8"], ["final"])
         assert json.loads(first[1]["trainer_state.json"])["global_step"] == 2
         assert first[3]["train/loss"] == trainer.state.log_history[1]["loss"]
