@@ -31,6 +31,10 @@ COLOUR = np.stack([GREY, 255 - GREY, GREY], axis=-1).repeat(3, axis=1)
         (GREY, GREY[..., None]),
         (GREY / 255, GREY[..., None]),
         (GREY / 127.5 - 1, GREY[..., None]),
+        (np.ma.masked_less(np.where(GREY, GREY, -9999), 0), GREY[..., None]),
+        (np.ma.masked_less(np.where(GREY == 255, -9, GREY // 99), 0), GREY[..., None] == 102),
+        (np.ma.masked_array(GREY / 255, GREY == 51), np.where(GREY == 51, 0, GREY)[..., None]),
+        (np.where(GREY == 51, np.nan, GREY / 127.5 - 1), np.where(GREY == 51, 0, GREY)[..., None]),
         (GREY > 60, (GREY[..., None] > 60) * 255),
         (COLOUR.astype(np.uint8), COLOUR),
         (COLOUR.transpose(2, 0, 1)[None] / 255, COLOUR),
@@ -60,6 +64,28 @@ def test_a_histogram_counts_the_finite_values(values):
     assert (sum(histogram.counts), histogram.min, histogram.max) == (4, min(values), max(values))
     assert histogram.edges[0] <= histogram.min <= histogram.max <= histogram.edges[-1]
     assert histogram.sum == sum(values)
+
+
+MASKED = np.ma.masked_equal([1, -9999, 3], -9999)
+
+
+@pytest.mark.parametrize("value", [MASKED, [MASKED], [[MASKED]], list(MASKED), MASKED / 1])
+def test_a_histogram_leaves_masked_entries_out(value):
+    run = hub.init(report_to="none")
+    run.log_histogram("h", value)
+    (histogram,) = logged(run, hub.Histogram)
+    assert (sum(histogram.counts), histogram.min, histogram.sum) == (2, 1, 4)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-3, 1e4), (1e150, 0)])
+def test_a_large_array_is_binned_as_numpy_would(scale, shift):
+    values = np.random.default_rng(0).normal(size=200_000)
+    run = hub.init(report_to="none")
+    run.log_histogram("h", values * scale + shift)
+    (histogram,) = logged(run, hub.Histogram)
+    counts, edges = np.histogram(values, 64)
+    assert histogram.counts == counts.tolist()
+    assert histogram.edges == pytest.approx(edges * scale + shift, rel=1e-12)
 
 
 def test_an_artifact_that_is_not_there_is_an_error():

@@ -7,10 +7,11 @@ import zlib
 from pathlib import Path
 from typing import Any
 
+from hub.capture import bins
+from hub.capture.arrays import is_torch_tensor, to_array
 from hub.errors import UsageError
 from hub.events import Histogram
 
-_BINS = 64
 _PNG = b"\x89PNG\r\n\x1a\n"
 _SUFFIXES = {_PNG: ".png", b"\xff\xd8\xff": ".jpg", b"GIF8": ".gif"}
 _PNG_COLOUR_TYPES = {1: 0, 3: 2, 4: 6}
@@ -31,55 +32,27 @@ def to_image(value: Any) -> tuple[bytes, str]:
         fits = value.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
         (value if fits else value.convert("RGB")).save(buffer, format="PNG")
     else:
-        buffer.write(_encode_png(_to_pixels(_to_array(value))))
+        buffer.write(_encode_png(_to_pixels(value)))
     return buffer.getvalue(), ".png"
 
 
 def to_histogram(value: Any, *, key: str, step: int, time: float) -> Histogram:
     """The finite numbers of a sequence, array or tensor, in equal bins."""
+    numbers = value if is_torch_tensor(value) else to_array(value)
+    extent = bins.measure(numbers)
+    return bins.to_event(extent, bins.count(numbers, extent), key=key, step=step, time=time)
+
+
+def _to_pixels(value: Any) -> Any:
+    """Height x width x channels bytes. Floats span 0-1, else 0-255, else their own range.
+
+    What is masked or not finite is black, and has no say in the range.
+    """
     import numpy as np
 
-    values = _to_array(value).astype(np.float64).ravel()
-    values = values[np.isfinite(values)]
-    if not values.size:
-        raise UsageError("it holds no finite number")
-    low, high = float(values.min()), float(values.max())
-    # Equal, or all but equal, values leave no room for bins.
-    margin = 0.0 if high - low > abs(high) * 1e-12 + 1e-300 else max(abs(high) * 1e-6, 0.5)
-    with np.errstate(over="ignore"):
-        counts, edges = np.histogram(values, bins=_BINS, range=(low - margin, high + margin))
-        return Histogram(
-            time=time,
-            step=step,
-            key=key,
-            edges=edges.tolist(),
-            counts=counts.tolist(),
-            min=low,
-            max=high,
-            sum=float(values.sum()),
-            sum_squares=float(np.square(values).sum()),
-        )
-
-
-def _to_array(value: Any) -> Any:
-    import numpy as np
-
-    if hasattr(value, "detach"):  # A torch or Paddle tensor, on any device.
-        value = value.detach().cpu()
-        if "float" in str(value.dtype) and "float64" not in str(value.dtype):
-            # NumPy has no bfloat16.
-            value = value.astype("float32") if hasattr(value, "astype") else value.float()
-        value = value.numpy()
-    array = np.asarray(value)
-    if array.dtype.kind not in "buif":
-        raise UsageError(f"this {type(value).__name__} is not an array of real numbers")
-    return array
-
-
-def _to_pixels(array: Any) -> Any:
-    """Height x width x channels bytes. Floats span 0-1, else 0-255, else their own range."""
-    import numpy as np
-
+    array = to_array(value)
+    # Masking turns integers into floats.
+    fractions = (value if np.ma.is_masked(value) else array).dtype.kind in "bf"
     shape = array.shape
     if array.ndim == 4 and len(array) == 1:
         array = array[0]
@@ -89,13 +62,14 @@ def _to_pixels(array: Any) -> Any:
         array = array.transpose(1, 2, 0)
     if array.ndim != 3 or array.shape[2] not in _PNG_COLOUR_TYPES or not array.size:
         raise UsageError(f"its shape is {shape}. Pass HW, HWC or CHW, with 1, 3 or 4 channels")
-    pixels = np.nan_to_num(array.astype(np.float64), posinf=0, neginf=0)
-    low, high = pixels.min(), pixels.max()
+    pixels = array.astype(np.float64)
+    valid = np.isfinite(pixels)
+    low, high = pixels.min(where=valid, initial=np.inf), pixels.max(where=valid, initial=-np.inf)
     if low < 0 or high > 255:
         pixels = (pixels - low) * (255 / ((high - low) or 1))
-    elif array.dtype.kind in "bf" and high < 2:  # Interpolation overshoots 1 a little.
+    elif fractions and high < 2:  # Interpolation overshoots 1 a little.
         pixels = pixels * 255
-    return pixels.round().clip(0, 255).astype(np.uint8)
+    return np.where(valid, pixels, 0).round().clip(0, 255).astype(np.uint8)
 
 
 def _encode_png(pixels: Any) -> bytes:

@@ -131,7 +131,7 @@ class Lifecycle:
         state = self._report_to(self._ownership.for_training(setup, saved, step)).state
         state.model, state.step, state.epoch = setup.model, step, epoch
         self._model.reset()
-        self._watcher.reset()
+        self._watcher.begin(self._at())
         return self._fire("hub_train_begin")
 
     def attach(

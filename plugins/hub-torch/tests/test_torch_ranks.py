@@ -1,15 +1,12 @@
 """Two gloo ranks under torchrun."""
 
-import os
 import pickle
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import pytest
 import torch_two_ranks
 from torch.utils.data import DataLoader
-from torch_toys import Noisy, assert_same, everything_on, saved_steps
+from torch_toys import Noisy, assert_same, everything_on, saved_steps, torchrun
 
 import hub
 from hub_torch import CheckpointError
@@ -18,17 +15,7 @@ from hub_torch import CheckpointError
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
     folder = tmp_path_factory.mktemp("job")
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("HUB_")}
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    done = subprocess.run(
-        [*torchrun, *meeting, torch_two_ranks.__file__],
-        cwd=folder,
-        env=environment | {"HOME": str(folder)},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
+    torchrun(torch_two_ranks.__file__, folder)
     ranks = [pickle.loads((folder / f"rank-{rank}.pickle").read_bytes()) for rank in (0, 1)]
     return SimpleNamespace(folder=folder, ranks=ranks, runs=hub.list_runs(folder / "hub_runs"))
 

@@ -1,6 +1,9 @@
 """Tiny models and data for hub-torch's tests."""
 
+import os
 import random
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -109,6 +112,22 @@ def steps_of(trainer, key):
 
 def saved_steps(folder="out"):
     return sorted(int(path.stem.split("-")[1]) for path in Path(folder).rglob("checkpoint-*.pt"))
+
+
+def torchrun(script, folder):
+    """With two ranks, on loopback."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("HUB_")}
+    launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    done = subprocess.run(
+        [*launch, *meeting, script],
+        cwd=folder,
+        env=environment | {"HOME": str(folder)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    return done
 
 
 class CrashAt:
