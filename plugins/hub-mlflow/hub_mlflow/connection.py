@@ -41,6 +41,7 @@ class Connection:
         if databricks.is_databricks(uri):
             self._sign_in = databricks.SIGN_IN
             self._variables |= databricks.variables(settings.server)
+            private.keep_databricks_statuses()
         elif scheme == "arn":
             self._sign_in = "Check the AWS credentials, and their rights to the tracking server"
             if not self.trusted and settings.server != sagemaker_url(uri):

@@ -32,6 +32,28 @@ def keep_responses() -> None:
     rest_utils.verify_rest_response = verifying
 
 
+@cache
+@private_api(MLFLOW)
+def keep_databricks_statuses() -> None:
+    """MLflow makes a 500 of each error of Databricks' SDK that lacks one of its own codes."""
+    from databricks.sdk.errors import STATUS_CODE_MAPPING, DatabricksError
+    from mlflow.exceptions import ERROR_CODE_TO_HTTP_STATUS, HTTP_STATUS_TO_ERROR_CODE
+    from mlflow.utils import rest_utils
+
+    call = rest_utils._retry_databricks_sdk_call_with_exponential_backoff
+
+    def calling(**keywords: Any) -> Any:
+        try:
+            return call(**keywords)
+        except DatabricksError as error:
+            for status, kind in STATUS_CODE_MAPPING.items():
+                if isinstance(error, kind) and error.error_code not in ERROR_CODE_TO_HTTP_STATUS:
+                    error.error_code = HTTP_STATUS_TO_ERROR_CODE[status]
+            raise
+
+    rest_utils._retry_databricks_sdk_call_with_exponential_backoff = calling
+
+
 @private_api(MLFLOW)
 def local_artifact_folder(uri: str) -> str | None:
     """Where MLflow writes the files of an artifact URI, if that is on this machine."""

@@ -11,6 +11,8 @@ from proxy import Proxy
 
 import hub
 from hub.testing import install_plugin, run_python
+from hub_mlflow.connection import Connection
+from hub_mlflow.settings import Settings
 
 ARN = "arn:aws:sagemaker:eu-west-1:123456789012:mlflow-tracking-server/team"
 
@@ -192,6 +194,17 @@ def test_outside_a_notebook_databricks_needs_credentials_and_a_path(
     monkeypatch.setenv("DATABRICKS_TOKEN", "in/memory")
     sync(run.dir)
     assert mlflow_server.history(run.id, "x") == [(0, 1)]
+
+
+@pytest.mark.parametrize(
+    ("status", "error"), [(401, hub.StopError), (400, hub.RejectError), (503, hub.RetryError)]
+)
+def test_a_gateway_before_databricks_counts_by_its_status(workspace, status, error):
+    settings = Settings(tracking_uri="databricks", server=workspace.uri.replace("//", "//t:t@"))
+    workspace.fault, workspace.only, workspace.body = status, "/api/", b'{"detail": "gateway"}'
+    connection = Connection(settings)
+    with pytest.raises(error, match=f"HTTP {status}.*gateway"), connection.calling():
+        connection.client.set_tag("run", "key", "value")
 
 
 @pytest.mark.parametrize(
