@@ -15,6 +15,8 @@ from hub_mlflow.settings import Settings, absolute_uri, sagemaker_url
 
 UPLOAD_BYTES_PER_SECOND = 2**20
 """A server answers an upload once it has passed the file on to its own store, at least so fast."""
+_DATABASE_SERVERS = ("postgresql", "mysql", "mssql")
+_PLAIN_PARAMETERS = ("ssl", "charset", "options", "application_name", "connect_timeout")
 
 
 class Connection:
@@ -51,6 +53,8 @@ class Connection:
             job = env_text("MLFLOW_RUN_ID") or env_text("AZUREML_RUN_ID")
             if job := job or settings.run_id or settings.parent_run_id:
                 self._variables["MLFLOW_RUN_ID"] = job
+        elif not self.trusted and scheme.startswith(_DATABASE_SERVERS):
+            _refuse_hidden_host(uri)
         private.keep_responses()
         with self.calling():
             if scheme.partition("+")[0] == "sqlite":
@@ -78,6 +82,16 @@ class Connection:
         # mlflow-skinny, which is all that logging needs, has no pages to show.
         viewer = "" if any(distributions(name="mlflow")) else "pip install mlflow && "
         return f"{viewer}mlflow ui --backend-store-uri {shlex.quote(uri)}"
+
+
+def _refuse_hidden_host(uri: str) -> None:
+    """A sync judges a URL by its host, and a database's driver also takes one from ``?host=``."""
+    from sqlalchemy import make_url
+
+    url = make_url(uri)
+    plain = all(name.startswith(_PLAIN_PARAMETERS) for name in url.query)
+    if not plain or (url.host or "").lower() != (urlsplit(uri).hostname or ""):
+        raise distrust(f"{url} may lead to another server than it shows")
 
 
 @contextlib.contextmanager

@@ -25,7 +25,7 @@ def is_databricks(uri: str) -> bool:
 
 def check(uri: str) -> hub.Unavailable | None:
     profiles = os.path.expanduser(env_text("DATABRICKS_CONFIG_FILE") or "~/.databrickscfg")
-    if env_text("DATABRICKS_HOST") or os.path.exists(profiles) or workspace_url(uri):
+    if os.path.exists(profiles) or workspace_url(uri):
         return None
     return hub.Unavailable("there are no credentials for Databricks", f"{SIGN_IN}.")
 
@@ -36,15 +36,17 @@ def notebook() -> Notebook | None:
 
 
 def workspace_url(uri: str) -> str | None:
-    """The workspace, with this process's token as the URL's password.
+    """The workspace, with any token that only this process has as the URL's password.
 
     As one value, the token is masked when saved, and can never be paired with another host.
     """
     found = private.databricks_variables(uri) if _on_a_cluster() else {}
-    if "DATABRICKS_TOKEN" not in found:
+    token = found.get("DATABRICKS_TOKEN")
+    if not (address := found.get("DATABRICKS_HOST") or env_text("DATABRICKS_HOST")):
         return None
-    scheme, _, host = found["DATABRICKS_HOST"].rstrip("/").rpartition("://")
-    return f"{scheme or 'https'}://token:{quote(found['DATABRICKS_TOKEN'], safe='')}@{host}"
+    scheme, _, host = address.rstrip("/").rpartition("://")
+    user = f"token:{quote(token, safe='')}@" if token else ""
+    return f"{scheme or 'https'}://{user}{host}"
 
 
 def variables(url: str | None) -> dict[str, str]:
@@ -61,9 +63,9 @@ def variables(url: str | None) -> dict[str, str]:
     }
 
 
-def require_path(experiment_name: str) -> None:
+def require_path(experiment_name: str, error: type[hub.HubError]) -> None:
     if not experiment_name.startswith("/"):
-        raise hub.OptionError(
+        raise error(
             f"On Databricks an experiment's name is a path in the workspace, and"
             f" {experiment_name!r} is none. Set the option experiment_name or"
             " MLFLOW_EXPERIMENT_NAME to one such as '/Users/you@example.com/vision'."

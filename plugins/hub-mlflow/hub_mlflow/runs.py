@@ -78,6 +78,8 @@ def _experiment(client: Any, settings: Settings) -> str:
     if not settings.experiment_name:
         parent = settings.parent_run_id
         return settings.experiment_id or str(client.get_run(parent).info.experiment_id)
+    if databricks.is_databricks(settings.tracking_uri):
+        databricks.require_path(settings.experiment_name, hub.StopError)
     name = fit_value(settings.experiment_name, 250)
     experiment = client.get_experiment_by_name(name)
     if experiment is None and settings.azure and "/" in name:

@@ -96,8 +96,9 @@ def resolve(run: hub.RunInfo, options: Options) -> Settings:
             settings.experiment_name = run.project
     if databricks.is_databricks(uri):
         settings.server = databricks.workspace_url(uri)
-        if settings.experiment_name and not settings.run_id:
-            databricks.require_path(settings.experiment_name)
+        # A sync also prepares, only to learn the user's servers. Its courier has the same check.
+        if settings.experiment_name and not settings.run_id and run.start.pid == os.getpid():
+            databricks.require_path(settings.experiment_name, hub.OptionError)
     elif uri.startswith("arn:"):
         settings.server = sagemaker_url(uri)
     return settings

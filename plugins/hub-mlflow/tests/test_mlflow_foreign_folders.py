@@ -98,6 +98,12 @@ def test_another_programs_database_is_left_alone(name):
     assert Path("cookies.db").read_bytes() == before
 
 
+@pytest.mark.parametrize("rest", ["/db?host=127.0.0.1&port=1", "localhost:1/a@127.0.0.1:1/db"])
+def test_a_database_url_cannot_hide_its_host(rest):
+    with pytest.raises(hub.StopError, match="another server than it shows"):
+        Connection(Settings(tracking_uri=f"postgresql://{rest}"))
+
+
 def test_a_saved_workspace_is_never_paired_with_the_users_token():
     assert databricks.variables("http://127.0.0.1:1") == {}
     assert databricks.variables("127.0.0.1:1") == {}

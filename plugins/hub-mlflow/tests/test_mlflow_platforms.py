@@ -164,23 +164,39 @@ def workspace(front, monkeypatch):
     return front
 
 
-@pytest.mark.parametrize("path", ["/Users/me/notebook", "/Repos/me/repo/notebook"])
-def test_a_databricks_notebook_gives_its_experiment_and_its_token(workspace, mlflow_server, path):
+def in_a_notebook(workspace, mlflow_server, path, **variables):
+    """Returns the run's id, which is also the name of the experiment that has the notebook's id."""
     run = uuid.uuid4().hex
     own = mlflow_server.client.create_experiment(run)
     script = NOTEBOOK.format(id=own, path=path, url=workspace.uri, run=run)
-    done = run_python(script, env={"DATABRICKS_RUNTIME_VERSION": "16.4"})
-    stored = mlflow_server.run(run)
-    experiment = mlflow_server.client.get_experiment(stored.info.experiment_id)
-    assert (stored.data.metrics, stored.info.status) == ({"x": 1}, "FINISHED")
-    assert experiment.name == (path if path.startswith("/Repos") else run)
+    done = run_python(script, env={"DATABRICKS_RUNTIME_VERSION": "16.4", **variables})
     saved = b"".join(file.read_bytes() for file in Path().rglob("*") if file.is_file())
     assert b"token:***@127.0.0.1" in saved
-    assert "memory" not in saved.decode() + done.stdout + done.stderr
+    assert "memory" not in saved.decode(errors="replace") + done.stdout + done.stderr
+    return run
+
+
+def experiment_name(mlflow_server, run):
+    return mlflow_server.client.get_experiment(mlflow_server.run(run).info.experiment_id).name
+
+
+def test_a_databricks_notebook_gives_its_experiment_and_its_token(workspace, mlflow_server):
+    run = in_a_notebook(workspace, mlflow_server, "/Users/me/notebook")
+    assert (mlflow_server.history(run, "x"), mlflow_server.status(run)) == ([(0, 1)], "FINISHED")
+    assert experiment_name(mlflow_server, run) == run
+
+
+def test_a_repo_notebooks_run_can_be_synced_from_outside(workspace, mlflow_server, monkeypatch):
+    run = in_a_notebook(workspace, mlflow_server, "/Repos/me/repo/notebook", HUB_OFFLINE="1")
+    monkeypatch.setenv("DATABRICKS_HOST", workspace.uri)
+    monkeypatch.setenv("DATABRICKS_TOKEN", "in/memory")
+    sync()
+    assert mlflow_server.history(run, "x") == [(0, 1)]
+    assert experiment_name(mlflow_server, run) == "/Repos/me/repo/notebook"
 
 
 def test_outside_a_notebook_databricks_needs_credentials_and_a_path(
-    workspace, mlflow_server, monkeypatch, warnings_of_hub
+    workspace, monkeypatch, warnings_of_hub
 ):
     with pytest.raises(hub.SelectionError, match="no credentials for Databricks"):
         hub.init("/Shared/vision", report_to="mlflow")
@@ -191,9 +207,6 @@ def test_outside_a_notebook_databricks_needs_credentials_and_a_path(
     with hub.init("/Shared/vision", report_to="mlflow") as run:
         run.log({"x": 1})
     assert "DATABRICKS_TOKEN" in warnings_of_hub()[-1]
-    monkeypatch.setenv("DATABRICKS_TOKEN", "in/memory")
-    sync(run.dir)
-    assert mlflow_server.history(run.id, "x") == [(0, 1)]
 
 
 @pytest.mark.parametrize(
