@@ -101,7 +101,7 @@ def test_on_azure_a_path_that_is_taken_gets_a_version_and_a_slash_is_replaced(
         return {str(p.relative_to(top)): p.read_text() for p in top.rglob("*") if p.is_file()}
 
     stored = files()
-    sync(run.dir, "--from-start")
+    sync(run.dir, "--from-start", "--server", azure.tracking_uri)
     assert files() == stored
     assert json.loads(stored.pop("hub_config.json")) == {"prompt": "x" * 600}
     assert json.loads(stored.pop("v2/hub_config.json")) == {"prompt": "x" * 600, "late": 1}
@@ -210,7 +210,7 @@ def test_outside_a_notebook_databricks_needs_credentials_and_a_path(
 
 
 @pytest.mark.parametrize(
-    ("status", "error"), [(401, hub.StopError), (400, hub.RejectError), (503, hub.RetryError)]
+    ("status", "error"), [(401, hub.StopError), (400, hub.RejectError), (500, hub.RetryError)]
 )
 def test_a_gateway_before_databricks_counts_by_its_status(workspace, status, error):
     settings = Settings(tracking_uri="databricks", server=workspace.uri.replace("//", "//t:t@"))

@@ -208,7 +208,7 @@ def test_finish_names_the_command_that_sends_the_rest(mlflow_server, proxy, faul
         if fault == "gone":
             proxy.close()
         log(run, range(5, 10))
-    assert warnings_of_hub()[-1].endswith(f"hub sync {run.dir}")
+    assert warnings_of_hub()[-1].endswith(f"hub sync {run.dir} --server {proxy.uri}")
     assert ("MLFLOW_TRACKING_TOKEN" in warnings_of_hub()[-1]) == (fault == 401)
     assert mlflow_server.status(run.id) == "RUNNING"
     proxy.close()
