@@ -40,6 +40,7 @@ def prepare_environment(scratch: Path) -> None:
         HF_HUB_OFFLINE="1",
         HOME=str(scratch),
         MLFLOW_DISABLE_TELEMETRY="true",
+        MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="false",
         MLFLOW_LOGGING_LEVEL="ERROR",
         OMP_NUM_THREADS="1",
         PYTHONPATH=os.pathsep.join([str(metadata.parent), str(ROOT / "benchmarks")]),

@@ -17,6 +17,7 @@ NAMES = [
     "training_step",
     "transformers_total",
     "delivery",
+    "mixed_kinds",
     "start_up",
     "scale",
     "trainer_overhead",

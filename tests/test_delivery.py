@@ -250,6 +250,7 @@ class TestInline:
             assert not run.flush()
         assert (fakes.pids(run.id), fakes.status(run.id)) == ([os.getpid()], "finished")
         assert fakes.calls(run.id, "params") == [[{"lr": 1}]]
+        assert not run.flush()
         assert not (run.dir / "delivery").exists()
 
     def test_its_errors_are_one_warning_and_it_gets_later_events(self, fakes, warnings_of_hub):

@@ -157,6 +157,12 @@ def test_with_no_room_anywhere_the_loss_is_said_and_the_status_stays(fakes):
     assert (sync().returncode, fakes.status("r")) == (1, "finished")
 
 
+def test_a_death_on_a_full_disk_is_not_called_delivered(fakes):
+    on_a_full_disk("fill(); log(range(100, 200)); run.flush(90); os._exit(0)")
+    done = sync()
+    assert (done.returncode, "100 events could not be written" in done.stdout) == (1, True)
+
+
 def test_a_status_that_a_backend_has_is_not_replaced_by_a_guess(fakes):
     run_python("import hub; hub.init(id='r', report_to='notebook').log({'x': 0})")
     (segment,) = Path("hub_runs/r/journal").iterdir()

@@ -20,7 +20,7 @@ class Inline:
         self._scrub = Scrubber(chosen.prepared.settings)
         self._dispatcher = Dispatcher(chosen.plugin, folder)
         self._once = notices.Once(lambda text: notices.warn(self._scrub(text)))
-        self._complete = True
+        self.complete = True
         self._stopped = False
 
         def open_() -> None:
@@ -39,7 +39,7 @@ class Inline:
 
     def flush(self) -> bool:
         """Returns whether the tracker has all that it was sent."""
-        return self._contain(self._dispatcher.flush) and self._complete
+        return self._contain(self._dispatcher.flush) and self.complete
 
     def close(self, status: Status, time: float) -> None:
         self._contain(lambda: self._dispatcher.close(status, time))
@@ -48,7 +48,7 @@ class Inline:
     def _send(self, event: Data) -> None:
         for answer in self._dispatcher.send([event]):
             if answer.error is not None:
-                self._complete, rejection = False, self._dispatcher.rejection(answer)
+                self.complete, rejection = False, self._dispatcher.rejection(answer)
                 self._once(rejection, f"{rejection}: {answer.error}. It stays in the journal.")
 
     def _contain(self, call: Callable[[], object]) -> bool:
@@ -58,7 +58,7 @@ class Inline:
         try:
             call()
         except Exception as error:  # The plugin boundary.
-            self._complete, self._stopped = False, type(error) is StopError
+            self.complete, self._stopped = False, type(error) is StopError
             self._once(
                 "failed",
                 f"{self.name} failed: {describe(error)}. Training goes on, and the journal has"

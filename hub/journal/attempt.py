@@ -28,6 +28,7 @@ HEARTBEAT_SECONDS = 5.0
 MISSED_BEATS = 12
 """Enough for a network file system's cache, and for clocks that differ."""
 _ENDED = re.compile(r"(finished|failed|killed)-(\d+)")
+_UNWRITTEN = re.compile(r"unwritten-(\d+)-[a-z0-9]+")
 _STAMP = "%Y%m%dT%H%M%S%fZ"
 
 
@@ -82,6 +83,10 @@ class Attempt:
             return End(time=self._last_time(), status=cast(Status, marker[1]), lost=int(marker[2]))
         return None
 
+    def unwritten(self) -> int:
+        """Events that wait in some process's memory for the disk, or went down with it."""
+        return sum(int(each[1]) for each in filter(None, map(_UNWRITTEN.fullmatch, self.markers)))
+
     def lives_here(self) -> bool:
         """Whether the attempt is certainly still going on."""
         return bool(self.start and Process.that_wrote(self.start).is_alive() and not self.end())
@@ -106,7 +111,7 @@ class Attempt:
                 verdict = End(time=self._last_time(), status="killed")
                 disk.replace_file(self.segment(VERDICT), encode(verdict))
 
-    def mark(self, ending: str) -> None:
+    def mark(self, ending: str) -> Path:
         """Leave a marker. A link needs no inode, for a quota that has none left."""
         marker = self._journal / f"{self.id}.{ending}"
         try:
@@ -114,6 +119,7 @@ class Attempt:
         except OSError:
             with contextlib.suppress(OSError):
                 os.link(self.segment(MAIN), marker)
+        return marker
 
     def beat(self) -> None:
         """Show readers on other hosts that the owner lives."""

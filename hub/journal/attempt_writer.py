@@ -47,6 +47,7 @@ class AttemptWriter:
         self.segment = self._new_segment()
         self._copying = self._tended_at = 0
         self._beat_at = 0.0
+        self._marker: Path | None = None
         self._once = notices.Once()
 
     @classmethod
@@ -107,7 +108,9 @@ class AttemptWriter:
         if self._is_displaced():
             with contextlib.suppress(OSError):  # It is tried again a second later.
                 self._restore()
-        return self.segment.drain() and not self.segment.lost
+        self.segment.drain()
+        self._mark_unwritten(self.segment.unwritten())
+        return not self.segment.unwritten()
 
     def tend(self) -> None:
         """The disk is asked without the lock, so that a slow one holds up no ``log``."""
@@ -115,7 +118,7 @@ class AttemptWriter:
         # A guest that has fallen silent leaves a finished run to be deleted.
         cares = self.owner or offset != self._tended_at or self.folder.journal.is_dir()
         self._tended_at = offset
-        if self.segment.waiting or (cares and self._is_displaced()):
+        if self.segment.unwritten() or self._marker or (cares and self._is_displaced()):
             with self.lock:
                 self.mend()
         if self.owner and time.monotonic() - self._beat_at > HEARTBEAT_SECONDS - 1:
@@ -130,6 +133,7 @@ class AttemptWriter:
         """
         self.mend()
         main = self.segment
+        self._mark_unwritten(0)  # The end has the count.
         self._become_guest()
         main.append(End(time=at, status=status, lost=main.lost))
         if main.waiting:
@@ -139,15 +143,26 @@ class AttemptWriter:
     def forked(self) -> None:
         """Go on in a child process."""
         self.lock = threading.RLock()  # A thread that was not copied may hold the old one.
+        self._marker = None
         self.segment.abandon()
         self._become_guest()
+
+    def _mark_unwritten(self, count: int) -> None:
+        """So that the run is not called delivered if this process dies before there is room."""
+        earlier, self._marker = self._marker, None
+        if count:
+            attempt = Attempt(self.folder.journal, self.attempt)
+            self._marker = attempt.mark(f"unwritten-{count}-{disk.token()}")
+        if earlier:
+            with contextlib.suppress(OSError):
+                earlier.unlink()
 
     def _save_waiting(self, main: SegmentWriter, status: Status, patience: float) -> None:
         """The disk is full. The status goes in a file's name, and the data on another disk."""
         import tempfile
 
         deadline = time.monotonic() + patience
-        if main.waiting_lines() > 1:
+        if main.unwritten() - main.lost > 1:
             with contextlib.suppress(OSError), contextlib.ExitStack() as on_failure:
                 rescue = RunFolder(Path(tempfile.mkdtemp(prefix="hub-"), self.folder.path.name))
                 on_failure.callback(shutil.rmtree, rescue.path.parent, ignore_errors=True)
@@ -160,7 +175,7 @@ class AttemptWriter:
                 time.sleep(0.1)
         if not main.waiting:
             return
-        unwritten = main.waiting_lines() - 1
+        unwritten = main.unwritten() - main.lost - 1
         Attempt(self.folder.journal, self.attempt).mark(f"{status}-{main.lost + unwritten}")
         if unwritten:
             fate = f"The whole journal is in {self.rescue.path}" if self.rescue else "They are lost"

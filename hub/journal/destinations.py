@@ -142,4 +142,10 @@ class Destination:
         return cursor
 
     def save_cursor(self, cursor: SavedCursor) -> None:
-        disk.replace_file(self.cursor_path, msgspec.json.encode(cursor))
+        data = msgspec.json.encode(cursor)
+        try:
+            disk.replace_file(self.cursor_path, data)
+        except OSError:
+            # A full disk still takes what fits the old file's blocks. Torn, it only costs repeats.
+            with self.cursor_path.open("r+b", buffering=0) as file:
+                file.truncate(file.write(data))

@@ -139,6 +139,7 @@ class RunFolder:
             return Outcome("", "killed", self.header.created)
         outcome = attempts[-1].outcome()
         lost = sum(end.lost for attempt in attempts[:-1] if (end := attempt.end()))
+        lost += sum(attempt.unwritten() for attempt in attempts)
         return outcome._replace(lost=outcome.lost + lost) if lost else outcome
 
     def sizes(self) -> Offsets:

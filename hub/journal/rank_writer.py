@@ -69,7 +69,7 @@ class RankWriter(AttemptWriter):
             time.sleep(0.1)
         if status == "failed" and (found := self._find()):
             Attempt(found[0].journal, found[1]).mark(CRASHED)
-        if lost := self.segment.lost + self.segment.waiting_lines():
+        if lost := self.segment.unwritten():
             notices.warn(f"{lost:,} events could not be written to {self.folder.path}.")
         if self._own and self._own.owner:
             self._own.end(status, at, 0)

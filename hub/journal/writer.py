@@ -35,7 +35,7 @@ class SegmentWriter:
         self.lost = 0
         self.waiting: deque[_Waiting] = deque()
         self._prepare = prepare
-        self._waiting_bytes = 0
+        self._waiting_bytes = self._waiting_lines = 0
         self._draining = False
         self._synced = 0
         self._once = notices.Once()
@@ -86,8 +86,9 @@ class SegmentWriter:
             self._draining = False
         return not self.waiting
 
-    def waiting_lines(self) -> int:
-        return sum(item.file is None for item in self.waiting)
+    def unwritten(self) -> int:
+        """How many events wait or are lost."""
+        return self.lost + self._waiting_lines
 
     def sync_too(self, copy: Path) -> None:
         """Have a logged file or folder reach the disk with the next lines."""
@@ -179,6 +180,7 @@ class SegmentWriter:
     def _wait(self, item: _Waiting) -> None:
         self.waiting.append(item)
         self._waiting_bytes += len(item.data)
+        self._waiting_lines += item.file is None
         self.drain()
 
     def _write_first(self, file: io.FileIO) -> None:
@@ -193,6 +195,7 @@ class SegmentWriter:
             self.waiting[0] = _Waiting(data[written:])
         else:
             self.waiting.popleft()
+            self._waiting_lines -= relative is None
 
     def _copy(self, target: Path, more: bytes) -> None:
         with disk.atomic_write(target, durable=False) as copy:

@@ -105,7 +105,7 @@ class Run:
     ) -> None:
         """Log a file or folder, copying it into the run's folder before returning.
 
-        With ``copy=False`` it is read later from where it lies, and skipped if it has changed.
+        With ``copy=False`` it is read later from where it lies, and held back if it has changed.
         """
         shelf = files.FILES if copy else None
         self._session.log_artifact(Path(path), name, kind, aliases, metadata, shelf)

@@ -21,6 +21,7 @@ class Recorder:
         self.step = step
         self.ended = False
         self.inline: Sequence[Inline] = ()
+        self._inline_had_all = True
         self._once = notices.Once()
         _recorders.add(self)
 
@@ -63,11 +64,13 @@ class Recorder:
 
     def flush_inline(self) -> bool:
         with self.writer.lock:
-            return all([tracker.flush() for tracker in self.inline])  # noqa: C419  Flush each.
+            answers = [tracker.flush() for tracker in self.inline]
+            return all(answers) and self._inline_had_all
 
     def end(self, status: Status, patience: float) -> threading.Event:
         """Write the end record. Returns an event that is set once all is on the disk."""
         with self.writer.lock:
+            self._inline_had_all = all(tracker.complete for tracker in self.inline)
             self.ended, self.inline = True, ()
             return self.writer.end(status, time(), patience)
 

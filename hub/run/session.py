@@ -103,8 +103,9 @@ class Session:
         with writer.lock:
             whole = writer.mend()
         on_disk = keeper.submit(writer.segment.sync)
+        whole &= recorder.flush_inline()
         if writer.owner and self.delivery:
-            confirmed = recorder.flush_inline() & self.delivery.flush(seconds)
+            confirmed = self.delivery.flush(seconds)
         else:
             confirmed = _cursors_reach_the_end(writer.folder, 0 if recorder.ended else seconds)
         on_disk.wait(min(max(0.0, deadline - time.monotonic()), threading.TIMEOUT_MAX))

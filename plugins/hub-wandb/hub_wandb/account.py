@@ -52,17 +52,16 @@ def has_credentials() -> bool:
 def has_own_credentials() -> bool:
     """Whether there are any that the SDK prefers to those of SageMaker and the settings files."""
     given = env_text("WANDB_API_KEY") or env_text("WANDB_IDENTITY_TOKEN_FILE")
-    return bool(given) or in_netrc(base_url(), own=True)
+    return bool(given) or in_netrc(base_url())
 
 
-def in_netrc(url: str | None, *, own: bool) -> bool:
-    """The file's default entry counts only for the user's ``own`` server."""
+def in_netrc(url: str | None) -> bool:
     host = urlsplit(url).netloc if url else _CLOUD_HOSTS[0]
     hosts = _CLOUD_HOSTS if host == _CLOUD_HOSTS[0] else (host,)
     given = env_text("NETRC")
     for path in [given] if given else ["~/.netrc", "~/_netrc"]:
         with contextlib.suppress(OSError, netrc.NetrcParseError, UnicodeError):
             entries = netrc.netrc(os.path.expanduser(path))
-            names = (*hosts, "default") if own else set(hosts) - {"default"}
+            names = (*hosts, "default")
             return any(entries.hosts[name][2] for name in names if name in entries.hosts)
     return False

@@ -1,4 +1,4 @@
-"""The variables that the SDK finds in a courier, and so the credentials that it can send."""
+"""The variables that the SDK finds in a courier."""
 
 import os
 import re
@@ -15,7 +15,6 @@ _DECIDED = (
 _FOR_THE_TRAINER = ("SERVICE", "RELOGIN", "SYNC_TENSORBOARD", "FINISH_TIMEOUT")
 """The trainer's service would die with it, and a courier neither prompts nor gives up early."""
 _CONFIG = ("CONFIG_PATHS", "LAUNCH", "LAUNCH_CONFIG_PATH")
-_CREDENTIALS = ("API_KEY", "IDENTITY_TOKEN_FILE", "X_EXTRA_HTTP_HEADERS", "_EXTRA_HTTP_HEADERS")
 
 
 def environment_for(settings: Settings, *, live: bool) -> dict[str, str]:
@@ -28,8 +27,8 @@ def environment_for(settings: Settings, *, live: bool) -> dict[str, str]:
     unset = [*_DECIDED, *_FOR_THE_TRAINER, *(() if live else _CONFIG)]
     if not (live and settings.sweep_id):
         unset.append("SWEEP_PARAM_PATH")
-    if not settings.offline and not _may_sign_in(settings):
-        unset += _CREDENTIALS
+    if not settings.offline:
+        _check_sign_in(settings)
     for name in unset:
         environment.pop(f"WANDB_{name}", None)
     # Variables, because under W&B Launch the SDK overrules arguments.
@@ -39,19 +38,10 @@ def environment_for(settings: Settings, *, live: bool) -> dict[str, str]:
     return environment | {f"WANDB_{name}": value for name, value in given.items() if value}
 
 
-def _may_sign_in(settings: Settings) -> bool:
-    """A run's folder can name any server, and this environment's credentials are for its own.
-
-    Raises if there are no credentials for the run's server.
-    """
+def _check_sign_in(settings: Settings) -> None:
+    """hub leaves a courier its credentials only for a server that the user has named."""
     url = settings.base_url
-    if url in (None, account.base_url()):
-        if settings.api_key or account.has_credentials():
-            return True
+    if url and not re.match(r"https?://[^/]", url):  # hub would not have seen a server in it.
+        raise hub.StopError(f"{url!r} is no server's URL. Set WANDB_BASE_URL to one")
+    if not (settings.api_key or account.has_credentials() or account.in_netrc(url)):
         raise hub.StopError(f"there are no credentials for {url or 'W&B'}. {SIGN_IN}")
-    if re.match(r"https?://", url or "") and (settings.api_key or account.in_netrc(url, own=False)):
-        return False
-    raise hub.StopError(
-        f"there are no credentials for {url}. If you trust that server, name it in WANDB_BASE_URL,"
-        " and run `wandb login` or set WANDB_API_KEY."
-    )

@@ -130,7 +130,8 @@ def test_a_journal_from_a_cluster_is_synced_as_the_trainers_and_only_to_a_known_
     assert f"no credentials for {server.url}" in " ".join((done.stdout + done.stderr).split())
     assert server.requests == other.requests == 0
 
-    done = command("hub", "sync", "r", WANDB_API_KEY=KEY, WANDB_NAME="the login shell's")
+    shell = {"WANDB_API_KEY": KEY, "WANDB_BASE_URL": "", "WANDB_NAME": "the login shell's"}
+    done = command("hub", "sync", "r", "--server", server.url, **shell)
     assert done.returncode == 0, done.stderr
     stored = server.runs["r"]
     assert (stored.points("x"), stored.exit_code) == ([(3, 1)], 0)
@@ -354,30 +355,10 @@ def test_a_folder_from_elsewhere_cannot_have_other_files_uploaded(server, monkey
     assert Path("wandb/latest-run").readlink() == latest
 
 
-@pytest.mark.parametrize(
-    ("url", "netrc", "meant"),
-    [
-        ("https://other", "default login u password k", None),
-        ("https:/other", "", None),
-        ("https://other", "machine other login u password k", set()),
-        ("https://own", "", {"API_KEY", "X_EXTRA_HTTP_HEADERS"}),
-    ],
-)
-def test_the_sdk_gets_credentials_only_for_the_server_that_they_are_for(
-    monkeypatch, url, netrc, meant
-):
-    Path("netrc").write_text(netrc)
-    monkeypatch.setenv("NETRC", "netrc")
-    monkeypatch.setenv("WANDB_BASE_URL", "https://own")
-    for name in ("API_KEY", "X_EXTRA_HTTP_HEADERS"):
-        monkeypatch.setenv(f"WANDB_{name}", "secret")
-    settings = Settings(id="r", base_url=url)
-    if meant is None:
-        with pytest.raises(hub.StopError, match="no credentials"):
-            environment_for(settings, live=False)
-    else:
-        found = environment_for(settings, live=False)
-        assert {name[6:] for name, value in found.items() if value == "secret"} == meant
+@pytest.mark.parametrize("url", ["https:/other", "other", "https:///other"])
+def test_a_saved_server_must_be_one_that_hub_can_see(url):
+    with pytest.raises(hub.StopError, match="no server's URL"):
+        environment_for(Settings(id="r", base_url=url, api_key=KEY), live=False)
 
 
 def test_a_users_run_in_shared_mode_gets_the_data(server):
