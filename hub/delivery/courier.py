@@ -1,10 +1,9 @@
 """Follows a journal and delivers it to one destination. Live delivery and sync are both this."""
 
-import contextlib
 import os
 import random
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,9 @@ from msgspec.structs import replace
 from hub.delivery.batches import Entry
 from hub.delivery.cursor import Cursor, Pass, rewound, without_held
 from hub.delivery.dispatch import Dispatcher, takes
+from hub.delivery.feed import Feed
 from hub.delivery.job_state import JobState
+from hub.delivery.locking import DestinationLock
 from hub.delivery.messages import Flushed, Opened
 from hub.delivery.retries import call_with_retries
 from hub.delivery.sender import Sender
@@ -25,9 +26,6 @@ from hub.events import Offsets
 from hub.journal import disk, uploads
 from hub.journal.attempt import Outcome
 from hub.journal.folder import RunFolder
-from hub.journal.lock import LEASE_SECONDS, Lock
-from hub.journal.ranks import RankView
-from hub.journal.reader import complete_size
 from hub.query.backlog import Backlog
 
 POLL_SECONDS = (0.5, 1.1)
@@ -46,8 +44,7 @@ class Courier:
         self._job = state.job
         self._destination = state.job.destination()
         self._folder = self._destination.folder
-        self._view = RankView(self._folder)
-        self._lock = Lock(self._destination.lock_path)
+        self._lock = DestinationLock(state)
         self._saved = self._destination.cursor()
         self._catches_up = False
         """Whether the tracker confirms by offsets, so that a flush can wait for it."""
@@ -57,8 +54,7 @@ class Courier:
 
         Returns ``None`` if the job was left to the courier of a later attempt.
         """
-        self._wait_for_folder()
-        if not self._acquire(self._lock):
+        if not self._lock.acquire():
             return None
         try:
             self._saved = self._destination.cursor()
@@ -78,32 +74,6 @@ class Courier:
         finally:
             self._lock.release()
 
-    def _acquire(self, lock: Lock) -> bool:
-        """Wait for the lock. Returns false if its holder is doing this job already."""
-        state, began = self._state, time.monotonic()
-        sizes: Offsets = {}
-        behind = None
-        while not lock.acquire():
-            holder = lock.lease_holder()
-            # Only after the lease's time does it show whether a holder elsewhere lives.
-            if holder and time.monotonic() - began < 1.5 * LEASE_SECONDS:
-                state.moved()
-                state.sleep(0.2)
-                continue
-            if holder:
-                state.trouble(f"{holder} has the lock {self._destination.lock_path}")
-            if state.ending:
-                outcome = self._folder.outcome()
-                if outcome.status == "running" and outcome.attempt != self._job.attempt:
-                    return False
-                # The holder's progress counts only towards what there was to deliver by now.
-                sizes = sizes or self._folder.sizes()
-                if behind != (behind := self._destination.cursor().behind(sizes)):
-                    state.moved()
-            state.sleep(0.2)
-        state.trouble(None)
-        return True
-
     def _work(self, plugin: Plugin) -> Outcome:
         state = self._state
         retrying = partial(
@@ -114,17 +84,19 @@ class Courier:
         )
         self._dispatcher = Dispatcher(plugin, self._folder, retrying, state.allow_upload)
         self._cursor = Cursor(self._saved, self._dispatcher.takes, disk.token())
+        self._feed = Feed(self._folder, self._cursor)
         self._sender = Sender(self._dispatcher, self._cursor, state, self._save_gaps)
         self._tracker_state = _copy(self._saved.state)
         state.moved()
-        self._wait_for_folder()
+        self._lock.wait_for_folder()
         link = self._dispatcher.open(self._folder.info(), self._job.settings, self._tracker_state)
         link = link and state.scrub(link)
         self._save(link=link, closed=None, state=self._state_to_save(), problem=None)
         state.starting = False
         state.report(Opened(link))
 
-        self._send(self._cursor.retry, self._owed_entries())
+        self._feed.look(last=False)
+        self._send(self._cursor.retry, self._feed.owed_entries())
         outcome = self._follow()
         self._dispatcher.close(outcome.status, outcome.time)
         # What only a rescued journal has is lost to the run's own folder, but not to the backend.
@@ -141,8 +113,8 @@ class Courier:
             # Orders are read before the journal, so a reading holds all that came before them.
             ticket, ending = state.ticket, state.ending
             try:
-                self._wait_for_folder()
-                self._keep_lock()
+                if self._lock.renew():
+                    self._save()
                 outcome = self._outcome() if ending else None
                 self._catch_up(last=ending)
             except FileNotFoundError:  # The folder went while it was read.
@@ -168,7 +140,7 @@ class Courier:
         state, finish = self._state, self._state.finish
         if finish and finish.rescue:
             self._folder = self._dispatcher.rescue = RunFolder(Path(os.fsdecode(finish.rescue)))
-            self._view = RankView(self._folder)
+            self._feed = Feed(self._folder, self._cursor)
         if state.orphaned and not finish:
             for each in self._folder.attempts():
                 if each.id == self._job.attempt:
@@ -180,43 +152,12 @@ class Courier:
 
     def _catch_up(self, *, last: bool) -> None:
         """Deliver all that the journal holds now."""
-        cursor, sizes = self._cursor, self._view.look()
-        self._sizes = sizes if last else self._view.decided(sizes)
-        if self._count_left():
-            events = self._view.events(dict(cursor.forward.handled), self._sizes)
-            entries = (Entry(event, part and cursor.new_part(part)) for event, part in events)
-            self._send(cursor.forward, entries)
-        elif not cursor.is_confirmed():
+        self._feed.look(last=last)
+        self._state.left = self._feed.left()
+        if self._state.left:
+            self._send(self._cursor.forward, self._feed.new_entries())
+        elif not self._cursor.is_confirmed():
             self._confirm()
-
-    def _owed_entries(self) -> Iterator[Entry]:
-        """The stretches of the journal in which earlier couriers left gaps."""
-        if not (spans := self._cursor.owed_spans()):
-            return
-        sizes = self._sizes = self._view.look()
-        until = {name: min(end, sizes[name]) for name, (_, end) in spans.items() if name in sizes}
-        after = {
-            name: complete_size(self._folder.journal / name, min(spans[name][0], end))
-            for name, end in until.items()
-        }
-        for event, abandoned in self._folder.events(after, until):
-            yield Entry(event, None if abandoned else self._cursor.owed_part(event))
-
-    def _wait_for_folder(self) -> None:
-        """If it was moved or deleted, the trainer puts it back within a second."""
-        while not self._folder.exists():
-            if self._state.ending:
-                raise StopError(f"the run's folder {self._folder.path} is gone")
-            self._state.sleep(0.2)
-
-    def _keep_lock(self) -> None:
-        """A folder that was made anew has neither the lock nor the cursor."""
-        if self._destination.path.exists() and not self._destination.cursor_path.exists():
-            self._lock.release()
-            self._lock = Lock(self._destination.lock_path)
-            with contextlib.suppress(OSError):
-                self._lock.acquire()
-            self._save()
 
     def _send(self, pass_: Pass, entries: Iterable[Entry]) -> None:
         due = time.monotonic() + CONFIRM_SECONDS
@@ -230,16 +171,9 @@ class Courier:
         lags = isinstance(stored, Mapping)
         self._catches_up = lags and bool(stored)  # `{}` is from one that can tell only at the end.
         self._record(stored if lags else None)
-        self._count_left()
+        self._state.left = self._feed.left()
         if self._state.orphaned and self._job.attempt is None:
             raise StopError("the sync was interrupted")
-
-    def _count_left(self) -> int:
-        """The bytes of the journal that are still to be handed over."""
-        handled = self._cursor.forward.handled
-        left = sum(max(0, size - handled.get(name, 0)) for name, size in self._sizes.items())
-        self._state.left = left
-        return left
 
     def _record(self, stored: Mapping[str, int] | None, **changes: Any) -> None:
         self._cursor.confirm(stored)

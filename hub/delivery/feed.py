@@ -1,0 +1,46 @@
+"""What a courier reads of a journal: first its cursor's gaps, then whatever is new."""
+
+from collections.abc import Iterator
+
+from hub.delivery.batches import Entry
+from hub.delivery.cursor import Cursor
+from hub.events import Offsets
+from hub.journal.folder import RunFolder
+from hub.journal.ranks import RankView
+from hub.journal.reader import complete_size
+
+
+class Feed:
+    """Reads one run's folder for one cursor."""
+
+    def __init__(self, folder: RunFolder, cursor: Cursor) -> None:
+        self.folder = folder
+        self._cursor = cursor
+        self._view = RankView(folder)
+        self._sizes: Offsets = {}
+
+    def look(self, *, last: bool) -> None:
+        """See how far the journal can be read now. The ``last`` look waits for no rank."""
+        sizes = self._view.look()
+        self._sizes = sizes if last else self._view.decided(sizes)
+
+    def left(self) -> int:
+        """The bytes that were seen, and are still to be handed over."""
+        handled = self._cursor.forward.handled
+        return sum(max(0, size - handled.get(name, 0)) for name, size in self._sizes.items())
+
+    def new_entries(self) -> Iterator[Entry]:
+        cursor = self._cursor
+        for event, part in self._view.events(dict(cursor.forward.handled), self._sizes):
+            yield Entry(event, part and cursor.new_part(part))
+
+    def owed_entries(self) -> Iterator[Entry]:
+        """The stretches of the journal in which earlier couriers left gaps."""
+        spans, sizes = self._cursor.owed_spans(), self.folder.sizes()
+        until = {name: min(end, sizes[name]) for name, (_, end) in spans.items() if name in sizes}
+        after = {
+            name: complete_size(self.folder.journal / name, min(spans[name][0], end))
+            for name, end in until.items()
+        }
+        for event, abandoned in self.folder.events(after, until):
+            yield Entry(event, None if abandoned else self._cursor.owed_part(event))
