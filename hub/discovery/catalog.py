@@ -14,6 +14,7 @@ FRAMEWORKS: dict[str, str | None] = {
     "accelerate": "accelerate",
     "lightning": "lightning",
     "paddlenlp": "paddlenlp",
+    "ray": None,
     "torch": "torch",
     "transformers": "transformers",
 }

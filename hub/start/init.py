@@ -1,6 +1,7 @@
 """``hub.init``: everything that can be refused is checked before anything is written."""
 
 import os
+import threading
 import time
 from collections.abc import Iterable
 from functools import partial
@@ -10,6 +11,7 @@ from hub import notices
 from hub.callbacks.selection import select_callbacks
 from hub.capture.config import to_params
 from hub.delivery.live import LiveDelivery
+from hub.discovery.frameworks import tell_frameworks
 from hub.discovery.plugin import Plugin
 from hub.discovery.selection import Options, select_trackers
 from hub.errors import JournalError, RunExistsError, UsageError
@@ -159,6 +161,8 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
         "finish_timeout": timeout,
     }
     _announce(opened.run)
+    if threading.current_thread() is not threading.main_thread():
+        tell_frameworks(settings, "hub_thread_run", run=info)
     recorder.offer(event)
     if params:
         recorder.record(Params(time=time.time(), values=params))

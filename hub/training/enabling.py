@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hub import notices
 from hub.discovery.entries import by_name, installed
-from hub.discovery.plugin import FRAMEWORK, Plugin
+from hub.discovery.frameworks import tell_frameworks
 from hub.errors import describe
 from hub.settings import env_text, load_settings, split_names
 
@@ -19,13 +19,7 @@ def enable(*, always: bool = False) -> None:
     They then take ``"hub"`` and every hub tracker's name, and ``"all"`` goes through hub. With
     ``always``, a trainer that names no tracker is tracked too. No framework is imported.
     """
-    for entry in installed("framework", load_settings()):
-        if entry.blocked or entry.clash:
-            continue
-        try:
-            Plugin.load(FRAMEWORK, entry.name, entry.target).call("hub_enable", always=always)
-        except Exception as error:  # The plugin boundary.
-            notices.warn(f"Could not enable hub for {entry.name}: {describe(error)}")
+    tell_frameworks(load_settings(), "hub_enable", always=always)
 
 
 def when_imported(module: str, action: Callable[[ModuleType], None]) -> None:

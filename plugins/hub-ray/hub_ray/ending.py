@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Any
 
 import hub
-from hub.plugins import open_run
-from hub_ray.private import TuneSession
+from hub.plugins import open_run, require
+from hub_ray.private import TuneSession, tune_session
 
 _UNWIND_SECONDS = 2.0
 _DELIVERY_SECONDS = 60.0
@@ -19,7 +19,20 @@ _DELIVERY_SECONDS = 60.0
 _run_ids: list[str] = []
 
 
-def finish_with_trial(session: TuneSession, run_id: str) -> None:
+class Ray:
+    """The framework plugin. It acts whichever trackers the run has."""
+
+    @hub.hookimpl
+    def hub_check(self) -> hub.Unavailable | None:
+        return require("ray")
+
+    @hub.hookimpl
+    def hub_thread_run(self, run: hub.RunInfo) -> None:
+        if session := tune_session():
+            _finish_with_trial(session, run.id)
+
+
+def _finish_with_trial(session: TuneSession, run_id: str) -> None:
     _run_ids.append(run_id)
     if session.is_wrapped():
         return

@@ -7,7 +7,6 @@ import msgspec
 
 import hub
 from hub.plugins import say, warn
-from hub_ray.ending import finish_with_trial
 from hub_ray.evaluations import Evaluations
 from hub_ray.own_reports import in_hyperparameter_search, will_report
 from hub_ray.trial import current_trial
@@ -19,7 +18,7 @@ class Options(msgspec.Struct, kw_only=True):
 
 
 class RayTracker:
-    """Reports each evaluation to the trial's scheduler, and ends the run with the trial."""
+    """Reports each evaluation to the trial's scheduler."""
 
     @hub.hookimpl
     def hub_check(self) -> hub.Unavailable | None:
@@ -32,7 +31,7 @@ class RayTracker:
         if trial.workers > 1:
             return hub.Unavailable(
                 f"Ray Train would wait for a report from each of its {trial.workers} workers,"
-                " and hub records on one",
+                " and trackers run on one",
                 "Call ray.train.report on every worker.",
             )
         return None
@@ -42,7 +41,7 @@ class RayTracker:
         return hub.Prepared(destination="the trial", settings=options, inline=True)
 
     @hub.hookimpl
-    def hub_open(self, run: hub.RunInfo, settings: Options) -> None:
+    def hub_open(self, settings: Options) -> None:
         if (trial := current_trial()) is None:
             raise hub.StopError("the trial is over")
         self._trial = trial
@@ -51,8 +50,6 @@ class RayTracker:
         self._silent = in_hyperparameter_search()
         self._reports_before = trial.reports()
         self._reported = 0
-        if trial.session:
-            finish_with_trial(trial.session, run.id)
 
     @hub.hookimpl
     def hub_log_metrics(self, batch: Sequence[hub.Metrics]) -> None:

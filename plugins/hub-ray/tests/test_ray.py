@@ -192,6 +192,9 @@ class Trials:
         run.log({"eval/a_loss": 1, "eval/a_runtime": 1}, 1)
         run.log({"eval/b_loss": 2, "eval/b_runtime": 1}, 1)
 
+    def returns_without_ray_among_the_trackers(run):
+        run.log({"eval/loss": 1})
+
     def raises(run):
         run.log({"eval/loss": 1})
         raise ZeroDivisionError
@@ -202,7 +205,8 @@ def trials(cluster):
     def trainable(config):
         case = config["case"]
         options = {"ray": {"metrics": ["reward", "eval_loss"]}} if "names" in case else {}
-        run = hub.init(id=case, report_to=["AutoNLP", "mlflow"], options=options)
+        trackers = ["mlflow"] if "without_ray" in case else ["AutoNLP", "mlflow"]
+        run = hub.init(id=case, report_to=trackers, options=options)
         getattr(Trials, case)(run)
 
     cases = [name for name in vars(Trials) if not name.startswith("_")]
