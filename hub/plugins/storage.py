@@ -7,22 +7,33 @@ whole. fsspec is imported only when a URL is met.
 import contextlib
 import io
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, Literal, cast
 
+from hub.errors import StopError
 from hub.hookspecs.tracker import Unavailable
 from hub.journal.disk import atomic_write
 from hub.settings import absolute, is_url
 
+# Not a chain, as in `simplecache::s3://`: a cache would hide what other writers have added.
+_PLAIN_URL = re.compile(r"[a-z][a-z0-9+-]*://(?!.*::).*", re.IGNORECASE)
+_GIVE_PLAIN = "Give one such as s3://bucket/runs"
+
 
 def to_path(location: str | os.PathLike[str]) -> Path:
-    """An absolute ``Path``, or for a URL a ``upath.UPath``, which has the same methods."""
+    """An absolute ``Path``, or for a URL a ``upath.UPath``, which has the same methods.
+
+    A URL must be as ``absolute`` gives it, which is the form that ``hub sync`` checks for servers.
+    """
     if is_url(location) and not isinstance(location, str | Path):
         return cast(Path, location)
     if not is_url(place := absolute(location)):
         return Path(place)
+    if place != str(location) or not _PLAIN_URL.fullmatch(place):
+        raise StopError(f"{location} is not a plain URL. {_GIVE_PLAIN}")
     from upath import UPath
 
     return cast(Path, UPath(place, use_listings_cache=False))  # Other processes write there too.
@@ -32,16 +43,18 @@ def check_storage(location: str | None) -> Unavailable | None:
     """For ``hub_check``: ``None`` unless this is a URL without a driver, which is not imported."""
     if not location or not is_url(place := absolute(location)):
         return None
+    if not _PLAIN_URL.fullmatch(place):
+        return Unavailable("its folder is not a plain URL", f"{_GIVE_PLAIN}.")
     from importlib.util import find_spec
 
     from fsspec.registry import known_implementations
 
-    for protocol in place.partition("://")[0].split("::"):
-        if (driver := known_implementations.get(protocol)) is None:
-            remedy = "Install one, or give a local or mounted folder."
-            return Unavailable(f"fsspec has no driver for {protocol}://", remedy)
-        if find_spec(package := driver["class"].partition(".")[0]) is None:
-            return Unavailable(f"{protocol}:// needs {package}", f"pip install {package}")
+    protocol = place.partition("://")[0]
+    if (driver := known_implementations.get(protocol)) is None:
+        remedy = "Install one, or give a local or mounted folder."
+        return Unavailable(f"fsspec has no driver for {protocol}://", remedy)
+    if find_spec(package := driver["class"].partition(".")[0]) is None:
+        return Unavailable(f"{protocol}:// needs {package}", f"pip install {package}")
     return None
 
 

@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing import plugin_event_accumulator
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import hub
-from hub.plugins import WriteBuffer
+from hub.plugins import WriteBuffer, to_path
 from hub.testing import TrackerContract, wait_until
 
 TRACKERS = ["tensorboard", "visualdl", "jsonl"]
@@ -164,6 +164,14 @@ def test_a_file_url_is_a_local_folder(tmp_path):
 def test_a_url_without_its_driver_is_refused_with_the_remedy(tracker, url, remedy):
     with pytest.raises(hub.SelectionError, match=remedy):
         start(url, [tracker])
+
+
+@pytest.mark.parametrize(
+    "url", ["memory:/a", "file://memory://a", "simplecache::memory://a", "zip://a::memory://b"]
+)
+def test_a_saved_url_in_a_form_that_a_sync_does_not_check_is_not_opened(url):
+    with pytest.raises(hub.StopError, match="not a plain URL"):
+        to_path(url)
 
 
 def test_a_url_is_refused_as_the_folder_of_the_journal():

@@ -12,7 +12,7 @@ from torch.nn.parameter import is_lazy
 from torch.optim import Optimizer
 
 import hub
-from hub.plugins import check_storage, file_name, is_url, say, to_path, warn, write_whole
+from hub.plugins import absolute, check_storage, file_name, is_url, say, to_path, warn, write_whole
 from hub.training import Lifecycle, Setup, checked_arguments, given_arguments, metric_name
 from hub_torch import latency
 from hub_torch.average import make_average
@@ -372,7 +372,7 @@ def _to_path(location: StrPath) -> Path:
         return Path(location).expanduser().absolute()
     if missing := check_storage(str(location)):
         raise hub.UsageError(f"Cannot use {location}: {missing}")
-    return to_path(location)
+    return to_path(absolute(location) if isinstance(location, str | Path) else location)
 
 
 def _check_optimizes(optimizer: Optimizer, model: torch.nn.Module) -> None:
