@@ -1,9 +1,13 @@
 """The adapters' shared lifecycle, driven as a framework would drive it."""
 
 import math
+import os
 import pickle
 import shutil
+import subprocess
 import sys
+import time
+import zipfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,8 +18,19 @@ from callbacks_for_tests import StopAt, Witness
 import hub
 from hub import Request
 from hub.journal import uploads
+from hub.plugins import claim_run_id
 from hub.testing import run_python, wait_until
-from hub.training import Lifecycle, Setup, enabling, metric_name, route, when_imported
+from hub.training import (
+    Lifecycle,
+    RankFiles,
+    Setup,
+    enabling,
+    metric_name,
+    opener,
+    rank_files,
+    route,
+    when_imported,
+)
 
 
 def adapter(**arguments):
@@ -184,6 +199,11 @@ class TestWhichRun:
         trained(lifecycle, rank=1)
         assert (hub.list_runs(), lifecycle.identity()) == ([], {})
 
+    def test_another_ranks_metrics_are_kept_only_if_all_ranks_are(self):
+        for ranks in ("merge", "all"):
+            trained(adapter(ranks=ranks, finish_timeout=0), rank=1).finish()
+        assert [run.summary for run in hub.list_runs()] == [{"rank_1/train/loss": 0.5}]
+
     def test_a_pickled_copy_has_no_run(self):
         lifecycle = adapter(project="p")
         run = trained(lifecycle)
@@ -273,6 +293,169 @@ class TestResume:
         lifecycle.begin(Setup(), step=2, saved=saved)
         assert lifecycle.run.id != saved["id"]
         assert steps(hub.read_run(saved["id"])) == [1, 2, 3]
+
+
+class TestBranch:
+    @staticmethod
+    def go_on(saved, folder, **arguments):
+        lifecycle = adapter(**arguments)
+        lifecycle.begin(Setup(chosen_dir=folder), step=1, saved=saved)
+        return lifecycle.run
+
+    @pytest.fixture
+    def saved(self):
+        lifecycle = adapter(project="p")
+        trained(lifecycle, chosen_dir="out")
+        lifecycle.finish()
+        return lifecycle.identity()
+
+    def test_each_says_what_it_is(self, saved, caplog):
+        branch = self.go_on(saved, "other")
+        assert (branch.info.parent, branch.info.project) == (saved["id"], "p")
+        assert f"{branch.id} branches from {saved['id']}" in caplog.text
+        assert self.go_on(saved, "out").id == saved["id"]
+        assert f"Resuming the run {saved['id']} at step 1" in caplog.text
+
+    @pytest.mark.parametrize(("folder", "resumes"), [("mounted/out", True), ("variant", False)])
+    def test_on_another_machine_the_folders_last_name_decides(self, saved, folder, resumes):
+        assert (self.go_on(saved, folder, dir="elsewhere").id == saved["id"]) == resumes
+
+    def test_another_project_is_a_branch(self, saved):
+        assert self.go_on(saved, "out", project="q").info.parent == saved["id"]
+
+    def test_a_checkpoint_that_names_no_folder_resumes_in_any(self, saved):
+        del saved["folder"]
+        assert self.go_on(saved, "other").id == saved["id"]
+
+
+class TestProvisionalRun:
+    @staticmethod
+    def evaluate(lifecycle, **setup):
+        run = lifecycle.attach(lambda: Setup(trainer=object(), model=object(), **setup))
+        lifecycle.log({"eval_loss": 1.0}, 0)
+        return run
+
+    def test_its_files_its_handle_and_the_backends_run_id_follow_a_resume(self, monkeypatch):
+        trained(first := adapter())
+        first.finish()
+        monkeypatch.setenv("A_RUN_ID", "theirs")
+        early = self.evaluate(lifecycle := adapter())
+        assert claim_run_id("A_RUN_ID", early.info) == "theirs"
+        early.log_image("sample", np.zeros((2, 2)))
+        lifecycle.begin(Setup(), step=2, saved=first.identity())
+        early.log({"late": 1}, 3)
+        (run,) = hub.list_runs()
+        (image,) = [event for event in run.events() if isinstance(event, hub.Image)]
+        assert (run.dir / image.path).is_file()
+        assert (steps(run, "eval/loss"), steps(run, "late")) == ([0], [3])
+        assert claim_run_id("A_RUN_ID", early.info) == "theirs"
+
+    def test_it_is_delivered_if_no_training_comes(self, fakes, monkeypatch):
+        monkeypatch.setattr(opener, "DELAY_SECONDS", 0.1)
+        run = self.evaluate(adapter(report_to="notebook"))
+        wait_until(lambda: fakes.points(run.id, "eval/loss") == [(0, 1)])
+
+    def test_once_delivered_it_stays(self):
+        trained(first := adapter())
+        lifecycle = adapter()
+        assert self.evaluate(lifecycle).flush()
+        lifecycle.begin(Setup(), step=2, saved=first.identity())
+        assert [steps(run, "eval/loss") for run in hub.list_runs()] == [[], [0]]
+
+    def test_a_reloaded_model_is_evaluated_in_its_trainings_run_between_folds(self):
+        lifecycle = adapter()
+        for fold in range(2):
+            trained(lifecycle, trainer=object(), model=object(), config=[{"fold": fold}])
+            self.evaluate(lifecycle, config=[{"fold": None}])
+        lifecycle.finish()
+        found = [(run.params, steps(run, "eval/loss"), run.status) for run in hub.list_runs()]
+        assert found == [({"fold": fold}, [2], "finished") for fold in range(2)]
+
+    def test_a_model_with_a_name_of_its_own_keeps_its_own_run(self):
+        trained(lifecycle := adapter(), trainer=object(), model=object())
+        self.evaluate(lifecycle, name="baseline")
+        lifecycle.finish()
+        assert [steps(run, "eval/loss") for run in hub.list_runs()] == [[], [0]]
+
+    def test_it_falls_back_at_the_exit_too(self):
+        run_python("""
+            from hub.training import Lifecycle, Setup
+            lifecycle = Lifecycle("loop", report_to="none")
+            lifecycle.begin(Setup(trainer=1, model=1))
+            lifecycle.step_end(5)
+            lifecycle.end()
+            lifecycle.attach(lambda: Setup(trainer=2, model=2)).log({"eval/loss": 1})
+        """)
+        assert [(steps(r, "eval/loss"), r.status) for r in hub.list_runs()] == [([5], "finished")]
+
+
+def test_spawned_workers_train_in_the_run_that_their_parent_has_logged_to():
+    Path("train.py").write_text(
+        """
+import multiprocessing, os
+from hub.training import Lifecycle, Setup
+
+def work(lifecycle, rank):
+    os.environ.update(RANK=str(rank), WORLD_SIZE="2")
+    lifecycle.begin(Setup())
+    lifecycle.log({"loss": 1}, 1)
+    lifecycle.run.log({f"rank{rank}": 1}, 1)
+    lifecycle.end()
+
+if __name__ == "__main__":
+    lifecycle = Lifecycle("loop", report_to="none")
+    for fold in range(2):
+        if fold == 0:
+            lifecycle.attach(Setup).log({"before": 1})
+        spawn = multiprocessing.get_context("spawn")
+        os.environ["MASTER_PORT"] = str(fold + 1)
+        for rank in (0, 1)[: 2 - fold]:
+            (child := spawn.Process(target=work, args=(lifecycle, rank))).start()
+            child.join()
+        lifecycle.run.log({"after": 1}, lifecycle.step)
+"""
+    )
+    subprocess.run([sys.executable, "train.py"], check=True)
+    keys = ("before", "train/loss", "rank1", "after")
+    assert [[run.status, *(steps(run, key) for key in keys)] for run in hub.list_runs()] == [
+        ["finished", [0], [1], [1], [1]],
+        ["finished", [], [1], [], [1]],
+    ]
+
+
+@pytest.mark.parametrize("given", ["s3://bucket/out", Path("s3://bucket/out")])
+def test_a_url_reaches_trackers_as_that_url(given):
+    start = trained(adapter(), output_dir=given, log_dir=given).info.start
+    assert start.output_dir == start.log_dir == "s3://bucket/out"
+
+
+class TestRankFiles:
+    @staticmethod
+    def save(path):
+        with zipfile.ZipFile(path, "w") as file:
+            file.writestr("state", "random")
+
+    def test_it_waits_for_a_file_that_is_missing_cut_short_or_the_last_saves(self, monkeypatch):
+        path, files, stages = Path("rank1"), RankFiles(), []
+        monkeypatch.setattr(rank_files, "time", SimpleNamespace(monotonic=time.monotonic))
+        rank_files.time.sleep = lambda _: stages.pop()()
+        for version in (1, 2):
+
+            def complete(version=version):
+                self.save(path)
+                os.utime(path, (version, version))
+
+            stages += [complete, lambda: path.write_bytes(b"PK"), lambda: None]
+            files.wait(Path(), "rank{}", 2)
+            assert stages == []
+
+    def test_a_rank_on_another_disk_is_warned_of_once(self, monkeypatch, warnings_of_hub):
+        monkeypatch.setattr(rank_files, "WAIT_SECONDS", 0)
+        files = RankFiles()
+        files.wait(Path(), "rank{}", 2)
+        monkeypatch.setattr(rank_files, "WAIT_SECONDS", 1e9)
+        files.wait(Path(), "rank{}", 2)
+        assert ["all machines share" in warning for warning in warnings_of_hub()] == [True]
 
 
 class TestSearch:

@@ -118,6 +118,8 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
     params = None if plan.config is None else to_params(plan.config, notices.Once())
     if earlier and (guest := _join_if_live(folder, event)):
         opened = _register(guest, holder, callbacks)
+        if guest.recorder and plan.meeting:  # Spawned workers train in their parent's run.
+            Host(meeting, guest.recorder.writer, in_job=rank is not None).tend()
         opened.run.log_params(params or {})
         return opened
     header = header_for(plan, id, earlier, settings)

@@ -50,12 +50,13 @@ class Host:
 
     def __init__(self, meeting: Meeting, writer: AttemptWriter, *, in_job: bool) -> None:
         self._meeting, self._writer, self._in_job = meeting, writer, in_job
+        self._guest = not writer.owner
         self._key: str | None = None
 
     def tend(self) -> None:
         # From another thread, torch may be half imported or half shut down. It is asked again.
         with contextlib.suppress(Exception):
-            if not (self._writer.owner and (self._in_job or job_rank() == 0)):
+            if not ((self._writer.owner or self._guest) and (self._in_job or job_rank() == 0)):
                 return
             if (key := job_key()) != self._key or not self._meeting.note(key).exists():
                 disk.make_folder((note := self._meeting.note(key)).parent)

@@ -160,10 +160,12 @@ class Ownership:
     ) -> Claim:
         outcome = bad_end(saved["id"], self._opener.arguments.get("dir")) if saved else None
         claim = self._open(setup, saved, step, provisional=not saved)
-        if claim.owned and claim.run.id == claim.base:
-            claim.outcome = outcome or "finished"
-        else:  # In a run that exists, an evaluation's settings would replace the training's.
-            self._log_params(claim)
+        if claim.owned and claim.run.id == claim.base:  # It keeps the training's params.
+            recorder = claim.opened.session.recorder
+            claim.outcome, claim.step = outcome or "finished", (recorder and recorder.step) or 0
+            self.enter(Phase.OVER if step is None else Phase.WAITING)
+            return claim
+        self._log_params(claim)
         if earlier and earlier.phase is Phase.OVER and setup.name in (None, earlier.setup.name):
             claim.fallback = earlier if claim.provisional else None
         if claim.fallback:

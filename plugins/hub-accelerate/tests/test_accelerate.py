@@ -6,6 +6,7 @@ import runpy
 import subprocess
 import sys
 import weakref
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +17,12 @@ import torch
 from accelerate import Accelerator, tracking
 from accelerate.utils import LoggerType, ProjectConfiguration
 from callbacks_for_tests import StopAt
+from omegaconf import OmegaConf
 from PIL import Image
 
 import hub
 from hub.testing import run_python
-from hub_accelerate import Accelerate, HubTracker, plugin
+from hub_accelerate import Accelerate, HubTracker, plugin, private
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "accelerate_loop.py"
 
@@ -204,6 +206,54 @@ def test_loading_the_best_checkpoint_after_training_abandons_nothing():
     loop.log({"x": 0})
     loop.end_training()
     assert steps(only_run()) == [1, 2, 3, 4, 5]
+
+
+def test_the_final_model_has_the_step_of_the_checkpoint_that_it_was_loaded_from(fakes):
+    loop = started(HubTracker(report_to="notebook", log_model="end")).train(1, 2)
+    loop.save_state("best")
+    loop.train(3, 4).load_state("best")
+    loop.end_training()
+    ((_, _, aliases, about),) = fakes.calls(only_run().id, "artifact")
+    assert (aliases, about["step"], about["x"]) == (["final", "checkpoint-2"], 2, 2)
+
+
+def test_evaluating_an_early_checkpoint_abandons_nothing():
+    loop = started(HubTracker()).train(1, 2)
+    loop.save_state("early")
+    loop.train(3, 4).end_training()
+    loop = started(HubTracker())
+    loop.load_state("early")
+    loop.log({"accuracy": 0.5})
+    loop.end_training()
+    assert (steps(only_run()), steps(only_run(), "accuracy")) == ([1, 2, 3, 4], [2])
+
+
+def test_a_baseline_before_load_state_is_in_the_resumed_run():
+    loop = started(HubTracker()).train(1, 2)
+    loop.save_state("checkpoint")
+    loop.end_training()
+    loop = started(HubTracker())
+    loop.log({"accuracy": 0.5}, step=0)
+    loop.load_state("checkpoint")
+    loop.train(3, 3).end_training()
+    assert (steps(only_run()), steps(only_run(), "accuracy")) == ([1, 2, 3], [0])
+
+
+def test_a_config_with_a_missing_value_is_logged():
+    started(HubTracker(), OmegaConf.create({"lr": 0.1, "path": "???"})).end_training()
+    assert only_run().params["lr"] == 0.1
+
+
+def test_the_upload_waits_for_the_file_that_a_rank_really_writes_last():
+    Loop(None).save_state("checkpoint")
+    assert zipfile.is_zipfile(Path("checkpoint", private.RANDOM_STATE.format(0)))
+
+
+def test_a_private_name_that_is_gone_is_an_error_that_names_the_version():
+    loop = started(HubTracker())
+    del loop.accelerator._models
+    with pytest.raises(hub.PluginError, match=r"accelerate \d.*_models"):
+        loop.log({"x": 1})
 
 
 def test_checkpoints_load_with_and_without_hub():

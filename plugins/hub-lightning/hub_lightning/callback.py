@@ -59,7 +59,7 @@ class LoggerCallback(Callback):
         self.lifecycle.check()
         trainer.callbacks = [*(each for each in trainer.callbacks if each is not self), self]
         self._trainer, self.has_trainer = weakref.ref(trainer), True
-        self.script.stage_begins()
+        self.script.stage_begins(trainer.state.fn)
         self._new_stage()
 
     # What the logger is told.

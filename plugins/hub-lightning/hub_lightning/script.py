@@ -24,7 +24,7 @@ class Script:
         """Those that wait for a run."""
         self._lifecycle = lifecycle
         self._trained: str | None = None
-        self._prepares = False
+        self._prepares = self._tested = self._has_fitted = False
         self._early_keys: set[str] = set()
         self._rows = 0
 
@@ -32,13 +32,15 @@ class Script:
         self._catch_up()
         self._prepares = True
 
-    def stage_begins(self) -> None:
-        self._trained, self._prepares = self._lifecycle.trained_id, False
+    def stage_begins(self, stage: str) -> None:
+        self._tested = stage == "test"
+        self._trained, self._prepares = self._last_training(), False
 
     def log_params(self, params: dict[str, Any]) -> None:
+        repeated = self._early_keys.issuperset(params)
         self._notice(params)
         self.params.append(params)
-        run = None if self._prepares else self._lifecycle.run
+        run = None if self._prepares or (repeated and self._has_fitted) else self._lifecycle.run
         if run and (run.is_open or self._trained):
             self.open()
 
@@ -58,6 +60,7 @@ class Script:
         run = self._lifecycle.attach(
             lambda: Setup(trainer=trainer, rank=rank_zero_only.rank or None)
         )
+        self._tested &= trainer is None
         self.flush(run)
         return run
 
@@ -81,5 +84,11 @@ class Script:
 
     def _catch_up(self) -> None:
         """Spawned workers train with a copy of this, and log the params that were waiting."""
-        if (trained := self._lifecycle.trained_id) != self._trained:
+        if (trained := self._last_training()) != self._trained:
             self._trained, self._prepares, self.params = trained, False, []
+
+    def _last_training(self) -> str | None:
+        """A test of a reloaded model has a provisional run, but is no start of the next fold."""
+        trained = self._lifecycle.trained_id or (self._trained if self._tested else None)
+        self._has_fitted |= trained is not None
+        return trained

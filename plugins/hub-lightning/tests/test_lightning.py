@@ -4,6 +4,8 @@ import os
 import pickle
 import runpy
 import signal
+import sys
+import time
 from pathlib import Path
 
 import lightning as L
@@ -14,8 +16,11 @@ import visualdl_backend
 import wandb_backend
 from callbacks_for_tests import StopAt
 from lightning.pytorch import loggers
-from lightning.pytorch.callbacks import LearningRateMonitor, ModelCheckpoint
+from lightning.pytorch.callbacks import DeviceStatsMonitor, LearningRateMonitor, ModelCheckpoint
+from lightning.pytorch.cli import LightningCLI
+from lightning.pytorch.plugins.io import AsyncCheckpointIO, TorchCheckpointIO
 from lightning.pytorch.tuner import Tuner
+from omegaconf import OmegaConf
 from torch.utils.data import DataLoader
 
 import hub
@@ -326,6 +331,130 @@ def test_the_tuner_opens_no_run():
     assert steps(only_run()) == [1, 2, 3, 4]
 
 
+def test_params_show_what_the_tuner_has_found():
+    class Sized(Line):
+        validation_step = None
+
+        def __init__(self, lr=1e-9, batch_size=1):
+            super().__init__(lr)
+            self.save_hyperparameters("lr", "batch_size")
+
+        def train_dataloader(self):
+            return DataLoader(DATA.dataset, self.hparams.batch_size)
+
+    trainer, model = L.Trainer(logger=HubLogger(), max_epochs=1, **QUIET), Sized()
+    Tuner(trainer).lr_find(model, num_training=30, early_stop_threshold=None)
+    Tuner(trainer).scale_batch_size(model, max_trials=1, steps_per_trial=1)
+    trainer.fit(model)
+    (first,) = events(only_run(), hub.Params)
+    assert first.values["lr"] == model.hparams.lr != 1e-9
+    assert first.values["batch_size"] == model.hparams.batch_size != 1
+
+
+@pytest.mark.parametrize("accumulate", [1, 2])
+def test_monitors_share_the_step_of_the_loss_and_the_users_step_stays(accumulate):
+    def log(model, step):
+        model.logger.log_metrics({"own": 1}, step=model.global_step)
+
+    callbacks = [LearningRateMonitor("step"), DeviceStatsMonitor(), *every(2, save_top_k=-1)]
+    logger = HubLogger(callbacks=[recorder := Recorder()])
+    fit(
+        logger,
+        Line(during=log),
+        None,
+        None,
+        callbacks=callbacks,
+        accumulate_grad_batches=accumulate,
+    )
+    run, updates = only_run(), list(range(1, 8 // accumulate + 1))
+    stats = [key for key in run.summary if key.endswith("/cpu_percent")]
+    assert len(stats) == 2
+    for key in ("train/loss", "train/lr-SGD", *stats):
+        assert sorted({*steps(run, key)}) == updates
+    assert sorted({*steps(run, "train/own")}) == [step - 1 for step in updates]
+    assert [step for hook, step in recorder.calls if hook == "saved"] == updates[1::2]
+
+
+def test_checkpoints_are_validated_at_their_own_steps():
+    trained = fit(HubLogger(), None, None, None, callbacks=every(4, save_top_k=-1))
+    for trainer in (trained, L.Trainer(logger=HubLogger(), **QUIET)):
+        for step in (8, 4):
+            trainer.validate(Line(), DATA, ckpt_path=f"out/step={step}.ckpt", verbose=False)
+    assert [steps(run, "eval/loss") for run in hub.list_runs()] == [[8, 4], [8, 4]]
+
+
+def test_each_fold_gets_the_params_logged_before_and_after_it():
+    logger = HubLogger()
+    for fold in range(3):
+        logger.log_hyperparams({"fold": fold})
+        logger.log_metrics({"rows": fold})
+        fit(logger, max_epochs=1)
+        logger.log_hyperparams({"result": fold})
+        L.Trainer(logger=logger, **QUIET).test(Line(), DATA, verbose=False)
+    logger.finish()
+    assert [
+        (
+            run.params["fold"],
+            run.summary["train/rows"],
+            run.params["result"],
+            steps(run, "test/loss"),
+        )
+        for run in hub.list_runs()
+    ] == [(fold, fold, fold, [4]) for fold in range(3)]
+
+
+def test_lightning_cli_takes_the_loggers_arguments_and_launches_twice(monkeypatch):
+    class Fed(Steps, L.LightningModule):
+        def __init__(self, lr: float = 0.1):
+            super().__init__()
+            self.save_hyperparameters()
+            self.prepare(None)
+
+    monkeypatch.setattr(sys, "argv", ["train.py"])
+    words = ["logger=hub_lightning.HubLogger", "logger.report_to=none", "logger.tags=[a]"]
+    words += ["logger.log_model=end", "max_epochs=1", "accelerator=cpu", "default_root_dir=root"]
+    for _ in range(2):
+        cli = LightningCLI(Fed, args=[f"--trainer.{word}" for word in words], run=False)
+        cli.trainer.fit(cli.model, DATA)
+    for version in Path("root/lightning_logs").iterdir():
+        assert sorted(os.listdir(version)) == ["checkpoints", "config.yaml"]
+    assert [run.tags for run in hub.list_runs()] == [["a"], ["a"]]
+
+
+def test_checkpoints_that_are_written_asynchronously_arrive_whole(fakes):
+    class Slow(TorchCheckpointIO):
+        def save_checkpoint(self, checkpoint, path, storage_options=None):
+            Path(path).parent.mkdir(exist_ok=True)
+            Path(path).touch()
+            time.sleep(0.2)
+            super().save_checkpoint(checkpoint, path)
+
+    logger = HubLogger(report_to="notebook", log_model="checkpoint")
+    fit(logger, max_epochs=1, callbacks=every(2), plugins=AsyncCheckpointIO(Slow()))
+    logger.finish()
+    uploads = [
+        content for call in fakes.calls(only_run().id, "artifact") for content in call[1].values()
+    ]
+    assert ["global_step" in content for content in uploads] == [True] * 3
+
+
+def test_a_remote_root_reaches_trackers_as_its_url_and_its_checkpoints_are_uploaded(fakes):
+    logger = HubLogger(report_to="notebook", log_model="checkpoint")
+    fit(logger, max_epochs=1, default_root_dir="memory://remote")
+    assert logger.run.info.start.output_dir == "memory://remote/lightning_logs/version_0"
+    logger.finish()
+    first, _ = fakes.calls(only_run().id, "artifact")
+    assert "global_step" in first[1]["epoch=0-step=4.ckpt"]
+    assert not list(Path().glob("memory:*"))
+
+
+def test_a_private_name_that_is_gone_fails_before_training():
+    (callback,) = every(4)
+    del callback._last_checkpoint_saved
+    with pytest.raises(hub.PluginError, match=f"lightning {L.__version__}.*_last_checkpoint_saved"):
+        fit(HubLogger(), callbacks=[callback])
+
+
 def test_hooks_fire_in_order():
     fit(HubLogger(callbacks=[recorder := Recorder()]), limit_train_batches=2)
     epochs = [
@@ -492,6 +621,8 @@ TWO_RANKS = """
         data, model = torch.utils.data.DataLoader(torch.randn(40, 1), batch_size=2), Line()
         trainer.fit(model, data, data)
         trainer.test(model, data)
+        if trainer.is_global_zero:
+            logger.log_metrics({"report/score": 1})
 """
 
 
@@ -505,6 +636,7 @@ def test_two_ranks_make_one_run_and_heed_requests_of_one_rank(strategy, fakes):
         [1, 3],
         [3],
     ]
+    assert steps(run, "report/score") == [3]
     assert "lightning_logs/version_0/checkpoints/checkpoint-1.ckpt" in checkpoints()
     assert [list(files) for _, files, *_ in fakes.calls(run.id, "artifact")] == [["model.ckpt"]]
     assert run.status == fakes.status(run.id) == "finished"
@@ -580,6 +712,11 @@ class TestEnabled:
     def test_code_for_a_logger_that_the_script_lacks_does_not_raise(self, warnings_of_hub):
         fit(False, Line(during=lambda m, _: m.logger and m.logger.experiment.add_scalar("a", 1)))
         assert ["add_scalar" in warning for warning in warnings_of_hub()] == [True]
+
+    def test_a_config_with_a_missing_value_does_not_raise(self):
+        config = OmegaConf.create({"depth": 2, "path": "???"})
+        fit(True, at(1, lambda model: model.logger.log_hyperparams(config)), max_epochs=1)
+        assert only_run().params["depth"] == 2
 
     def test_a_dev_run_is_not_tracked(self):
         fit(True, fast_dev_run=True)

@@ -252,6 +252,11 @@ class TestReportTo:
         (callback,) = self.reporters(trainer)
         assert (callback.run.trackers, steps(callback.run, "test/loss")) == (expected, [0])
 
+    def test_a_function_that_is_gone_is_reported(self, enable, monkeypatch, warnings_of_hub):
+        monkeypatch.delattr(trainer_module, "get_reporting_integration_callbacks")
+        enable()
+        assert "private name that paddlenlp 2.8.1" in warnings_of_hub()[0]
+
     def test_the_users_callback_takes_the_place_of_report_tos(self, enable):
         enable()
         callback = HubCallback("mine")

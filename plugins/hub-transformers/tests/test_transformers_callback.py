@@ -15,7 +15,7 @@ from tiny_transformers import DATA, CrashAt, DivergeAt, make_model, make_trainer
 from transformers import TrainerCallback
 
 import hub
-from hub_transformers import HubCallback
+from hub_transformers import HubCallback, private
 
 ALL_STEPS = list(range(1, 9))
 
@@ -151,7 +151,47 @@ def test_a_plain_module_is_tracked_and_uploaded(fakes):
     assert (list(files), aliases) == (["pytorch_model.bin"], ["final", "checkpoint-2"])
 
 
+def test_params_hold_only_the_batch_size_that_fitted():
+    class Tight(TrainerCallback):
+        def on_step_begin(self, args, state, control, **given):
+            if state.train_batch_size > 6:
+                raise RuntimeError("CUDA out of memory.")
+
+    trainer = make_trainer(
+        journal_only(), Tight(), per_device_train_batch_size=8, auto_find_batch_size=True
+    )
+    trainer.train()
+    (run,) = hub.list_runs()
+    logged = [event.values for event in run.events() if isinstance(event, hub.Params)]
+    sizes = [each[key] for each in logged if (key := "per_device_train_batch_size") in each]
+    assert sizes == [trainer.state.train_batch_size] == [6]
+
+
+def test_a_new_trainer_evaluates_the_trained_model_at_its_step():
+    callback, model = journal_only(), make_model()
+    make_trainer(callback, model=model, max_steps=2).train()
+    make_trainer(callback, model=model).evaluate()
+    assert [steps(run, "eval/loss") for run in hub.list_runs()] == [[2]]
+
+
+def test_a_plain_model_is_not_sharded():
+    assert not private.is_sharded(make_model())
+
+
 class TestUpload:
+    def test_the_best_model_has_its_own_steps_metadata(self, fakes):
+        callback = HubCallback(report_to="notebook", log_model="end")
+        best = {"metric_for_best_model": "rank", "greater_is_better": False}
+        trainer = make_trainer(
+            callback, save_steps=2, eval_steps=2, load_best_model_at_end=True, **best
+        )
+        trainer.compute_metrics = lambda _: {"rank": abs(trainer.state.global_step - 4) + 1}
+        trainer.train()
+        callback.finish()
+        ((_, _, aliases, about),) = fakes.calls(callback.run.id, "artifact")
+        assert aliases == ["final", "checkpoint-4"]
+        assert (about["step"], about["epoch"], about["eval/rank"]) == (4, 1, 1)
+
     def test_checkpoints_outlive_their_rotation(self, fakes):
         fakes.fault("retry")
         callback = HubCallback(report_to="notebook", log_model="checkpoint")

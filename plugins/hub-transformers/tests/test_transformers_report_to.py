@@ -82,6 +82,12 @@ def test_a_trainer_that_names_no_tracker_is_tracked_only_if_always(enable):
     assert trackers(make_trainer()) == ["jsonl"]
 
 
+def test_a_function_that_is_gone_is_reported_with_the_version(enable, monkeypatch, warnings_of_hub):
+    monkeypatch.delattr(transformers.trainer, "get_reporting_integration_callbacks")
+    enable()
+    assert f"transformers {transformers.__version__} lacks" in warnings_of_hub()[0]
+
+
 def test_an_unknown_name_raises_before_the_first_step(enable):
     enable()
     trainer = make_trainer(report_to="mlfow")

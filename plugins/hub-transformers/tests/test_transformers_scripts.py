@@ -91,13 +91,16 @@ def test_a_crash_and_its_resume_are_one_run_in_every_backend(mlflow_store):
 def test_two_ranks_are_one_run_and_stop_when_one_asks(fakes):
     Path("train.py").write_text(
         """
-import pathlib, torch
+import pathlib, time, torch
 from callbacks_for_tests import StopAt
 from tiny_transformers import make_trainer
 from hub_transformers import HubCallback
 
-callback = HubCallback(report_to="notebook", callbacks=StopAt(3, rank=1), log_model="end")
-trainer = make_trainer(callback, ddp_backend="gloo", ddp_timeout=100)
+callback = HubCallback(report_to="notebook", callbacks=StopAt(3, rank=1), log_model="checkpoint")
+trainer = make_trainer(callback, ddp_backend="gloo", ddp_timeout=100, save_steps=3)
+if trainer.args.process_index:
+    save = trainer._save_rng_state
+    trainer._save_rng_state = lambda folder: (time.sleep(1), save(folder))
 step = trainer.train().global_step
 trainer.evaluate()
 pathlib.Path(f"rank{trainer.args.process_index}").write_text(str(step))
@@ -112,7 +115,8 @@ torch.distributed.destroy_process_group()
     (run,) = hub.list_runs()
     assert [step for step, _ in fakes.points(run.id, "train/loss")] == [1, 2, 3]
     assert [step for step, _ in fakes.points(run.id, "eval/loss")] == [3]
-    ((_, files, _, _),) = fakes.calls(run.id, "artifact")
+    (_, checkpoint, _, _), (_, files, _, _) = fakes.calls(run.id, "artifact")
+    assert "rng_state_1.pth" in checkpoint  # Though that rank is slow to write it.
     assert ("model.safetensors" in files, fakes.status(run.id)) == (True, "finished")
 
 
