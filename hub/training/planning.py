@@ -39,6 +39,8 @@ def plan_run(
             fields["parent"] = fields.get("parent") or saved["id"]
     plan = RunPlan(**fields | given)
     plan.resume = plan.resume or bool(step and plan.id and not anew)
+    if plan.resume is True and plan.id is None:  # A job's first launch has no checkpoint yet.
+        plan.resume = False
     if plan.from_step is None and (plan.resume or (plan.id is None and unclaimed_run_id())):
         plan.from_step = step
     options = plan.options or {}

@@ -108,6 +108,14 @@ def folds(new, adapter):
     job.finish()
 
 
+@order(Expected(losses=[1, 2, 3], status="failed"), Expected(evaluations=[0]))
+def a_fold_after_one_that_crashed(new, adapter):
+    shared = adapter()
+    with pytest.raises(RuntimeError, match="the crash"):
+        new(shared, crash_at=4).train()
+    calls(new(shared), "evaluate", "train", "finish")
+
+
 @order(Expected(evaluations=[4]), Expected(rate=0.25))
 def a_fold_is_evaluated_after_the_next(new, adapter):
     shared = adapter()
@@ -155,7 +163,8 @@ def a_branch_by_its_id(new, adapter):
 
 @order(Expected(losses=[1, 2, 3]))
 def a_resume_under_a_new_name(new, adapter):
-    job = new(adapter(name="other", resume=True), start=finished(new, adapter), steps=3)
+    start = finished(new, adapter, resume=True)
+    job = new(adapter(name="other", resume=True), start=start, steps=3)
     calls(job, "train", "finish")
 
 

@@ -2,6 +2,8 @@
 
 import os
 import re
+import sys
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -55,6 +57,8 @@ class ControlAdapter(ABC):
         self._lifecycle = Lifecycle(self.framework, **given_arguments(locals()))
         self._names_trackers = report_to is not None
         self._once = Once()
+        self._training: object = None
+        """The ``control`` of the trainer that has begun, and has not said that it ended."""
         self._reset()
 
     def _reset(self) -> None:
@@ -121,6 +125,7 @@ class ControlAdapter(ABC):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         self._reset()
+        self._training = control
         requests = self._lifecycle.begin(
             self._setup(args, state, control, given),
             step=state.global_step,
@@ -176,6 +181,7 @@ class ControlAdapter(ABC):
 
     def on_train_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         self._reset()
+        self._training = None
         self._lifecycle.end(
             partial(self.save_model, args, given), model_step=_best_step(args, state)
         )
@@ -186,6 +192,9 @@ class ControlAdapter(ABC):
         return setup
 
     def _attach(self, args: Any, state: Any, control: Any, given: Mapping[str, Any]) -> None:
+        if self._training and self._training is not control and not _is_in_train(self._training):
+            self._training = None  # It has crashed, and another trainer has the adapter now.
+            self._lifecycle.finish()
         setup = partial(self._setup, args, state, control, given)
         self._lifecycle.attach(setup, saved=self.read_identity(state))
 
@@ -234,6 +243,16 @@ class ControlAdapter(ABC):
         control.should_training_stop |= Request.STOP in requests
         control.should_save |= Request.SAVE in self._owed & now
         control.should_evaluate |= Request.EVALUATE in self._owed & now
+
+
+def _is_in_train(control: object) -> bool:
+    """Whether the trainer with this ``control`` is in ``train``. No callback hears of a crash."""
+    return any(
+        frame.f_code.co_name == "train"
+        and getattr(frame.f_locals.get("self"), "control", None) is control
+        for top in sys._current_frames().values()
+        for frame, _ in traceback.walk_stack(top)
+    )
 
 
 def _best_step(args: Any, state: Any) -> int | None:

@@ -342,7 +342,7 @@ def test_params_show_what_the_tuner_has_found():
         def train_dataloader(self):
             return DataLoader(DATA.dataset, self.hparams.batch_size)
 
-    trainer, model = L.Trainer(logger=HubLogger(), max_epochs=1, **QUIET), Sized()
+    trainer, model = L.Trainer(logger=HubLogger(), max_epochs=5, **QUIET), Sized()
     Tuner(trainer).lr_find(model, num_training=30, early_stop_threshold=None)
     Tuner(trainer).scale_batch_size(model, max_trials=1, steps_per_trial=1)
     trainer.fit(model)

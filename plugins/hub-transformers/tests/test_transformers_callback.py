@@ -174,6 +174,17 @@ def test_a_new_trainer_evaluates_the_trained_model_at_its_step():
     assert [steps(run, "eval/loss") for run in hub.list_runs()] == [[2]]
 
 
+def test_a_trainer_within_the_training_does_not_end_it():
+    class Nested(TrainerCallback):
+        def on_epoch_end(self, args, state, control, **given):
+            make_trainer(callback).evaluate()
+
+    make_trainer(callback := journal_only(), Nested()).train()
+    callback.finish()
+    found = [(steps(run), steps(run, "eval/loss"), run.status) for run in hub.list_runs()]
+    assert found == [(ALL_STEPS, [4, 8], "finished")]
+
+
 def test_a_plain_model_is_not_sharded():
     assert not private.is_sharded(make_model())
 
