@@ -11,7 +11,7 @@ can overtake each other therefore go in separate streams, which a tracker sees a
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from operator import attrgetter
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -110,13 +110,6 @@ def without_held(saved: SavedCursor, lost: int = 0) -> SavedCursor:
     return replace(saved, held=[], rejected=0, excused=lost)
 
 
-class _Unconfirmed(NamedTuple):
-    """Between these offsets, the tracker has taken events of a stream and not confirmed them."""
-
-    after: int
-    last: int
-
-
 class Pass:
     """One reading of the journal: what it has handed to the tracker, and the gaps that it left."""
 
@@ -128,7 +121,8 @@ class Pass:
         self.skipped: list[Gap] = []
         self._earlier = earlier
         self._suffix = suffix
-        self._unconfirmed: dict[str, _Unconfirmed] = {}
+        self._unconfirmed: dict[str, tuple[int, int]] = {}
+        """For each stream, between which offsets events are taken and not confirmed."""
         # Neighbours share a gap, or a text at every step would make the cursor huge.
         self._growing: dict[tuple[str, str], dict[str | None, Gap]] = {}
 
@@ -138,10 +132,11 @@ class Pass:
         return replace(event, segment=event.segment + suffix) if suffix else event
 
     def taken(self, events: Sequence[Event]) -> None:
-        for stream, last in {event.segment: event.offset for event in events}.items():
+        for event in events:
+            stream = event.segment
             waiting = self._unconfirmed.pop(stream, None)  # They stay in the order of use.
-            after = waiting.after if waiting else self.handled.get(_segment_of(stream), 0)
-            self._unconfirmed[stream] = _Unconfirmed(after, last)
+            after = waiting[0] if waiting else self.handled.get(_segment_of(stream), 0)
+            self._unconfirmed[stream] = after, event.offset
         for event in events if self.held else ():
             growing = self._growing.get((_segment_of(event.segment), kind_of(event)), {})
             for key in (None, *(event.values if isinstance(event, HasValues) else ())):
@@ -179,7 +174,7 @@ class Pass:
                 complete.add(segment)
                 continue
             after = max(after, reached)
-            self._unconfirmed[stream] = _Unconfirmed(after, last)
+            self._unconfirmed[stream] = after, last
             self.confirmed[segment] = min(self.confirmed.get(segment, 0), after)
 
     def is_confirmed(self, up_to: Offsets | None = None) -> bool:

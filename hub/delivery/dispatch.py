@@ -60,6 +60,7 @@ class Dispatcher:
         self._call = call
         self._on_upload = on_upload
         self._say_once = notices.Once(notices.say)
+        self._caller = cache(lambda kind: plugin.caller(hook_of(kind)))
         self.takes = cache(lambda kind: takes(plugin, kind))
 
     def open(self, run: RunInfo, settings: dict[str, Any], state: dict[str, Any]) -> str | None:
@@ -132,7 +133,7 @@ class Dispatcher:
             except OSError as error:
                 raise FileError(f"cannot read {event.path}: {error.strerror}") from error
             arguments["path"] = path
-        self._plugin.call(hook_of(kind), **arguments)
+        self._caller(kind)(**arguments)
         return True
 
 

@@ -39,13 +39,14 @@ class Sender:
 
         A batch's rows go together, in the place of the first, and so overtake the other kinds.
         """
+        takes_rows = self._dispatcher.takes(kind_of(Metrics))
         for batch in batches(entries, _points):
             rows = [pass_.in_stream(part) for _, part in batch if type(part) is Metrics]
-            if not (together := self._dispatcher.takes(kind_of(Metrics))):
-                rows = []
             for event, part in batch:
-                if part is None or (together and type(part) is Metrics):
-                    if part is not None and rows:
+                if part is None:
+                    pass_.advance(event)
+                elif type(part) is Metrics and takes_rows:
+                    if rows:
                         self._hand_over(pass_, rows)
                         rows = []
                     pass_.advance(event)

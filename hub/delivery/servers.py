@@ -11,7 +11,7 @@ from hub.errors import JournalError
 from hub.journal.destinations import Destination
 from hub.journal.folder import RunFolder
 
-_URL = re.compile(r"([a-z][a-z0-9+.-]*)://(?:[^/?#\s]*@)?([^/?#\s]+)", re.IGNORECASE)
+_URL = re.compile(r"([a-z][\w+.-]*)://(?:[^/?#\s]*@)?([^/?#\s]+)", re.IGNORECASE)
 _LOCAL_SCHEMES = ("file", "memory", "sqlite")
 _ADDRESS_KEY = re.compile(r"(\A|_)(address|endpoint|host|hostname|server)\Z", re.IGNORECASE)
 _PLAIN_VARIABLE = re.compile(

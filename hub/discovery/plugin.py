@@ -8,7 +8,7 @@ import dataclasses
 import inspect
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -73,6 +73,15 @@ class Plugin:
 
     def call(self, hook: str, **arguments: Any) -> Any:
         return getattr(self._manager.hook, hook)(**arguments)
+
+    def caller(self, hook: str) -> Callable[..., object]:
+        """For a hook that fires for every event. A lone method is called directly."""
+        caller: pluggy.HookCaller = getattr(self._manager.hook, hook)
+        first, *others = caller.get_hookimpls()
+        if others or first.wrapper or first.hookwrapper:
+            return caller
+        function, names = first.function, first.argnames
+        return lambda **arguments: function(*[arguments[name] for name in names])
 
     def typed(self, hook: str, argument: str, data: Mapping[str, Any]) -> Any:
         """``data`` as the struct or dataclass that the hook's argument is annotated with."""

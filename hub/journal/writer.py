@@ -6,7 +6,7 @@ import os
 import queue
 import shutil
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,29 +42,23 @@ class SegmentWriter:
         self._copies: queue.SimpleQueue[Path] = queue.SimpleQueue()
         self._file: io.FileIO | None = None
 
-    def append(self, event: Event) -> None:
-        """Hand one line to the OS."""
-        line = encode(event)
-        size = len(line)
-        if size > limits.LINE_BYTES:
-            limit = limits.LINE_BYTES >> 20
-            self._once("long", f"Dropped an event of over {limit} MiB. Log less at once.")
-        elif self._file is None or self.waiting:
-            if type(event) is End or self._has_room(size):
-                self.offset += size
-                self._wait(_Waiting(line))
-        else:
-            self.offset += size
+    def append(self, event: Event, before: Iterable[Event] = ()) -> None:
+        """Hand an event's line to the OS, in one write with those that go ``before`` it."""
+        data = b"".join([*map(encode, before), encode(event)]) if before else encode(event)
+        written, file = 0, self._file
+        if file is not None and not self.waiting and len(data) <= limits.LINE_BYTES:
             try:
-                written = self._file.write(line)
+                written = file.write(data)
             except OSError:
                 written = 0
-            if written < size:
-                self._wait(_Waiting(line[written:]))
+            self.offset += written
+        if written < len(data):
+            for line in data[written:].splitlines(keepends=True):
+                self._append_later(line, surely=type(event) is End)
 
     def put_file(self, relative: str, data: bytes) -> bool:
         """Write a logged file ahead of its line. Returns false if it is lost."""
-        if room := not self.waiting or self._has_room(len(data)):
+        if room := self._has_room(len(data)):
             self._wait(_Waiting(data, relative))
         return room
 
@@ -169,6 +163,14 @@ class SegmentWriter:
         self._prepare()
         self._file = io.FileIO(self.path, "a+", opener=disk.opener)
         return self._file
+
+    def _append_later(self, line: bytes, *, surely: bool) -> None:
+        if len(line) > limits.LINE_BYTES:
+            limit = limits.LINE_BYTES >> 20
+            self._once("long", f"Dropped an event of over {limit} MiB. Log less at once.")
+        elif surely or self._has_room(len(line)):
+            self.offset += len(line)
+            self._wait(_Waiting(line))
 
     def _has_room(self, size: int) -> bool:
         if self._waiting_bytes + size <= limits.WAITING_BYTES or self.drain():

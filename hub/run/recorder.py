@@ -34,10 +34,12 @@ class Recorder:
             self.step = step
             now = time()
             row = Metrics(time=now, step=step, values=numbers)
-            if numbers and not (texts or self.inline or self.ended):
-                self.writer.segment.append(row)
-            else:
+            notes: Sequence[Text] = ()
+            if texts:
                 notes = [Text(time=now, step=step, key=k, value=v) for k, v in texts.items()]
+            if numbers and not (self.inline or self.ended):
+                self.writer.segment.append(row, notes)
+            else:
                 self.record(*notes, *([row] if numbers else []))
 
     def step_or_last(self, step: int | None) -> int:
