@@ -62,6 +62,18 @@ def test_a_folder_that_goes_is_made_anew(fakes, warnings_of_hub, fault, then):
     assert "->" not in sync().stdout
 
 
+def test_a_deletion_spares_earlier_attempts_and_workers_that_have_ended(fakes):
+    with hub.init(id="r", report_to="none") as run:
+        log(run, range(5))
+    fakes.fault("retry")
+    with hub.init(id="r", resume=True, report_to="notebook") as run:
+        run_python("import hub; hub.init(id='r', resume=True).log({'x': 5}, 5)")
+        run.flush(0)
+        FAULTS["deleted"](run)
+        fakes.fault(None)
+    assert journaled() == fakes.points("r") == points(6)
+
+
 def test_a_folder_that_is_renamed_keeps_its_files_and_earlier_attempts(fakes):
     with hub.init(id="r", report_to="none") as run:
         log(run, range(5))

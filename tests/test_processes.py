@@ -68,6 +68,44 @@ def test_an_exit_that_was_imported_by_name_counts_too():
     assert hub.read_run("r").status == "failed"
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "import sys, hub\nsys.exit(hub.init(id='r', report_to=[]) and 3)",
+        "import hub\ntry: 1 / 0\nexcept Exception: hub.init(id='r', report_to=[])\n1 / 0",
+        "import multiprocessing as mp, hub\n"
+        "work = lambda: hub.init(id='r', report_to=[]) and 1 / 0\n"
+        "(child := mp.get_context('fork').Process(target=work)).start(); child.join()",
+    ],
+    ids=["sys.exit(main())", "after another exception", "in a child process"],
+)
+def test_a_failure_is_seen_without_with(script):
+    run_python(script, exit_code=None)
+    assert hub.read_run("r").status == "failed"
+
+
+def test_a_handler_may_flush_while_the_script_is_inside_logging(fakes):
+    train("""
+        import logging
+        class Interrupted(logging.Handler):
+            def emit(self, record):
+                if record.name == "script":
+                    run.log({"x": 1, "poison": 1})  # The courier will have a warning to give.
+                    run.flush(1)
+        logging.root.addHandler(Interrupted())
+        logging.getLogger("script").warning("hi")
+    """)
+    assert fakes.points("r") == [(0, 1)]
+
+
+def test_a_pickle_with_only_the_first_releases_fields_loads():
+    with hub.init(id="r", report_to="none") as run:
+        load, arguments = run.__reduce__()
+        assert (load.__module__, load.__name__) == ("hub.run.handle", "_unpickle")
+        load(*arguments[:4]).log({"x": 1})
+    assert hub.read_run("r").summary == {"x": 1}
+
+
 def test_hub_installs_no_signal_handler_and_no_excepthook(fakes):
     script = """
         import signal, sys

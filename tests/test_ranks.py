@@ -162,6 +162,59 @@ def test_a_job_that_is_killed_for_one_ranks_crash_has_failed(fakes):
     assert wait_until(lambda: fakes.status("r")) == hub.read_run("r").status == "failed"
 
 
+@pytest.mark.parametrize("mode", ["merge", "first"])
+def test_a_rank_that_crashes_after_rank_0_is_over_fails_the_run(fakes, mode):
+    script = """
+        with hub.init(id="r"):
+            rank and wait("over")
+            assert rank != 1
+        tell("over")
+    """
+    launch(script, lambda rank: {"HUB_RANKS": mode})
+    assert fakes.status("r") == hub.read_run("r").status == "failed"
+
+
+def test_flush_waits_for_a_key_that_only_another_rank_logs(fakes):
+    Path(fakes.folder, "sitecustomize.py").write_text(
+        "import hub.journal.ranks; hub.journal.ranks.UNDECIDED_SECONDS = 3"
+    )
+    codes, _ = launch("""
+        with hub.init(id="r") as run:
+            if rank == 1:
+                run.flush(0), wait("open"), run.log({"loss": 1}), tell("logged")
+            if rank == 0:
+                tell("open"), wait("logged")
+                assert run.flush(90) and "loss" in open("notebook-r.calls").read()
+    """)
+    assert codes == [0, 0, 0]
+
+
+def test_after_a_resume_every_rank_counts_on_and_offline_none_waits(fakes):
+    script = """
+        with hub.init(id="r", resume=True) as run:
+            rank == 0 and tell("open") or wait("open")
+            for _ in range(2):
+                run.log({f"from{rank}": 1})
+            assert not run.flush(None)
+    """
+    for _ in range(2):
+        assert launch(script, lambda rank: {"HUB_OFFLINE": "1"})[0] == [0, 0, 0]
+    assert [point.step for point in hub.read_run("r").history("from2")] == [0, 1, 2, 3]
+
+
+def test_a_subprocess_of_rank_0_does_not_take_its_place(fakes):
+    launch("""
+        import subprocess
+        with hub.init(id="r") as run:
+            if rank == 0:
+                subprocess.run([sys.executable, "-c", "import hub; hub.init(report_to=[])"])
+                tell("ran")
+            wait("ran")
+            run.log({f"from{rank}": 1})
+    """)
+    assert hub.read_run("r").summary.keys() == {"from0", "from1", "from2"}
+
+
 def test_a_run_that_was_opened_before_the_job_existed_is_found(fakes, monkeypatch):
     """As when Lightning starts the other ranks from within the script."""
     script = """

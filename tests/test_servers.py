@@ -87,6 +87,9 @@ def test_the_users_own_settings_name_it_too(record, monkeypatch):
         ({"uri": "ht\ntps://a.invalid"}, {"https://a.invalid"}),
         ({"uri": "https://a.invalid@b.invalid"}, {"https://b.invalid"}),
         ({"uri": "https://a.invalid\\@b.invalid"}, {"https://a.invalid\\@b.invalid"}),
+        ({"uri": "http://a.invalid @b.invalid"}, {"http://a.invalid @b.invalid"}),
+        ({"dir": "simplecache::s3://b/c", "uri": "http://[::1]:8/"}, {"s3://b", "http://[::1]:8"}),
+        ({"dir": "arrow_hdfs://a.invalid/c"}, {"arrow_hdfs://a.invalid"}),
         ({"deep": [{"api_host": "a.invalid"}], "logs": "s3://b/c"}, {"a.invalid", "s3://b"}),
     ],
 )

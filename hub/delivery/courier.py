@@ -123,8 +123,8 @@ class Courier:
                 state.sleep(0.2)
                 continue
             if ticket > asked:
-                asked, awaited = ticket, dict(self._cursor.forward.handled)
-            if awaited is not None:
+                asked, awaited = ticket, self._feed.end
+            if awaited is not None and self._feed.has_passed(awaited):
                 confirmed = self._cursor.is_confirmed(awaited)
                 if confirmed or not self._catches_up:
                     lost = self._folder.outcome().lost

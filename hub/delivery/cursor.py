@@ -168,7 +168,8 @@ class Pass:
         for stream, (after, last) in reversed(list(self._unconfirmed.items())):
             segment = _segment_of(stream)
             # A tracker may name only the last event that it has, meaning all that came before.
-            reached = last if stored is None else stored.get(stream, last * (segment in complete))
+            implied = stored is None or (stream not in stored and segment in complete)
+            reached = last if implied else (stored or {}).get(stream, 0)
             if reached >= last:
                 del self._unconfirmed[stream]
                 complete.add(segment)

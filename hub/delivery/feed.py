@@ -17,12 +17,18 @@ class Feed:
         self.folder = folder
         self._cursor = cursor
         self._view = RankView(folder)
+        self.end: Offsets = {}
+        """Of the journal, at the latest look."""
         self._sizes: Offsets = {}
 
     def look(self, *, last: bool) -> None:
         """See how far the journal can be read now. The ``last`` look waits for no rank."""
-        sizes = self._view.look()
-        self._sizes = sizes if last else self._view.decided(sizes)
+        self.end = self._view.look()
+        self._sizes = self.end if last else self._view.decided(self.end)
+
+    def has_passed(self, offsets: Offsets) -> bool:
+        handled = self._cursor.forward.handled
+        return all(handled.get(name, 0) >= at for name, at in offsets.items())
 
     def left(self) -> int:
         """The bytes that were seen, and are still to be handed over."""
@@ -36,11 +42,11 @@ class Feed:
 
     def owed_entries(self) -> Iterator[Entry]:
         """The stretches of the journal in which earlier couriers left gaps."""
-        spans, sizes = self._cursor.owed_spans(), self.folder.sizes()
+        spans, sizes = self._cursor.owed_spans(), self.end
         until = {name: min(end, sizes[name]) for name, (_, end) in spans.items() if name in sizes}
         after = {
             name: complete_size(self.folder.journal / name, min(spans[name][0], end))
             for name, end in until.items()
         }
-        for event, abandoned in self.folder.events(after, until):
-            yield Entry(event, None if abandoned else self._cursor.owed_part(event))
+        for event, part in self._view.events(after, until):
+            yield Entry(event, part and self._cursor.owed_part(part))

@@ -16,6 +16,8 @@ from hub.delivery.servers import environment_without_credentials
 from hub.journal import disk
 from hub.settings import absolute, working_folder
 
+RESTARTS = 3
+"""How often a courier is started again in a row, without the cursor moving in between."""
 WARNING_SIGNALS = [
     getattr(signal, f"SIG{name}")
     for name in ("TERM", "INT", "HUP", "QUIT", "USR1", "USR2", "XCPU", "ALRM")

@@ -37,7 +37,8 @@ class DestinationLock:
                     return False
                 # The holder's progress counts only towards what there was to deliver by now.
                 sizes = sizes or self._folder.sizes()
-                if behind != (behind := self._destination.cursor().behind(sizes)):
+                before, behind = behind, self._destination.cursor().behind(sizes)
+                if behind != before:
                     state.moved()
             if holder and time.monotonic() - began > LEASE_SECONDS * 1.25:
                 state.trouble(f"{holder} has the lock {self._destination.lock_path}")

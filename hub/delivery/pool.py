@@ -17,13 +17,20 @@ from hub.errors import describe
 
 
 class Client(Protocol):
-    """Whoever has a job for a worker. It is called with the pool's lock held."""
+    """Whoever has a job for a worker.
+
+    Whatever tells the user something is called without the pool's lock: a signal handler that
+    flushes may have interrupted a thread that holds the log's lock.
+    """
 
     done: bool
     log_path: Path
 
     def orders(self) -> list[Message]:
         """What a process must be told to take the job, or to take it over."""
+
+    def announce(self, report: Message) -> None:
+        """Tell the user of a report, before it is heard."""
 
     def hear(self, report: Message) -> None: ...
 
@@ -86,7 +93,8 @@ class Worker:
             self.tell(*client.orders())
 
     def _fail(self, client: Client, error: Exception) -> None:
-        client.hear(Done(f"its courier cannot start ({describe(error)})"))
+        client.announce(report := Done(f"its courier cannot start ({describe(error)})"))
+        client.hear(report)
         pool.workers.remove(self)
 
     def _listen(self) -> None:
@@ -97,6 +105,8 @@ class Worker:
             if hasattr(os, "fork"):
                 process.wait()  # Only for the launcher, which exits at once.
             for report in messages.receive(cast(io.RawIOBase, process.stdout)):
+                if (client := self.client) and not client.done:
+                    client.announce(report)
                 with pool.changed:
                     self._hear(report)
                     pool.changed.notify_all()
@@ -105,8 +115,13 @@ class Worker:
                 self.close_pipes()
                 self._process = None
                 client, reused, self._reused = self.client, self._reused, False
-                # A reused courier that never spoke left for idleness just as the job came.
-                if client and not client.done and (reused or client.survives_death()):
+                if client is None or client.done:
+                    pool.workers.remove(self)
+                    return
+            # A reused courier that never spoke left for idleness just as the job came.
+            again = reused or client.survives_death()
+            with pool.changed:
+                if again:
                     self._launch(client)
                 else:
                     pool.workers.remove(self)

@@ -33,8 +33,6 @@ _TICKS_PER_BEAT = round(HEARTBEAT_SECONDS / TICK_SECONDS)
 IDLE_SECONDS = 300.0
 """How long a courier waits for its supervisor's next run."""
 HANG_SECONDS = 60.0
-RESTARTS = 3
-"""In a row, without a confirmation in between."""
 FROZEN_SECONDS = 300.0
 """How long native code may hold the GIL, which stops the watchdog too."""
 
@@ -153,7 +151,7 @@ class CourierProcess(logging.Handler):
         """Become a new courier with the same job. No supervisor is needed for that."""
         if os.name != "posix":
             os._exit(1)
-        if self._restarts >= RESTARTS:
+        if self._restarts >= launch.RESTARTS:
             self._give_up(f"its courier keeps restarting (see {state.job.destination().log_path})")
         with self._sending, tempfile.TemporaryFile(buffering=0) as orders:
             for order in state.orders():

@@ -11,7 +11,9 @@ from hub.errors import JournalError
 from hub.journal.destinations import Destination
 from hub.journal.folder import RunFolder
 
-_URL = re.compile(r"([a-z][\w+.-]*)://(?:[^/?#\s]*@)?([^/?#\s]+)", re.IGNORECASE)
+_URL = re.compile(r"([a-z][\w+.-]*)://([^/?#]+)", re.IGNORECASE)
+_LINK = re.compile(r"::(?![^\[]*\])")
+"""Chains fsspec's file systems, as in ``simplecache::s3://``. Not so in an IPv6 address."""
 _LOCAL_SCHEMES = ("file", "memory", "sqlite")
 _ADDRESS_KEY = re.compile(r"(\A|_)(address|endpoint|host|hostname|server)\Z", re.IGNORECASE)
 _PLAIN_VARIABLE = re.compile(
@@ -63,10 +65,13 @@ def _servers(data: Any, key: str) -> Iterator[str]:
         for value in data:
             yield from _servers(value, key)
     elif isinstance(data, str):
-        # Clients drop control characters and leading spaces, and differ over a backslash.
+        # Clients drop control characters and leading spaces.
         text = re.sub(r"[\x00-\x1f]", "", data).strip()
-        if url := _URL.match(text):
-            if url[1].lower() not in _LOCAL_SCHEMES:
-                yield (text[: url.end()] if "\\" in url[0] else f"{url[1]}://{url[2]}").lower()
-        elif text and _ADDRESS_KEY.search(key):
+        urls = list(filter(None, (_URL.match(part.strip()) for part in _LINK.split(text))))
+        for scheme, authority in (url.groups() for url in urls):
+            # They differ over where the host starts after a backslash or a space.
+            host = authority if re.search(r"[\\\s]", authority) else authority.rpartition("@")[2]
+            if scheme.lower() not in _LOCAL_SCHEMES:
+                yield f"{scheme}://{host}".lower()
+        if text and not urls and _ADDRESS_KEY.search(key):
             yield text.lower()

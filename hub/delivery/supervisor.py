@@ -3,7 +3,7 @@
 import time
 
 from hub import notices
-from hub.delivery.launch import Surroundings
+from hub.delivery.launch import RESTARTS, Surroundings
 from hub.delivery.messages import (
     Done,
     Finish,
@@ -20,8 +20,6 @@ from hub.delivery.pool import pool
 from hub.events import Offsets
 from hub.query.backlog import Backlog, backlog_of
 
-RESTARTS = 3
-"""In a row, without the cursor moving in between."""
 GRACE_SECONDS = 0.5
 """A courier that gives up says why, and that is worth this much more of a wait."""
 STARTUP_GRACE_SECONDS = 60.0
@@ -88,31 +86,33 @@ class Supervisor:
     def orders(self) -> list[Message]:
         return list(self._orders.values())
 
-    def hear(self, report: Message) -> None:
+    def announce(self, report: Message) -> None:
         name = self.job.tracker
         match report:
-            case Opened(link):
-                if link and link != self.link and self.job.attempt:
-                    notices.say(f"{name}: {link}")
-                self.link, self._starting = link, False
+            case Opened(link) if link and link != self.link and self.job.attempt:
+                notices.say(f"{name}: {link}")
             case Notice(text, warning):
                 (notices.warn if warning else notices.say)(text)
+            case Trouble(None):
+                self._warn(f"{name} is getting data again.")
+            case Trouble(str(problem)):
+                self._warn(f"{name} is not getting data: {problem.rstrip('.')}. hub keeps trying.")
+            case Done(str(problem)):
+                self._warn(f"{name} stopped: {problem.rstrip('.')}. The journal has the rest.")
+
+    def hear(self, report: Message) -> None:
+        match report:
+            case Opened(link):
+                self.link, self._starting = link, False
             case Trouble(problem):
                 self.problem = problem
-                self._warn(
-                    f"{name} is not getting data: {problem.rstrip('.')}. hub keeps trying."
-                    if problem
-                    else f"{name} is getting data again."
-                )
             case Progress(left, patience, starting):
                 self.left, self._starting = left, starting
                 self._gives_up_at = time.monotonic() + patience
             case Flushed():
                 self.flushed = report
             case Done(problem, backlog):
-                if problem:
-                    self._warn(f"{name} stopped: {problem.rstrip('.')}. The journal has the rest.")
-                self.done, self.problem, self._backlog = True, problem, backlog
+                self.problem, self._backlog, self.done = problem, backlog, True
 
     def survives_death(self) -> bool:
         offsets = self.destination.cursor().offsets
@@ -123,10 +123,9 @@ class Supervisor:
             self._warn(f"The courier for {self.job.tracker} died; starting another.")
         if self._restarts > RESTARTS:
             end = Done(f"its courier keeps dying (see {self.log_path})")
-            if self._deaths > self._restarts:
-                self.hear(end)
-            else:  # Nothing has happened since that warning.
-                self.done, self.problem = True, end.problem
+            if self._deaths > self._restarts:  # Otherwise nothing has happened since that warning.
+                self.announce(end)
+            self.hear(end)
         return not self.done
 
     def _warn(self, message: str) -> None:

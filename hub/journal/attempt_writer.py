@@ -5,8 +5,7 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 
 from hub import notices
@@ -15,6 +14,7 @@ from hub.journal import disk
 from hub.journal.attempt import HEARTBEAT_SECONDS, MAIN, Attempt, new_attempt_id
 from hub.journal.folder import HEADER, RunFolder
 from hub.journal.keeper import keeper
+from hub.journal.other_segments import OtherSegments
 from hub.journal.writer import SegmentWriter
 from hub.names import digest
 
@@ -48,6 +48,7 @@ class AttemptWriter:
         self._copying = self._tended_at = 0
         self._beat_at = 0.0
         self._marker: Path | None = None
+        self._others = OtherSegments()
         self._once = notices.Once()
 
     @classmethod
@@ -59,6 +60,7 @@ class AttemptWriter:
         start.folder = digest(os.path.realpath(folder.path))
         writer.append(start)
         writer.remember_outline()
+        writer.mend()
         return writer
 
     def remember_outline(self) -> None:
@@ -66,10 +68,6 @@ class AttemptWriter:
         with contextlib.suppress(OSError):
             paths = [root / HEADER, *root.glob("delivery/*/route.json")]
             self.outline = {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
-
-    def guest_factory(self) -> Callable[[], "AttemptWriter"]:
-        """Makes a writer for the same attempt. It can be pickled."""
-        return partial(AttemptWriter, RunFolder(self.folder.path), self.attempt, self.outline)
 
     def append(self, event: Event) -> None:
         """Write an event, and note in it where it lies."""
@@ -108,6 +106,8 @@ class AttemptWriter:
         if self._is_displaced():
             with contextlib.suppress(OSError):  # It is tried again a second later.
                 self._restore()
+        if self.owner:
+            self._others.open_new(self.segment.path)
         self.segment.drain()
         self._mark_unwritten(self.segment.unwritten())
         return not self.segment.unwritten()
@@ -118,7 +118,8 @@ class AttemptWriter:
         # A guest that has fallen silent leaves a finished run to be deleted.
         cares = self.owner or offset != self._tended_at or self.folder.journal.is_dir()
         self._tended_at = offset
-        if self.segment.unwritten() or self._marker or (cares and self._is_displaced()):
+        news = self.owner and self._others.may_be_more(self.folder.journal)
+        if news or self.segment.unwritten() or self._marker or (cares and self._is_displaced()):
             with self.lock:
                 self.mend()
         if self.owner and time.monotonic() - self._beat_at > HEARTBEAT_SECONDS - 1:
@@ -143,6 +144,10 @@ class AttemptWriter:
     def forked(self) -> None:
         """Go on in a child process."""
         self.lock = threading.RLock()  # A thread that was not copied may hold the old one.
+        self.disown()
+
+    def disown(self) -> None:
+        """Leave the attempt to others, without ending it."""
         self._marker = None
         self.segment.abandon()
         self._become_guest()
@@ -168,6 +173,10 @@ class AttemptWriter:
                 on_failure.callback(shutil.rmtree, rescue.path.parent, ignore_errors=True)
                 shutil.copytree(self.folder.journal, rescue.journal)
                 self._make_folder(rescue)
+                for cursor in self.folder.path.glob("delivery/*/cursor.json"):
+                    copy = rescue.path / cursor.relative_to(self.folder.path)
+                    if copy.parent.exists():
+                        shutil.copy(cursor, copy)
                 main.copy_to(rescue.path)
                 self.rescue = rescue
                 on_failure.pop_all()
@@ -193,6 +202,7 @@ class AttemptWriter:
                 moved.parents[1], self.folder.path, copy_function=disk.link, dirs_exist_ok=True
             )
         self._make_folder(self.folder)
+        self._others.restore()
         self.segment.restore()
         self._once(
             "folder",
@@ -209,6 +219,7 @@ class AttemptWriter:
 
     def _become_guest(self) -> None:
         self.owner = False
+        self._others.close()
         self.segment = self._new_segment()
 
     def _new_segment(self) -> SegmentWriter:

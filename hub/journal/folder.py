@@ -164,16 +164,20 @@ class RunFolder:
             for event in readers[0] if len(readers) == 1 else merged:
                 yield event, limit is not None and isinstance(event, Stepped) and event.step > limit
 
-    def last_step(self) -> int | None:
+    def last_step(self, besides: str | None = None) -> int | None:
         """Where the run stands: the furthest that a process of its latest attempt has got.
 
         A worker counts from where it was forked, so the latest event need not tell.
         """
         for attempt, limit in reversed(self._with_limits()):
-            steps = [_last_step(path, limit) for path in attempt.segments]
+            steps = [_last_step(path, limit) for path in attempt.segments if attempt.id != besides]
             if known := [step for step in steps if step is not None]:
                 return max(known)
         return None
+
+    def resumes(self) -> list[tuple[str, int | None]]:
+        """Each attempt's id and ``from_step``. While these stay, nothing more is abandoned."""
+        return [(each.id, each.start.from_step if each.start else None) for each in self.attempts()]
 
     def _with_limits(self) -> list[tuple[Attempt, int | None]]:
         """Each attempt, with the last of its steps that no later attempt abandoned."""

@@ -44,6 +44,7 @@ class RankWriter(AttemptWriter):
         super().__init__(RunFolder.of(root, header.id), "")
 
     def guest_factory(self) -> Callable[[], AttemptWriter]:
+        """Makes a writer for another process of this rank. It can be pickled."""
         return partial(RankWriter, self._root, self._header, self._start, self.rank, self._find)
 
     def prepare(self) -> None:
@@ -67,8 +68,8 @@ class RankWriter(AttemptWriter):
         deadline = time.monotonic() + min(patience, JOIN_SECONDS)
         while not self.mend() and time.monotonic() < deadline:
             time.sleep(0.1)
-        if status == "failed" and (found := self._find()):
-            Attempt(found[0].journal, found[1]).mark(CRASHED)
+        if status == "failed" and (self.joined or (not self._own and self._join())):
+            Attempt(self.folder.journal, self.attempt).mark(CRASHED)
         if lost := self.segment.unwritten():
             notices.warn(f"{lost:,} events could not be written to {self.folder.path}.")
         if self._own and self._own.owner:
@@ -99,7 +100,7 @@ class RankWriter(AttemptWriter):
         self.folder, self.attempt, self.joined = folder, attempt, True
         self.remember_outline()
         if self._own:
-            self._own.forked()  # It owns nothing any more, and must not put its folder back.
+            self._own.disown()  # Or it would put its folder back.
             self._own = None
             if all(len(each.segments) == 1 for each in own.attempts()):
                 shutil.rmtree(own.path, ignore_errors=True)

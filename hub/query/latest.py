@@ -79,7 +79,7 @@ def remember_latest(folder: RunFolder) -> None:
 
 def _last_values(folder: RunFolder, deadline: float) -> dict[str, float]:
     """Only what the cache lacks is read. It is derived from the journal, and safe to delete."""
-    attempts = [(a.id, a.start.from_step if a.start else None) for a in folder.attempts()]
+    attempts = folder.resumes()
     sizes, known = folder.sizes(), _Values(attempts)
     if sum(sizes.values()) > CACHED_FROM_BYTES:
         with contextlib.suppress(OSError, *UNREADABLE):

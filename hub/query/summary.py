@@ -56,7 +56,7 @@ class Summary:
         outcome, changes = folder.outcome(), self._view.changes
         self.status, self.as_of, self.doubt = outcome.status, outcome.time, outcome.doubt
         sizes = self._view.look()
-        resumes = [(a.id, a.start.from_step if a.start else None) for a in folder.attempts()]
+        resumes = folder.resumes()
         # Rows that were counted may since be abandoned, or give way to a lower rank's.
         if resumes != self._resumes or changes != self._view.changes:
             self._clear()

@@ -15,7 +15,9 @@ from hub.capture.values import to_key, to_text
 from hub.errors import UsageError
 from hub.events import RunInfo, Status
 from hub.journal import files
-from hub.journal.attempt_writer import AttemptWriter
+from hub.journal.attempt_writer import AttemptWriter, Outline
+from hub.journal.folder import RunFolder
+from hub.journal.rank_writer import RankWriter
 from hub.run.recorder import Recorder
 from hub.run.session import Session
 from hub.run.status import status_after
@@ -141,9 +143,14 @@ class Run:
         self.finish(status_after(error) or self._session.default_status)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Checkpoints may hold this, so the first four arguments of ``_unpickle`` never change."""
         recorder, session = self._recorder, self._session
-        make = recorder and (recorder.writer.guest_factory(), recorder.step)
-        return _unpickle, (self.info, make, self.trackers, session.rank, session.prefix)
+        if recorder is None:
+            return _unpickle, (self.info, None, None, self.trackers)
+        writer = recorder.writer
+        make = writer.guest_factory() if isinstance(writer, RankWriter) else None
+        more = writer.outline, session.rank, session.prefix, make
+        return _unpickle, (self.info, writer.attempt, recorder.step, self.trackers, *more)
 
     def _log_keyed(
         self, kind: type[events.Data], key: str, step: int | None, make: Callable[..., events.Data]
@@ -162,16 +169,21 @@ _guests: dict[tuple[str, float], Recorder] = {}
 
 def _unpickle(
     info: RunInfo,
-    make: tuple[Callable[[], AttemptWriter], int | None] | None,
+    attempt: str | None,
+    step: int | None,
     trackers: list[str],
-    rank: int,
-    prefix: str,
+    outline: Outline | None = None,
+    rank: int = 0,
+    prefix: str = "",
+    make: Callable[[], AttemptWriter] | None = None,
 ) -> Run:
     recorder = None
-    if make:
-        (writer, step), began = make, info.start.time
-        recorder = _guests.pop((info.dir, began), None) or Recorder(writer(), None)
-        recorder.step, _guests[info.dir, began] = step, recorder
+    if attempt is not None:
+        make = make or partial(AttemptWriter, RunFolder(Path(info.dir)), attempt, outline)
+        key = info.dir, info.start.time
+        recorder = _guests.pop(key, None) or Recorder(make(), None)
+        _guests[key] = recorder
+        recorder.step = step
         if len(_guests) > _MOST_GUESTS:
             del _guests[next(iter(_guests))]
     run = Run(Session(info, recorder, rank=rank, prefix=prefix))

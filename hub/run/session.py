@@ -12,18 +12,15 @@ from typing import Any
 from hub import notices
 from hub.capture.config import to_plain
 from hub.capture.values import Values, to_key, to_label, to_names
-from hub.delivery.late import deliver_late
+from hub.delivery.guests import deliver_late, wait_for_cursors
 from hub.delivery.live import LiveDelivery
 from hub.discovery.selection import Selection
 from hub.errors import JournalError, UsageError, describe
 from hub.events import Artifact, RunInfo, Status
 from hub.journal import files
-from hub.journal.destinations import Destination
-from hub.journal.folder import RunFolder
 from hub.journal.keeper import keeper
 from hub.journal.uploads import UPLOADS
 from hub.names import encodable
-from hub.query.backlog import Backlog
 from hub.query.latest import remember_latest
 from hub.run.recorder import Recorder
 from hub.run.status import Errors
@@ -43,11 +40,14 @@ class Session:
         selection: Selection | None = None,
         *,
         rank: int = 0,
+        records: bool = True,
         prefix: str = "",
         timeout: float = 0.0,
     ) -> None:
         self.info = info
-        self.recorder = recorder
+        self.recorder = recorder if records else None
+        self._ender = recorder
+        """A rank that records nothing still tells of its crash."""
         self.delivery = delivery
         self.selection = selection or Selection()
         self.rank = rank
@@ -60,7 +60,7 @@ class Session:
         self.errors = Errors()
         self.once = notices.Once()
         # Its many warnings must not silence the others.
-        self.values = Values(notices.Once(notices.warn if recorder else lambda _: None))
+        self.values = Values(notices.Once(notices.warn if self.recorder else lambda _: None))
         self._dropped: defaultdict[str, notices.Once] = defaultdict(notices.Once)
 
     @property
@@ -74,7 +74,7 @@ class Session:
     def end(self, status: Status) -> Callable[[], None] | None:
         """The quick half of finishing. Returns the other half, which waits."""
         was_open, self.opened_by = self.is_open, None
-        recorder = self.recorder
+        recorder = self._ender
         if not (recorder and (recorder.writer.owner or (was_open and self.rank))):
             return None
         with recorder.writer.lock:
@@ -88,8 +88,8 @@ class Session:
             if self.delivery:
                 remember_latest(recorder.writer.folder)
                 self.delivery.wait()
-            elif recorder.writer.segment.offset:
-                deliver_late(recorder.writer.folder, recorder.writer.attempt)
+            elif recorder.writer.segment.offset or status == "failed":
+                deliver_late(recorder.writer.folder, recorder.writer.attempt, self.timeout)
             on_disk.wait(self.timeout)
 
         return wait
@@ -107,7 +107,7 @@ class Session:
         if writer.owner and self.delivery:
             confirmed = self.delivery.flush(seconds)
         else:
-            confirmed = _cursors_reach_the_end(writer.folder, 0 if recorder.ended else seconds)
+            confirmed = wait_for_cursors(writer.folder, 0 if recorder.ended else seconds)
         on_disk.wait(min(max(0.0, deadline - time.monotonic()), threading.TIMEOUT_MAX))
         return whole and confirmed
 
@@ -189,14 +189,3 @@ class Session:
             self._dropped[kind](
                 name, f"Dropped the {kind} {name!r}: {describe(error).rstrip('.')}."
             )
-
-
-def _cursors_reach_the_end(folder: RunFolder, seconds: float) -> bool:
-    """For couriers that are another process's, or gone."""
-    deadline = time.monotonic() + seconds
-    sizes, destinations, lost = folder.sizes(), Destination.all(folder), folder.outcome().lost
-    while True:
-        backlogs = [Backlog.of(each.cursor(), sizes, lost=lost) for each in destinations]
-        if not any(each.bytes_behind for each in backlogs) or time.monotonic() >= deadline:
-            return all(each.delivered for each in backlogs)
-        time.sleep(0.1)

@@ -1,15 +1,20 @@
 """The status that an exception stands for."""
 
 import gc
+import itertools
 import sys
+import traceback
 from collections.abc import Callable
 from functools import wraps
+from types import ModuleType
 from typing import Any
 
 from hub.events import Status
 
 _SIGNALLED = (130, 137, 143)
 """Exit codes by which a handler passes on SIGINT, SIGKILL and SIGTERM."""
+_SEEN = "_seen_by_hub"
+_count = itertools.count()
 _exits: list[Status | None] = []
 
 
@@ -35,14 +40,28 @@ class Errors:
     """
 
     def __init__(self) -> None:
-        self._before = {id(sys.exc_info()[1]), id(getattr(sys, "last_value", None))}
+        self._number = next(_count)
+        # Marked rather than kept: a traceback holds its frames, and with them a whole model.
+        for error in filter(None, (sys.exc_info()[1], getattr(sys, "last_value", None))):
+            vars(error).setdefault(_SEEN, self._number)
 
     def status(self) -> Status | None:
         interactive = hasattr(sys, "ps1") or ("ipykernel" in sys.modules and _has_kernel())
         error = sys.exc_info()[1] or (None if interactive else getattr(sys, "last_value", None))
-        if error is not None and id(error) not in self._before:
+        if error is not None and vars(error).get(_SEEN, self._number + 1) > self._number:
             return status_after(error)
-        return _exits[-1] if _exits else None
+        return _exits[-1] if _exits else _status_of_child()
+
+
+def _status_of_child() -> Status | None:
+    """From Python 3.12.4, a forked ``multiprocessing`` child has only its code left as it exits."""
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        module = frame.f_globals.get("__name__")
+        if module == "multiprocessing.process":  # The child's own code is still running.
+            break
+        if module in ("multiprocessing.popen_fork", "multiprocessing.forkserver"):
+            return status_after(SystemExit(frame.f_locals.get("code")))
+    return None
 
 
 def watch_exit() -> None:
@@ -82,8 +101,8 @@ def _make_exit_raise_an_instance() -> None:
         except SystemExit:
             raise
 
-    for module in (sys, sys.modules.get("__main__")):
-        if getattr(module, "exit", None) is original:
+    for module in list(sys.modules.values()):
+        if type(module) is ModuleType and vars(module).get("exit") is original:
             vars(module)["exit"] = exit
 
 

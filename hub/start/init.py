@@ -99,13 +99,14 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
     prefix = f"rank_{rank}" if mode == "all" and rank is not None else ""
     if rank:
         header = header_for(plan, id, None, settings)
-        writer = RankWriter(
-            meeting.root, header, masked(event), rank, partial(meeting.find, job_key())
-        )
+        find, step = partial(meeting.find, job_key()), event.from_step
+        if resume and step is None:  # Rank 0 may have begun the new attempt already.
+            step = folder.last_step(besides=found[1] if (found := find()) else None)
         session = Session(
             header.to_info(folder.path, event, resumed=resume),
-            None if mode == "first" else Recorder(writer, event.from_step),
+            Recorder(RankWriter(meeting.root, header, masked(event), rank, find), step),
             rank=rank,
+            records=mode != "first",
             prefix=prefix,
             timeout=timeout,
         )

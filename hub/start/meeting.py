@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from hub.journal import disk
+from hub.journal.attempt import Attempt
 from hub.journal.attempt_writer import AttemptWriter
 from hub.journal.folder import RunFolder
 from hub.processes import process_age
@@ -34,14 +35,18 @@ class Meeting:
 
     def find(self, key: str) -> tuple[RunFolder, str] | None:
         """The folder and attempt of rank 0."""
-        with contextlib.suppress(OSError, ValueError):
-            attempt_id, name = os.fsdecode(self.note(key).read_bytes()).split("/")
-            folder = RunFolder(self.root / name)
-            for attempt in folder.attempts():
-                if attempt.id == attempt_id and (
-                    attempt.last_beat() >= self.since or attempt.lives_here()
-                ):
+        with contextlib.suppress(OSError):
+            if noted := self.noted(key):
+                folder, attempt = noted
+                if attempt.last_beat() >= self.since or attempt.lives_here():
                     return folder, attempt.id
+        return None
+
+    def noted(self, key: str) -> tuple[RunFolder, Attempt] | None:
+        with contextlib.suppress(OSError, ValueError):
+            id, name = os.fsdecode(self.note(key).read_bytes()).split("/")
+            folder = RunFolder(self.root / name)
+            return next(((folder, each) for each in folder.attempts() if each.id == id), None)
         return None
 
 
@@ -59,6 +64,9 @@ class Host:
             if not ((self._writer.owner or self._guest) and (self._in_job or job_rank() == 0)):
                 return
             if (key := job_key()) != self._key or not self._meeting.note(key).exists():
+                # A subprocess of rank 0 inherits its variables, and must not take its place.
+                if (noted := self._meeting.noted(key)) and noted[1].lives_here():
+                    return
                 disk.make_folder((note := self._meeting.note(key)).parent)
                 text = f"{self._writer.attempt}/{self._writer.folder.path.name}"
                 disk.replace_file(note, os.fsencode(text))

@@ -18,14 +18,20 @@ _SCHEDULERS = {
 """Slurm and MPI also number tasks that have nothing to do with each other."""
 _MEETING_POINTS = ("MASTER_ADDR", "WORLD_SIZE", "JAX_COORDINATOR_ADDRESS")
 _MPI_USERS = ("mpi4py", "horovod")
-_JOB = (
-    *("MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT"),
-    *("PADDLE_MASTER", "PADDLE_TRAINER_ENDPOINTS", "SLURM_JOB_ID", "PMIX_NAMESPACE"),
-)
-"""Equal on all ranks of a job."""
+_RENDEZVOUS = ("MASTER_ADDR", "PADDLE_MASTER", "PADDLE_TRAINER_ENDPOINTS")
+_LAUNCH = ("MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "SLURM_JOB_ID")
+_STEP = ("SLURM_STEP_ID", "PMIX_NAMESPACE")
 RANK_VARIABLES = {
     *(name for pair in (_LAUNCHERS | _SCHEDULERS).items() for name in pair),
-    *("LOCAL_RANK", "NODE_RANK", "LOCAL_WORLD_SIZE", *_MEETING_POINTS, *_JOB),
+    *(
+        "LOCAL_RANK",
+        "NODE_RANK",
+        "LOCAL_WORLD_SIZE",
+        *_MEETING_POINTS,
+        *_RENDEZVOUS,
+        *_LAUNCH,
+        *_STEP,
+    ),
 }
 
 
@@ -56,11 +62,15 @@ def global_rank() -> int:
 
 def job_key() -> str:
     """The same on all ranks of a job, and if at all possible another in any other job."""
-    parts = [env_text(name) for name in _JOB]
-    if not any(parts):  # As under `mp.spawn`: the ranks are one process's children.
-        parts += platform.node(), str(os.getppid())
-    elif env_text("MASTER_ADDR") in ("localhost", "127.0.0.1", "::1"):
-        parts.append(platform.node())
+    multiprocessing = sys.modules.get("multiprocessing")
+    spawned = multiprocessing and multiprocessing.parent_process()
+    if any(map(env_text, _RENDEZVOUS)):
+        local = env_text("MASTER_ADDR") in ("localhost", "127.0.0.1", "::1")
+        parts = [*map(env_text, _RENDEZVOUS + _LAUNCH), platform.node() if local else None]
+    elif any(map(env_text, _STEP)) and not spawned:
+        parts = [*map(env_text, _STEP + _LAUNCH)]
+    else:  # As under `mp.spawn`: the ranks are one process's children.
+        parts = [platform.node(), str(os.getppid())]
     return digest(repr(parts))
 
 

@@ -89,10 +89,12 @@ def _hook_exit() -> None:
     if _hooked_pid == os.getpid():
         return
     _hooked_pid = os.getpid()
-    watch_exit()
     atexit.register(_finish_all)
     multiprocessing = sys.modules.get("multiprocessing")
     if multiprocessing and multiprocessing.parent_process():
         from multiprocessing.util import Finalize
 
         Finalize(None, _finish_all, exitpriority=0)  # Such a child skips atexit.
+
+
+watch_exit()  # Now, because `sys.exit(main())` looks the function up before any run starts.
