@@ -82,7 +82,8 @@ def test_the_users_own_settings_name_it_too(record, monkeypatch):
 @pytest.mark.parametrize(
     ("settings", "servers"),
     [
-        ({"uri": "sqlite:////a.db", "dir": "/runs", "name": "see https://a.invalid"}, set()),
+        ({"uri": "sqlite:////a.db", "dir": "/runs", "title": "see https://a.invalid"}, set()),
+        ({"tags": {"host": "node7", "job": "https://ci.invalid/7"}}, set()),
         ({"uri": " \thttps://me:***@A.invalid:8/x?y"}, {"https://a.invalid:8"}),
         ({"uri": "ht\ntps://a.invalid"}, {"https://a.invalid"}),
         ({"uri": "https://a.invalid@b.invalid"}, {"https://b.invalid"}),

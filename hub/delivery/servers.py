@@ -16,6 +16,8 @@ _LINK = re.compile(r"::(?![^\[]*\])")
 """Chains fsspec's file systems, as in ``simplecache::s3://``. Not so in an IPv6 address."""
 _LOCAL_SCHEMES = ("file", "memory", "sqlite")
 _ADDRESS_KEY = re.compile(r"(\A|_)(address|endpoint|host|hostname|server)\Z", re.IGNORECASE)
+_LABELS = ("name", "notes", "tags")
+"""Settings that describe the run. A link among them is never opened."""
 _PLAIN_VARIABLE = re.compile(
     r"PATH|LANG|LC_\w+|TZ|TMPDIR|SYSTEMROOT|PYTHON\w+|(DY)?LD_\w+|\w+_PROXY|SSL_CERT_\w+"
     r"|(REQUESTS|CURL)_CA_BUNDLE",
@@ -26,6 +28,8 @@ _SWITCH = re.compile(r"true|false|offline|\d{1,3}", re.IGNORECASE)
 
 def servers_in(settings: Any, key: str = "") -> set[str]:
     """The servers that a tracker's settings name, each as ``scheme://host:port``."""
+    if isinstance(settings, dict):
+        settings = {name: value for name, value in settings.items() if name not in _LABELS}
     return set(_servers(settings, key))
 
 

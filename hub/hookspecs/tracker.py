@@ -29,7 +29,11 @@ class Prepared(Struct, kw_only=True, frozen=True):
     destination: str
     """Where the data goes, for people to read. Each destination has its own cursor."""
     settings: Any = {}
-    """For ``hub_open``: a dict, struct or dataclass of JSON's types. Saved with secrets masked."""
+    """For ``hub_open``: a dict, struct or dataclass of JSON's types. Saved with secrets masked.
+
+    A sync gives credentials only if the user names each server in them: every URL, and every value
+    of a key such as ``host``, except under ``name``, ``notes`` and ``tags``.
+    """
     inline: bool = False
     """Run the hooks in the training process, live only: nothing is retried or synced later."""
     wait_at_train_end: bool = False

@@ -38,7 +38,8 @@ def find_or_create(
         tags = {k: v for k, v in tags.items() if k not in native.data.tags or k in settings.tags}
     changed = [RunTag(k, v) for k, v in tags.items() if native.data.tags.get(k) != v]
     client.log_batch(native.info.run_id, tags=changed, synchronous=True)
-    if not settings.leave_open:
+    # An old copy of the folder, or a worker's part of the run, does not know that it has ended.
+    if not settings.leave_open and run.start.time * 1000 >= (native.info.end_time or 0):
         client.update_run(native.info.run_id, "RUNNING", None if run.name == run.id else run.name)
     return native
 

@@ -3,6 +3,7 @@
 import enum
 import json
 import math
+import shutil
 import signal
 import subprocess
 import sys
@@ -214,3 +215,14 @@ def test_mlflow_takes_every_renamed_key_and_no_two_collide(keys):
         _validate_metric_name(fit_key(key))
         assert len(fit_key(key)) <= 250
     assert len(set(map(fit_key, keys))) == len(keys)
+
+
+def test_an_old_copy_of_the_folder_does_not_reopen_the_run(mlflow_store):
+    with start(id="r") as run:
+        run.log({"x": 1})
+        shutil.copytree(run.dir, "copies/r")
+    subprocess.run([sys.executable, "-m", "hub", "sync", "copies/r"], check=True)
+    assert mlflow_store.run("r").info.status == "FINISHED"
+    with start(id="r", resume=True) as run:
+        assert run.flush(120)
+        assert mlflow_store.run("r").info.status == "RUNNING"
