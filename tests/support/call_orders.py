@@ -47,6 +47,10 @@ class Job(ABC):
     @abstractmethod
     def checkpoint(self, step): ...
 
+    def child(self):
+        """A process that trains."""
+        return multiprocessing.get_context("fork").Process(target=self.train)
+
     def finish(self):
         self.adapter.finish()
 
@@ -169,10 +173,13 @@ def a_resume_under_a_new_name(new, adapter):
 
 
 def in_a_child(job):
-    child = multiprocessing.get_context("fork").Process(target=job.train)
+    child = job.child()
     child.start()
-    child.join()
-    assert child.exitcode == 0
+    try:
+        child.join(200)
+        assert child.exitcode == 0
+    finally:
+        child.kill()
 
 
 @order(Expected(scores=[4]))

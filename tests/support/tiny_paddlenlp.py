@@ -45,6 +45,10 @@ def make_trainer(*callbacks, model=None, data=DATA, **arguments):
     )
 
 
+def train(callback, arguments):
+    make_trainer(callback, **arguments).train()
+
+
 class CrashAt(TrainerCallback):
     def __init__(self, step):
         self.step = step

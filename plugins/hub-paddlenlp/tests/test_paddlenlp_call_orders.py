@@ -1,5 +1,7 @@
 """The orders of calls that every framework is held to."""
 
+import multiprocessing
+
 import call_orders
 import paddle
 import pytest
@@ -18,6 +20,11 @@ class PaddleNLP(call_orders.ControlJob):
     def train(self):
         with paddle.utils.unique_name.guard():
             super().train()
+
+    def child(self):
+        """Paddle hangs in a fork of a process that has trained."""
+        arguments = self.adapter, {"max_steps": self.steps, "learning_rate": self.rate}
+        return multiprocessing.get_context("spawn").Process(target=self.tiny.train, args=arguments)
 
 
 @pytest.mark.parametrize("order", call_orders.ORDERS)
