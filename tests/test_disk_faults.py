@@ -175,6 +175,11 @@ def test_a_death_on_a_full_disk_is_not_called_delivered(fakes):
     assert (done.returncode, "100 events could not be written" in done.stdout) == (1, True)
 
 
+def test_a_death_just_after_there_is_room_again_loses_nothing(fakes):
+    on_a_full_disk("fill(); log(range(100, 200)); run.flush(90); free(); log([200]); os._exit(0)")
+    assert (sync().returncode, fakes.points("r")) == (0, points(201))
+
+
 def test_a_status_that_a_backend_has_is_not_replaced_by_a_guess(fakes):
     run_python("import hub; hub.init(id='r', report_to='notebook').log({'x': 0})")
     (segment,) = Path("hub_runs/r/journal").iterdir()

@@ -355,6 +355,28 @@ class TestProvisionalRun:
         run = self.evaluate(adapter(report_to="notebook"))
         wait_until(lambda: fakes.points(run.id, "eval/loss") == [(0, 1)])
 
+    def test_it_is_delivered_if_the_process_dies(self, fakes):
+        run_python("""
+            import os
+            from hub.training import Lifecycle, Setup
+            lifecycle = Lifecycle("loop", report_to="notebook")
+            lifecycle.attach(lambda: Setup(trainer=object(), model=object()))
+            lifecycle.log({"eval_loss": 1.0}, 0)
+            os._exit(0)
+        """)
+        (run,) = hub.list_runs()
+        wait_until(lambda: fakes.status(run.id) == "killed")
+        assert fakes.points(run.id, "eval/loss") == [(0, 1)]
+
+    def test_no_tracker_hears_of_one_that_moves(self, fakes):
+        trained(first := adapter())
+        first.finish()
+        id = self.evaluate(lifecycle := adapter(report_to="notebook")).id
+        lifecycle.begin(Setup(), step=2, saved=first.identity())
+        lifecycle.finish()
+        (run,) = Path("hub_runs").glob("[!.]*")
+        assert (fakes.calls(id), fakes.points(run.name, "eval/loss")) == ([], [(0, 1)])
+
     def test_once_delivered_it_stays(self):
         trained(first := adapter())
         lifecycle = adapter()

@@ -100,7 +100,7 @@ class Courier:
         outcome = self._follow()
         self._dispatcher.close(outcome.status, outcome.time)
         # What only a rescued journal has is lost to the run's own folder, but not to the backend.
-        lost = self._destination.folder.outcome().lost
+        lost = self._destination.folder.outcome().lost if self._dispatcher.rescue else outcome.lost
         excused = self._saved.excused + max(0, lost - outcome.lost)
         self._record(None, closed=(outcome.attempt, outcome.status), excused=excused)
         return outcome._replace(lost=max(lost, outcome.lost))

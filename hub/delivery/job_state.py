@@ -67,6 +67,13 @@ class JobState:
         self._wake.wait(seconds)
         self._wake.clear()
 
+    def wait_out_delay(self) -> bool:
+        """Returns whether the run is to be sent, as it is if its trainer dies meanwhile."""
+        while self.job.delayed and not (self.ticket or self.ending):
+            self.sleep(1)
+            self.moved()
+        return not (self.finish and self.finish.withdrawn)
+
     def moved(self) -> None:
         """Delivery made progress."""
         self._moved_at, self.allowance = time.monotonic(), 0.0

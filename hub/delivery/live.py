@@ -37,10 +37,9 @@ class LiveDelivery:
         self._folder = folder
         self._supervisors: list[Supervisor] = []
         self._postponed: list[str] = []
-        self._unstarted: list[Job] = []
-        self._starting = threading.RLock()
-        self._timer = threading.Timer(delay, self.start_couriers)
-        self.delayed = True
+        self._deciding = threading.RLock()
+        self._timer = threading.Timer(delay, self.end_delay)
+        self.delayed = bool(delay) and not any(each.inline for each in chosen)
         """Whether no tracker has been told of the run yet."""
         for each in chosen:
             if each.inline or each.target is None:
@@ -60,31 +59,33 @@ class LiveDelivery:
                 supervisor=Process.that_wrote(run.start),
                 timeout=timeout,
                 attempt=attempt,
+                delayed=self.delayed,
             )
-            self._unstarted.append(job)
-        if not delay or any(each.inline for each in chosen):
-            self.start_couriers()
-        elif self._unstarted:
+            self._supervisors.append(Supervisor(job))
+        if self.delayed and self._supervisors:
             self._timer.daemon = True
             try:
                 self._timer.start()
             except RuntimeError:  # No thread is to be had.
-                self.start_couriers()
+                self.end_delay()
         self.inline = [Inline(each, folder, run) for each in chosen if each.inline]
 
-    def start_couriers(self) -> None:
-        """End the delay, if there is one."""
-        with self._starting:
+    def end_delay(self) -> None:
+        """Let the couriers of a delayed run begin."""
+        with self._deciding:
             self._timer.cancel()
-            jobs, self._unstarted, self.delayed = self._unstarted, [], False
-            self._supervisors += [Supervisor(job) for job in jobs]
+            was_delayed, self.delayed = self.delayed, False
+            for supervisor in self._supervisors if was_delayed else ():
+                supervisor.flush()
 
     def cancel(self) -> bool:
         """Deliver nothing of a delayed run. Returns false if it is too late for that."""
-        with self._starting:
+        with self._deciding:
             if in_time := self.delayed:
-                self._unstarted, self._postponed = [], []
-                self.start_couriers()
+                for supervisor in self._supervisors:
+                    supervisor.finish(Finish("finished", withdrawn=True))
+                self._supervisors, self._postponed = [], []
+                self.end_delay()
             return in_time
 
     def links(self) -> dict[str, str]:
@@ -94,7 +95,7 @@ class LiveDelivery:
 
     def flush(self, timeout: float, only: Collection[str] | None = None) -> bool:
         """Wait until the couriers confirm what is in the journal now."""
-        self.start_couriers()
+        self.end_delay()
         asked = [each for each in self._supervisors if only is None or each.job.tracker in only]
         tickets = {each: each.flush() for each in asked}
 
@@ -105,7 +106,7 @@ class LiveDelivery:
         return not self._postponed and all(answered(s) and s.flushed.confirmed for s in asked)
 
     def end(self, status: Status, rescue: RunFolder | None) -> None:
-        self.start_couriers()
+        self.end_delay()
         # Couriers first: they go on alone if an inline tracker, or the wait, is cut short.
         for supervisor in self._supervisors:
             supervisor.finish(Finish(status, os.fsencode(rescue.path) if rescue else None))

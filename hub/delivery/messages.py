@@ -35,6 +35,8 @@ class Job(Message, kw_only=True):
     timeout: float
     attempt: str | None = None
     """The live attempt to follow. A sync has none: it delivers what is there."""
+    delayed: bool = False
+    """The run may yet be withdrawn. Nothing is sent before a ``Flush``, or the run's end."""
     outside_files: bool = False
     from_start: bool = False
     skip_held: bool = False
@@ -53,6 +55,8 @@ class Finish(Message):
     status: Status
     rescue: bytes | None = None
     """The folder in which the journal is whole, if the run's own disk is full."""
+    withdrawn: bool = False
+    """A delayed run is not to be sent after all."""
 
 
 class Opened(Message):

@@ -27,6 +27,7 @@ from hub.errors import describe
 from hub.journal import disk
 from hub.journal.attempt import HEARTBEAT_SECONDS, Attempt
 from hub.processes import Process
+from hub.query.backlog import Backlog
 
 TICK_SECONDS = 0.25
 _TICKS_PER_BEAT = round(HEARTBEAT_SECONDS / TICK_SECONDS)
@@ -79,12 +80,7 @@ class CourierProcess(logging.Handler):
         with contextlib.suppress(queue.Empty):
             while state := self._jobs.get(timeout=IDLE_SECONDS):
                 current.state, self._log.scrub = state, state.scrub
-                _log_to(state.job)
-                try:
-                    backlog = Courier(state).deliver()
-                except Exception as error:  # The plugin boundary.
-                    self._give_up(state.scrub(describe(error)))
-                state.scrub.clean_file(state.job.destination().log_path)
+                backlog = self._deliver(state) if state.wait_out_delay() else None
                 current.state = None
                 self._report(Done(backlog=backlog))
         os._exit(0)  # Everything is confirmed, and an SDK's exit hooks could only hang.
@@ -94,6 +90,15 @@ class CourierProcess(logging.Handler):
         if state := current.state:
             text = state.scrub(record.getMessage().removeprefix("hub: "))
             self._report(Notice(text, warning=record.levelno >= logging.WARNING))
+
+    def _deliver(self, state: JobState) -> Backlog | None:
+        _log_to(state.job)
+        try:
+            backlog = Courier(state).deliver()
+        except Exception as error:  # The plugin boundary.
+            self._give_up(state.scrub(describe(error)))
+        state.scrub.clean_file(state.job.destination().log_path)
+        return backlog
 
     def _report(self, message: Message) -> None:
         with self._sending:

@@ -28,7 +28,7 @@ HEARTBEAT_SECONDS = 5.0
 MISSED_BEATS = 12
 """Enough for a network file system's cache, and for clocks that differ."""
 _ENDED = re.compile(r"(finished|failed|killed)-(\d+)")
-_UNWRITTEN = re.compile(r"unwritten-(\d+)-[a-z0-9]+")
+_UNWRITTEN = re.compile(r"unwritten-(\d+)-(\d+)-([a-z0-9-]+)")
 _STAMP = "%Y%m%dT%H%M%S%fZ"
 
 
@@ -85,7 +85,13 @@ class Attempt:
 
     def unwritten(self) -> int:
         """Events that wait in some process's memory for the disk, or went down with it."""
-        return sum(int(each[1]) for each in filter(None, map(_UNWRITTEN.fullmatch, self.markers)))
+        total = 0
+        for marker in filter(None, map(_UNWRITTEN.fullmatch, self.markers)):
+            count, size, segment = int(marker[1]), int(marker[2]), self.segment(marker[3])
+            # A process may die after it has written them, and before it takes the marker away.
+            written = size and segment in self.segments and segment.stat().st_size >= size
+            total += 0 if written else count
+        return total
 
     def lives_here(self) -> bool:
         """Whether the attempt is certainly still going on."""

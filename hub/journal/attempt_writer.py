@@ -156,9 +156,11 @@ class AttemptWriter:
         """So that the run is not called delivered if this process dies before there is room."""
         earlier, self._marker = self._marker, None
         if count:
+            size = 0 if self.segment.lost else self.segment.offset
+            writer = self.segment.path.stem.partition(".")[2]
             attempt = Attempt(self.folder.journal, self.attempt)
-            self._marker = attempt.mark(f"unwritten-{count}-{disk.token()}")
-        if earlier:
+            self._marker = attempt.mark(f"unwritten-{count}-{size}-{writer}")
+        if earlier and earlier != self._marker:
             with contextlib.suppress(OSError):
                 earlier.unlink()
 

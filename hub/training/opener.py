@@ -78,6 +78,8 @@ class Opener:
         for each in reversed(registry.open_runs()):
             if each.holder is Holder.NOBODY:
                 each.finish()
+        # Rank 0 alone may log before a training, or reopen a run. All begin the same trainings.
+        upcoming = provisional or step is not None
         arguments = self.arguments | {"rank": rank}
         # These name one attempt of one run, and a framework's own search makes many.
         if again is not None or loan or setup.trial is not self._trial:
@@ -93,8 +95,6 @@ class Opener:
             parent = users.run if users else None
             defaults |= {"group": parent.id if parent else self._search, "parent": parent}
         plan = plan_run(self.framework, setup, arguments, defaults, saved, step)
-        # Rank 0 alone may log before a training, or reopen a run. All begin the same trainings.
-        upcoming = provisional or step is not None
         plan.meeting = f"{'before' if upcoming else 'after'}-training-{Opener.trainings}"
         if provisional and not named and setup.trial is None:
             plan.delay = DELAY_SECONDS

@@ -1,7 +1,7 @@
 """A run for what is logged before it is known which run that belongs to.
 
 An evaluation before training is journaled at once, but only the training's start shows whether it
-resumes a checkpoint's run. So the couriers start late, and until then the events can move.
+resumes a checkpoint's run. So the couriers wait at first, and until they begin the events can move.
 """
 
 import shutil
@@ -24,7 +24,7 @@ DELAY_SECONDS = 120.0
 def confirm(claim: Claim) -> None:
     """The run stays, and goes to its trackers."""
     if delivery := claim.opened.session.delivery:
-        delivery.start_couriers()
+        delivery.end_delay()
 
 
 def withdraw(claim: Claim) -> bool:
