@@ -18,7 +18,7 @@ from callbacks_for_tests import StopAt, Witness
 import hub
 from hub import Request
 from hub.journal import uploads
-from hub.plugins import claim_run_id
+from hub.plugins import claim_run_id, to_path
 from hub.testing import run_python, wait_until
 from hub.training import (
     Lifecycle,
@@ -700,3 +700,15 @@ class TestEnabling:
         done = run_python("import sys, hub; hub.enable(); print(*sys.modules)")
         assert not {"torch", "transformers", "paddle", "lightning"} & {*done.stdout.split()}
         assert done.stderr == ""
+
+
+def test_a_callback_can_read_a_checkpoint_at_a_url():
+    class Reader:
+        @hub.hookimpl
+        def hub_checkpoint_saved(self, path):
+            self.read = path.read_text()
+
+    to_path("memory://bucket/last.ckpt").write_text("weights")
+    (lifecycle := adapter(callbacks=[reader := Reader()])).begin(Setup())
+    lifecycle.checkpoint_saved("memory://bucket/last.ckpt")
+    assert reader.read == "weights"

@@ -77,7 +77,7 @@ class TrainerSpecs:
 
     @hookspec
     def hub_checkpoint_saved(self, state: TrainerState, path: Path) -> None:
-        """After the checkpoint at ``path``, a file or a folder, is written."""
+        """After the file or folder ``path`` is written. At a URL, it is a ``upath.UPath``."""
 
     @hookspec
     def hub_train_end(self, state: TrainerState) -> None:

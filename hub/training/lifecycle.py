@@ -14,7 +14,7 @@ from hub.events import Status
 from hub.hookspecs.tracker import LogModel, Watch
 from hub.run import Run
 from hub.run.status import status_after
-from hub.settings import load_settings, split_names
+from hub.settings import is_url, load_settings, split_names
 from hub.training.claim import Claim, Phase
 from hub.training.model import ModelReporter
 from hub.training.opener import Opener
@@ -210,6 +210,10 @@ class Lifecycle:
         if wait and (reporter.has_callbacks or self._model.wants_checkpoints(reporter)):
             wait()
         self._model.checkpoint(reporter, os.fspath(path), private, whole=whole)
+        if reporter.has_callbacks and is_url(path):
+            from upath import UPath
+
+            return self._fire("hub_checkpoint_saved", path=UPath(os.fspath(path)))
         return self._fire("hub_checkpoint_saved", path=Path(path))
 
     def end(
