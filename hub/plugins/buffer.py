@@ -19,9 +19,9 @@ _MOST_PENDING_BYTES = 64 * 2**20
 class WriteBuffer:
     """The records on their way to the files at ``location``, for a tracker's ``state``.
 
-    Sift events with ``is_new`` or ``new_rows``, ``add`` their records, and return ``flush`` from
-    ``hub_flush``. A killed courier may have written more than its cursor says: in ``hub_open``,
-    pass the records that lie beyond ``state.get("checked")`` to ``found``.
+    Sift events with ``is_new`` or ``new_rows``, ``add`` their records, return ``flush`` from
+    ``hub_flush``, and end with ``close``. A killed courier may have written more than its cursor
+    says: in ``hub_open``, pass the records that lie beyond ``state.get("checked")`` to ``found``.
     """
 
     def __init__(self, location: str, state: dict[str, Any]) -> None:
@@ -33,7 +33,7 @@ class WriteBuffer:
         self._at_open = dict(self._offsets)
         self._unwritten: set[str] = set()
         self._present: Counter[tuple[int, int]] = Counter()
-        self._repeating = False
+        self._end: Any = None
         self._rows: Sequence[Metrics] = ()
         self._step_before: int = self.state.setdefault("step", 0)
         self._paced = is_url(location) and not is_in_memory(location)
@@ -72,7 +72,8 @@ class WriteBuffer:
     def add(self, record: bytes, step: int) -> None:
         if self._present and self._present[key := (step, hash(record))] > 0:
             self._present[key] -= 1
-            self._repeating = True
+            if not self._present[key]:
+                del self._present[key]
         else:
             self.pending += record
 
@@ -90,10 +91,17 @@ class WriteBuffer:
             least, most = _UPLOAD_PAUSE_SECONDS
             pause = _PAUSE_PER_UPLOAD_SECOND * (time.monotonic() - began)
             self._due = time.monotonic() + min(max(pause, least), most)
-        if self.pending and not self._repeating:
-            self.state["checked"] = end
+        if self.pending:
+            self._end = end
+        # While a record that was found may still come again, a successor must find it too.
+        if self._end is not None and not self._present:
+            self.state["checked"] = self._end
         self.pending.clear()
         self._unwritten.clear()
-        self._repeating = False
         self._saved.update(copy.deepcopy(self.state))
         return None
+
+    def close(self, write: Callable[[bytes], Any]) -> None:
+        """The last ``flush``. Whatever was found and has not come again by now never will."""
+        self._present.clear()
+        self.flush(write, now=True)

@@ -64,6 +64,20 @@ def test_neither_a_killed_courier_nor_a_replay_repeats_anything(tracker):
         TrackerContract().sync(run.dir, "--from-start")
 
 
+def test_a_record_stays_unchecked_until_it_has_come_again():
+    """Or a second death, after some other record was written first, would repeat it."""
+    buffer = WriteBuffer("runs", state := {})
+    buffer.found(b"old", 1)
+    buffer.found(b"never comes", 1)
+    buffer.add(b"new", 0)
+    buffer.flush(bytes.decode)
+    buffer.add(b"old", 1)
+    buffer.flush(bytes.decode)
+    assert "checked" not in state
+    buffer.close(bytes.decode)
+    assert state["checked"] == "new"
+
+
 def test_rows_that_were_written_ahead_of_the_cursor_are_not_written_again():
     rows = [hub.Metrics(time=n, step=n, values={}, segment="s", offset=n) for n in range(1, 5)]
     state = {}

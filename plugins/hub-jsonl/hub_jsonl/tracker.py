@@ -73,7 +73,7 @@ class JsonlTracker:
 
     @hub.hookimpl
     def hub_close(self) -> None:
-        self._buffer.flush(self._file.append, now=True)
+        self._buffer.close(self._file.append)
 
 
 def _join(folder: str, name: str) -> str:

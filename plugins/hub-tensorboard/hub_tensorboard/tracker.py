@@ -116,7 +116,7 @@ class TensorBoardTracker:
     @hub.hookimpl
     def hub_close(self, time: float) -> None:
         self._hparams.show(time)
-        self._buffer.flush(self._write, now=True)
+        self._buffer.close(self._write)
 
     def _write(self, data: bytes) -> tuple[str, int]:
         self._hparams.write_changes()

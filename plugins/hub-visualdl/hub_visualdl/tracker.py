@@ -106,7 +106,8 @@ class VisualDLTracker:
 
     @hub.hookimpl
     def hub_close(self) -> None:
-        self._flush(now=True)
+        self._hparams.write()
+        self._buffer.close(self._file.write)
 
     def _flush(self, *, now: bool) -> dict[str, int] | None:
         self._hparams.write()
