@@ -1,9 +1,10 @@
 """Turns events into calls of one tracker's hooks."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from hub import notices
@@ -32,7 +33,7 @@ class FileError(StopError):
     """One logged file cannot be sent, as from a folder that is only half copied."""
 
 
-class Answer(NamedTuple):
+class Answer(Struct, frozen=True):
     """Events that the tracker took, or with an ``error`` the one item that it rejected."""
 
     events: Sequence[Data]
@@ -60,7 +61,7 @@ class Dispatcher:
         self._call = call
         self._on_upload = on_upload
         self._say_once = notices.Once(notices.say)
-        self._caller = cache(lambda kind: plugin.caller(hook_of(kind)))
+        self._hook_for = cache(lambda cls: (kind_of(cls), plugin.caller(hook_of(kind_of(cls)))))
         self.takes = cache(lambda kind: takes(plugin, kind))
 
     def open(self, run: RunInfo, settings: dict[str, Any], state: dict[str, Any]) -> str | None:
@@ -88,7 +89,7 @@ class Dispatcher:
     def send(self, events: Sequence[Data]) -> Iterator[Answer]:
         """Hand over rows of metrics, or one other event. What is rejected comes again in halves."""
         try:
-            sent = self._call(lambda: self._hand_over(events))
+            sent = self._call(partial(self._hand_over, events))
         except RejectError as error:
             if not (halves := _halves(events)):
                 yield Answer(events, error)
@@ -119,7 +120,8 @@ class Dispatcher:
 
     def _hand_over(self, events: Sequence[Data]) -> bool:
         """Returns false for a file that the run has withdrawn."""
-        event, kind = events[0], kind_of(events[0])
+        event = events[0]
+        kind, caller = self._hook_for(type(event))
         arguments: dict[str, Any] = {"batch": events} if type(event) is Metrics else {kind: event}
         if isinstance(event, HasFile):  # Sought anew for each try: in an outage it may change.
             try:
@@ -133,7 +135,7 @@ class Dispatcher:
             except OSError as error:
                 raise FileError(f"cannot read {event.path}: {error.strerror}") from error
             arguments["path"] = path
-        self._caller(kind)(**arguments)
+        caller(**arguments)
         return True
 
 

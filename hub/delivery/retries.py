@@ -49,7 +49,8 @@ def call_with_retries(
                 raise StopError(f"{describe(error)} (see {log})") from error
         else:
             state.moved()
-            state.trouble(None)
+            if state.problem is not None:
+                state.trouble(None)
             return result
         time.sleep(asked)  # A flush cuts hub's own pause short, but not the server's.
         pause = min(backoff, LONGEST_BACKOFF_AT_END) if state.ending else backoff

@@ -51,15 +51,16 @@ class Sender:
                         rows = []
                     pass_.advance(event)
                 else:
-                    self._send_one(pass_, part)
+                    if isinstance(part, Data):
+                        self._send_data(pass_, part)
+                    else:
+                        self._send_other(pass_, part)
                     pass_.advance(event)
                     yield False
             yield True
 
-    def _send_one(self, pass_: Pass, event: Event) -> None:
-        if isinstance(event, Data):
-            self._send_data(pass_, event)
-        elif isinstance(event, Start):
+    def _send_other(self, pass_: Pass, event: Event) -> None:
+        if isinstance(event, Start):
             self._dispatcher.begin(event)
         elif isinstance(event, Unknown) and event.kind:
             pass_.hold(event, f"this hub does not know the kind {event.kind!r}. Upgrade hub-core")
@@ -72,12 +73,13 @@ class Sender:
 
     def _send_data(self, pass_: Pass, event: Data) -> None:
         kind = kind_of(event)
-        if self._dispatcher.is_for_others(event):
+        artifact = event if type(event) is Artifact else None
+        if artifact and self._dispatcher.is_for_others(artifact):
             return
-        if self._dispatcher.lacks_hook(event):
+        if not self._dispatcher.takes(kind) and self._dispatcher.lacks_hook(event):
             pass_.skip(event)
             return
-        if reason := self._refused.get(kind) or self._forbidden(event):
+        if reason := self._refused.get(kind) or (artifact and self._forbidden(artifact)):
             pass_.hold(event, reason)
             return
         try:
@@ -115,9 +117,9 @@ class Sender:
     def _reason(self, error: Exception) -> str:
         return self._state.scrub(describe(error)).rstrip(".")
 
-    def _forbidden(self, event: Data) -> str | None:
+    def _forbidden(self, event: Artifact) -> str | None:
         """Only this very training, or the user's word, vouches for a path in a journal."""
-        if not (isinstance(event, Artifact) and files.is_outside(event)):
+        if not files.is_outside(event):
             return None
         job = self._state.job
         if job.outside_files or (job.attempt and event.segment.startswith(job.attempt)):

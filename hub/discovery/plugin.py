@@ -81,7 +81,7 @@ class Plugin:
         if others or first.wrapper or first.hookwrapper:
             return caller
         function, names = first.function, first.argnames
-        return lambda **arguments: function(*[arguments[name] for name in names])
+        return lambda **arguments: function(*map(arguments.__getitem__, names))
 
     def typed(self, hook: str, argument: str, data: Mapping[str, Any]) -> Any:
         """``data`` as the struct or dataclass that the hook's argument is annotated with."""

@@ -7,6 +7,7 @@ import os
 import re
 import time
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -40,12 +41,7 @@ class EventFiles:
         self.is_first = not self._earlier
         self._size = 0
         self._start_file(after=max(self._earlier, default=_FRONT))
-        # A text may come at every step, and filling in a message is quicker than building one.
-        text = {"metadata": {"plugin_data": {"plugin_name": "text"}}}
-        tensor = {"dtype": "DT_STRING", "string_val": [b""]}
-        self._text = Event(summary={"value": [text | {"tensor": tensor}]})
-        self._text_value = self._text.summary.value[0]
-        self._text_strings = self._text_value.tensor.string_val
+        self._moment = Event()
 
     def unchecked(self) -> Iterator[Any]:
         """The summaries' values that the saved state does not know of. None is written again."""
@@ -63,9 +59,10 @@ class EventFiles:
         self._buffer.add(_record(step=step, **fields), step)
 
     def add_text(self, tag: str, text: str, time: float, step: int) -> None:
-        self._text.wall_time, self._text.step = time, step
-        self._text_value.tag, self._text_strings[0] = tag, text.encode()
-        self._buffer.add(frame(self._text.SerializeToString()), step)
+        """A label may come at every step. Two messages in a row read as one, so it is reused."""
+        moment = self._moment
+        moment.wall_time, moment.step = time, step
+        self._buffer.add(frame(moment.SerializeToString() + _text_summary(tag, text)), step)
 
     def put_in_front(self, **fields: Any) -> None:
         """Make this the event that readers meet first, in place of the last that was put there."""
@@ -90,6 +87,13 @@ class EventFiles:
         stamp = max(int(time.time()), int(after.split(".")[3]) + 1)
         self._path = self._folder / f"events.out.tfevents.{stamp:010d}.{os.urandom(4).hex()}.hub"
         self._size = 0
+
+
+@lru_cache(maxsize=16)
+def _text_summary(tag: str, text: str) -> bytes:
+    tensor = {"dtype": "DT_STRING", "string_val": [text.encode()]}
+    value = {"tag": tag, "metadata": {"plugin_data": {"plugin_name": "text"}}, "tensor": tensor}
+    return bytes(Event(summary={"value": [value]}).SerializeToString())
 
 
 def _head() -> bytes:

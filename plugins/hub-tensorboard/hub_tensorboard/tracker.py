@@ -22,6 +22,8 @@ from hub.plugins import (
     to_path,
 )
 
+_TEXT = "/text_summary"
+"""Ends a text's tag, as it does in torch."""
 _KINDS = {"simple_value": "scalar", "image": "image", "histo": "histogram"}
 """By the field of a summary that holds them."""
 
@@ -75,7 +77,8 @@ class TensorBoardTracker:
         if self._buffer.is_new(params):
             self._hparams.add(params.values, params.time)
             block = textwrap.indent(to_json(params.values, indent=2), "    ")
-            self._text("config", block, params.time, self._buffer.step_at(params.time))
+            step = self._buffer.step_at(params.time)
+            self._files.add_text("config" + _TEXT, block, params.time, step)
 
     @hub.hookimpl
     def hub_log_metrics(self, batch: Sequence[hub.Metrics]) -> None:
@@ -90,7 +93,7 @@ class TensorBoardTracker:
     @hub.hookimpl
     def hub_log_text(self, text: hub.Text) -> None:
         if self._buffer.is_new(text):
-            self._text(text.key, text.value, text.time, text.step)
+            self._files.add_text(text.key + _TEXT, text.value, text.time, text.step)
 
     @hub.hookimpl
     def hub_log_image(self, image: hub.Image, path: Path) -> None:
@@ -126,9 +129,6 @@ class TensorBoardTracker:
         """Readers drop what they have from this step on."""
         self._files.add(step, session_log={"status": "START"})
         self._buffer.flush(self._write, now=True)
-
-    def _text(self, key: str, text: str, time: float, step: int) -> None:
-        self._files.add_text(f"{key}/text_summary", text, time, step)  # As torch names it.
 
     def _add(self, event: hub.Image | hub.Histogram, field: str, content: Any) -> None:
         if self._buffer.is_new(event):
