@@ -10,7 +10,25 @@ from msgspec import Meta, Struct
 
 from hub import limits
 
-__all__ = ["Artifact", "Event", "Histogram", "Image", "Metrics", "Params", "Text"]
+__all__ = [
+    "Artifact",
+    "Audio",
+    "Console",
+    "Diff",
+    "Event",
+    "Git",
+    "Histogram",
+    "Html",
+    "Image",
+    "Metrics",
+    "Params",
+    "System",
+    "Table",
+    "Text",
+    "Traceback",
+    "Versions",
+    "Video",
+]
 
 Status = Literal["running", "finished", "failed", "killed"]
 Step = Annotated[int, Meta(ge=-limits.STEP, le=limits.STEP)]
@@ -71,6 +89,9 @@ class Data(Event, kw_only=True):
     essential: ClassVar[bool] = False
     """Whether a tracker that cannot store this kind stops. Otherwise only the kind is held back."""
 
+    origin: tuple[str, ...] = ()
+    """The trackers whose SDKs the script gave this to itself. They are not sent it again."""
+
     @property
     def subject(self) -> str:
         """What messages and summaries call the event."""
@@ -86,6 +107,10 @@ class Stepped(Data, kw_only=True):
     """Base of the events that belong to a step, and that a resume can therefore abandon."""
 
     step: Step
+
+
+class Captured(Data, kw_only=True):
+    """Base of what a run records by itself. A tracker gets such a kind only if it is chosen."""
 
 
 class HasFile:
@@ -134,6 +159,43 @@ class Image(Stepped, HasFile, kw_only=True):
 
     key: str
     path: str
+    caption: str | None = None
+
+
+class Table(Stepped, HasFile, kw_only=True):
+    """Rows in the file at ``path``, which ``hub.plugins.read_table`` reads.
+
+    With ``append``, they follow the key's earlier rows, whose columns may differ. Otherwise they
+    are the whole table at this step.
+    """
+
+    key: str
+    path: str
+    rows: int
+    append: bool = False
+
+
+class Audio(Stepped, HasFile, kw_only=True):
+    """A WAV, FLAC, MP3 or Ogg file."""
+
+    key: str
+    path: str
+    caption: str | None = None
+
+
+class Video(Stepped, HasFile, kw_only=True):
+    """An MP4, WebM or GIF file."""
+
+    key: str
+    path: str
+    caption: str | None = None
+
+
+class Html(Stepped, HasFile, kw_only=True):
+    """A page, in UTF-8."""
+
+    key: str
+    path: str
 
 
 class Histogram(Stepped, kw_only=True):
@@ -167,6 +229,55 @@ class Artifact(Data, HasFile, kw_only=True):
     @property
     def subject(self) -> str:
         return self.name
+
+
+class System(Captured, HasValues, kw_only=True):
+    """One sample of the machine's use, such as ``cpu/percent``. It has a time, and no step."""
+
+    values: dict[str, float]
+
+
+class Console(Captured, kw_only=True):
+    """Whole lines that the process printed, each with its newline."""
+
+    stream: Literal["stdout", "stderr"]
+    text: str
+
+    @property
+    def subject(self) -> str:
+        return self.stream
+
+
+class Git(Captured, kw_only=True):
+    """The state of the script's repository as an attempt began."""
+
+    commit: str
+    branch: str | None = None
+    remote: str | None = None
+    dirty: bool = False
+
+
+class Diff(Captured, HasFile, kw_only=True):
+    """What was not committed, as a patch."""
+
+    path: str
+
+
+class Versions(Captured, kw_only=True):
+    """Python, the system and the installed packages as an attempt began."""
+
+    python: str
+    platform: str
+    packages: dict[str, str]
+
+
+class Traceback(Captured, kw_only=True):
+    """The exception that ended an attempt."""
+
+    type: str
+    message: str
+    text: str
+    """As Python prints it."""
 
 
 class RunInfo(Struct, kw_only=True, frozen=True):

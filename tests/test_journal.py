@@ -119,7 +119,7 @@ def test_a_damaged_line_is_reported_and_passed(damage, warnings_of_hub):
 def test_kinds_fields_and_line_ends_of_other_writers_are_tolerated(warnings_of_hub):
     run, segment = record(THREE)
     text = segment.read_text().replace('"step"', '"new":[1],"step"').replace("\n", "\r\n")
-    segment.write_bytes(f'{text}\n{{"event":"video","time":1}}\n'.encode())
+    segment.write_bytes(f'{text}\n{{"event":"hologram","time":1}}\n'.encode())
     assert read_calls(run) == THREE
     assert hub.read_run(run.id).status == "finished"
     assert warnings_of_hub() == []

@@ -12,7 +12,7 @@ from hub.testing import run_python
 
 ADDITIONS = {
     "events.py": [
-        ('__all__ = ["Artifact",', '__all__ = ["Sound", "Artifact",'),
+        ("__all__ = [", '__all__ = ["Sound",'),
         (
             "class RunInfo(",
             "class Sound(Stepped, HasFile, kw_only=True):\n"

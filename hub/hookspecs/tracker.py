@@ -6,7 +6,26 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from hub.events import Artifact, Histogram, Image, Metrics, Params, RunInfo, Status, Text
+from hub.events import (
+    Artifact,
+    Audio,
+    Console,
+    Diff,
+    Git,
+    Histogram,
+    Html,
+    Image,
+    Metrics,
+    Params,
+    RunInfo,
+    Status,
+    System,
+    Table,
+    Text,
+    Traceback,
+    Versions,
+    Video,
+)
 from hub.hookspecs.markers import hookspec
 
 LogModel = Literal["end", "checkpoint"]
@@ -42,6 +61,15 @@ class Prepared(Struct, kw_only=True, frozen=True):
     """Ask trainers to upload the model to this tracker, even if the user's adapter does not."""
     watch: Watch | None = None
     """Ask trainers to log histograms of the model, even if the user's adapter does not."""
+    captures: list[str] = []
+    """Which of the kinds that a run records by itself this tracker gets without being asked.
+
+    Name only what its own SDK or built-in callback would record, such as ``["system", "git"]``.
+    """
+    store: str | None = None
+    """The server or database that the destination is a part of, as ``Mirror.start`` is told it."""
+    one_writer: bool = False
+    """The backend's run takes one writer, so with a native run, delivery moves into the trainer."""
 
 
 class TrackerSpecs:
@@ -107,12 +135,52 @@ class TrackerSpecs:
         """Store the PNG, JPEG or GIF file at ``path``. In the courier."""
 
     @hookspec
+    def hub_log_table(self, table: Table, path: Path) -> None:
+        """Store the rows that ``hub.plugins.read_table(path)`` gives. In the courier."""
+
+    @hookspec
+    def hub_log_audio(self, audio: Audio, path: Path) -> None:
+        """Store the WAV, FLAC, MP3 or Ogg file at ``path``. In the courier."""
+
+    @hookspec
+    def hub_log_video(self, video: Video, path: Path) -> None:
+        """Store the MP4, WebM or GIF file at ``path``. In the courier."""
+
+    @hookspec
+    def hub_log_html(self, html: Html, path: Path) -> None:
+        """Store the page at ``path``. In the courier."""
+
+    @hookspec
     def hub_log_histogram(self, histogram: Histogram) -> None:
         """Store a histogram that is binned already. In the courier."""
 
     @hookspec
     def hub_log_artifact(self, artifact: Artifact, path: Path) -> None:
         """Store the file or folder at ``path``, which may go once confirmed. In the courier."""
+
+    @hookspec
+    def hub_log_system(self, system: System) -> None:
+        """Store a sample of the machine's use. In the courier."""
+
+    @hookspec
+    def hub_log_console(self, console: Console) -> None:
+        """Store lines that the trainer printed. In the courier."""
+
+    @hookspec
+    def hub_log_git(self, git: Git) -> None:
+        """Store the commit that an attempt began with. In the courier."""
+
+    @hookspec
+    def hub_log_diff(self, diff: Diff, path: Path) -> None:
+        """Store the patch at ``path``. In the courier."""
+
+    @hookspec
+    def hub_log_versions(self, versions: Versions) -> None:
+        """Store the versions of Python and the packages. In the courier."""
+
+    @hookspec
+    def hub_log_traceback(self, traceback: Traceback) -> None:
+        """Store the exception that ended an attempt. In the courier."""
 
     @hookspec
     def hub_rewind(self, step: int) -> None:

@@ -46,6 +46,15 @@ def to_json(data: Any, *, indent: int | None = None) -> str:
     return msgspec.json.format(encoded, indent=indent or 0).decode()
 
 
+def to_tagged_json(data: Any) -> bytes:
+    """As ``to_json``, but ``from_json`` can tell a non-finite float from a text."""
+    return _encode(_spell_all(data, tagged=True))
+
+
+def from_json(data: bytes) -> Any:
+    return _unspell(msgspec.json.decode(data))
+
+
 def encode(event: Event) -> bytes:
     line = _encode(event)
     if b"null" in line:  # Perhaps a non-finite float, for which msgspec writes null.

@@ -5,6 +5,7 @@ from hub.delivery.job_state import report_progress, restart_courier
 from hub.journal.codec import spell, to_json
 from hub.journal.disk import atomic_write
 from hub.journal.lock import Lock
+from hub.journal.tables import CellImage, Rows, read_table
 from hub.names import file_name, rename
 from hub.notices import say, warn
 from hub.plugins.buffer import WriteBuffer
@@ -27,8 +28,10 @@ from hub.start.registry import open_run
 from hub.variables import Variable
 
 __all__ = [
+    "CellImage",
     "Lock",
     "Process",
+    "Rows",
     "Variable",
     "WriteBuffer",
     "absolute",
@@ -50,6 +53,7 @@ __all__ = [
     "names_in",
     "open_run",
     "private_api",
+    "read_table",
     "rename",
     "report_progress",
     "require",

@@ -1,0 +1,32 @@
+"""A table's file. Its images are within it, so that it is whole wherever it is sent."""
+
+from pathlib import Path
+
+import msgspec
+
+from hub.journal.codec import from_json, to_tagged_json
+
+
+class CellImage(msgspec.Struct, frozen=True):
+    """An image in a table's cell."""
+
+    data: bytes = msgspec.field(name="$image")
+    """The contents of a PNG, JPEG or GIF file."""
+    suffix: str = ".png"
+    caption: str | None = None
+
+
+class Rows(msgspec.Struct):
+    """A table's contents. Each row has a cell for each column."""
+
+    columns: list[str]
+    rows: list[list[CellImage | str | int | float | bool | None]]
+
+
+def encode_table(table: Rows) -> bytes:
+    return to_tagged_json(msgspec.to_builtins(table))
+
+
+def read_table(path: Path) -> Rows:
+    """The columns and rows in a table's file."""
+    return msgspec.convert(from_json(path.read_bytes()), Rows)
