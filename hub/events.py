@@ -37,6 +37,9 @@ Time = Annotated[float, Meta(ge=0, le=1e11)]
 Offsets = dict[str, int]
 """A place in a journal: for each segment, how many of its bytes lie before it."""
 
+PartChoices = dict[str, bool | list[str]]
+"""What ``capture=`` says of each part that it names: on, off, or exactly which trackers get it."""
+
 
 class Event(Struct, tag_field="event", tag=str.lower, kw_only=True, omit_defaults=True):
     """Base of all events.
@@ -73,6 +76,7 @@ class Start(Event, kw_only=True):
     framework: str | None = None
     output_dir: str | None = None
     log_dir: str | None = None
+    capture: PartChoices = {}
 
 
 class End(Event, kw_only=True):

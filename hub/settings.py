@@ -19,7 +19,7 @@ Word = TypeVar("Word", bound=str)
 _STARTED_IN = ("TUNE_ORIG_WORKING_DIR",)
 # pathlib leaves one slash of a URL's two. A scheme of one letter is a drive on Windows.
 _URL = re.compile(r"([a-z][a-z0-9+:_-]*[a-z0-9]):/(/?)", re.IGNORECASE)
-_FLAGS = dict.fromkeys(("1", "true", "yes", "y", "on", "t"), True) | dict.fromkeys(
+FLAGS = dict.fromkeys(("1", "true", "yes", "y", "on", "t"), True) | dict.fromkeys(
     ("0", "false", "no", "n", "off", "f", "none"), False
 )
 
@@ -30,6 +30,7 @@ class Settings(msgspec.Struct, kw_only=True):
     report_to: str | list[str] = "all"
     offline: bool = False
     ranks: str = "merge"
+    capture: Any = None
     disable_plugins: str | list[str] = []
     finish_timeout: Annotated[float, msgspec.Meta(ge=0)] = 30.0
     options: dict[str, dict[str, Any]] = {}
@@ -101,7 +102,7 @@ def env_flag(name: str, *, default: bool = False) -> bool:
 def env_choice(name: str, choices: Sequence[Word], *, if_true: Word) -> Word | None:
     """An environment variable that is one of ``choices``, or on, or off, which gives ``None``."""
     text = env_text(name) or "false"
-    meanings = {word: if_true if on else None for word, on in _FLAGS.items()}
+    meanings = {word: if_true if on else None for word, on in FLAGS.items()}
     meanings |= {choice: choice for choice in choices}
     if text.lower() not in meanings:
         raise SettingsError(f"{name} is {text!r}. Set it to {', '.join(choices)} or false.")
@@ -110,7 +111,7 @@ def env_choice(name: str, choices: Sequence[Word], *, if_true: Word) -> Word | N
 
 def to_flag(name: str, text: str, error: type[HubError]) -> bool:
     try:
-        return _FLAGS[text.strip().lower()]
+        return FLAGS[text.strip().lower()]
     except KeyError:
         raise error(f"{name} is {text!r}. Set it to true or false.") from None
 

@@ -4,8 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
+from hub.capture.parts import read_choices, with_known_names
 from hub.capture.secrets import mask
 from hub.delivery.sync import PlannedJob, plan, send
+from hub.discovery.selection import tracker_names
 from hub.errors import JournalError, UsageError
 from hub.journal.destinations import Address
 from hub.journal.folder import RunFolder
@@ -31,6 +33,12 @@ def sync(
     server: Annotated[
         list[str] | None,
         typer.Option(metavar="URL", help="Let your credentials go to this server of the run's."),
+    ] = None,
+    capture: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PART=NAME,...", help="Who gets what the runs recorded by themselves."
+        ),
     ] = None,
     timeout: Annotated[
         float | None,
@@ -58,6 +66,9 @@ def sync(
     if mark_killed and not runs:
         raise UsageError("--mark-killed needs the runs' names: others may still be training.")
     settings, options = load_settings(), _parse_options(option or [])
+    parts = with_known_names(
+        read_choices(capture, "--capture", UsageError), tracker_names(settings)
+    )
     records = [read_run(run) for run in runs] if runs else list_runs()
     if not records:
         print(printable(f"No runs in {settings.root()}. Name a run's folder, or set HUB_DIR."))
@@ -73,6 +84,7 @@ def sync(
                 settings,
                 again=from_start,
                 servers=server or (),
+                capture=parts,
             )
             if runs and not jobs:
                 _say(record.id, "has no tracker. Choose one with --to.")

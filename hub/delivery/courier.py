@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from hub.delivery.audience import PartFilter
 from hub.delivery.batches import Entry
 from hub.delivery.cursor import Cursor, Pass, rewound, without_held
 from hub.delivery.dispatch import Dispatcher, takes
@@ -46,6 +47,7 @@ class Courier:
         self._folder = self._destination.folder
         self._lock = DestinationLock(state)
         self._saved = self._destination.cursor()
+        self._parts = PartFilter(self._folder, state.job.tracker, state.job.audience)
         self._catches_up = False
         """Whether the tracker confirms by offsets, so that a flush can wait for it."""
 
@@ -65,7 +67,8 @@ class Courier:
             self._save()
             plugin = Plugin.load(TRACKER, self._job.tracker, self._job.target)
             backlog = self._backlog(self._folder.outcome())
-            if self._state.ending and backlog.is_settled(partial(takes, plugin)):
+            owed = self._parts.owes(self._saved, partial(takes, plugin))
+            if self._state.ending and backlog.is_settled() and not owed:
                 return backlog
             return self._backlog(self._work(plugin))
         except Exception as error:  # The plugin boundary: the caller reports it.
@@ -83,7 +86,7 @@ class Courier:
             lambda: self._save(problem=state.problem),
         )
         self._dispatcher = Dispatcher(plugin, self._folder, retrying, state.allow_upload)
-        self._cursor = Cursor(self._saved, self._dispatcher.takes, disk.token())
+        self._cursor = Cursor(self._saved, self._dispatcher.takes, disk.token(), self._parts.admits)
         self._feed = Feed(self._folder, self._cursor)
         self._sender = Sender(self._dispatcher, self._cursor, state, self._save_gaps)
         self._tracker_state = _copy(self._saved.state)

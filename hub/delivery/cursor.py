@@ -2,7 +2,8 @@
 
 A courier makes two passes over the journal. The first reads the gaps that earlier couriers left,
 and the second everything after the saved offsets. Each event that a pass reads ends up in one of
-three ways: the backend confirms it, it is held back, or it is skipped for want of a hook.
+three ways: the backend confirms it, it is held back, or it is skipped, for want of a hook or
+because it is a part that is not meant for this tracker.
 
 Trackers may skip what lies before the last offset that they have seen of a segment. Events that
 can overtake each other therefore go in separate streams, which a tracker sees as segments.
@@ -17,7 +18,7 @@ from msgspec.structs import replace
 
 from hub.events import Event, HasValues, Metrics, Offsets, Params, kind_of
 from hub.journal.codec import Unknown
-from hub.journal.destinations import Gap, SavedCursor
+from hub.journal.destinations import NOT_CHOSEN, Gap, SavedCursor
 
 E = TypeVar("E", bound=Event)
 
@@ -27,11 +28,22 @@ class Cursor:
 
     ``takes`` says which kinds the tracker has a hook for now. ``token`` names the streams of the
     first pass, and must be new each time: a tracker has seen later offsets under any earlier name.
+    ``admits`` says whether a segment's events of a kind are meant for the tracker.
     """
 
-    def __init__(self, saved: SavedCursor, takes: Callable[[str], bool], token: str) -> None:
-        self._held, self._skipped, self._unplaced = saved.held, saved.skipped, saved.unplaced()
-        self._takes = takes
+    def __init__(
+        self,
+        saved: SavedCursor,
+        takes: Callable[[str], bool],
+        token: str,
+        admits: Callable[[str, str], bool] = lambda kind, segment: True,
+    ) -> None:
+        self._held = [gap for gap in saved.held if admits(gap.kind, gap.segment)]
+        barred = [gap for gap in saved.held if not admits(gap.kind, gap.segment)]
+        self._skipped = saved.skipped + [replace(g, reason=NOT_CHOSEN, rejected=0) for g in barred]
+        self._unplaced = saved.unplaced()
+        self.admits = admits
+        self._has_hook = takes
         self._earlier = _Index([*saved.held, *saved.skipped])
         self.retry = Pass({}, self._earlier, f"+{token}")
         self.forward = Pass(saved.offsets, self._earlier)
@@ -40,7 +52,7 @@ class Cursor:
         """For each segment with gaps to try again, where the first starts and the last ends."""
         spans: dict[str, tuple[int, int]] = {}
         for gap in (*self._held, *self._skipped):
-            if self._takes(gap.kind):
+            if self._takes(gap.kind, gap.segment):
                 start, end = spans.get(gap.segment, (gap.start, gap.end))
                 spans[gap.segment] = min(start, gap.start), max(end, gap.end)
         return spans
@@ -48,7 +60,7 @@ class Cursor:
     def owed_part(self, event: E) -> E | None:
         """What the first pass has to do of an event."""
         keys = self._earlier.keys_of(event)
-        if not keys or not self._takes(_kind(event)):
+        if not keys or not self._takes(_kind(event), event.segment):
             return None
         return event if None in keys else _only(event, keys.__contains__)
 
@@ -90,10 +102,14 @@ class Cursor:
             rejected=self._unplaced + sum(gap.rejected for gap in held),
         )
 
+    def _takes(self, kind: str, segment: str) -> bool:
+        return self._has_hook(kind) and self.admits(kind, segment)
+
     def _not_retried(self, gaps: list[Gap]) -> list[Gap]:
         rest = []
         for gap in gaps:
-            done = self.retry.confirmed.get(gap.segment, 0) if self._takes(gap.kind) else 0
+            retried = self._takes(gap.kind, gap.segment)
+            done = self.retry.confirmed.get(gap.segment, 0) if retried else 0
             if done < gap.end:
                 rest.append(replace(gap, start=max(gap.start, done)))
         return rest
@@ -147,9 +163,9 @@ class Pass:
         for key in event.values if isinstance(event, HasValues) else [None]:
             self._gap(self.held, event, reason, key).rejected += rejected
 
-    def skip(self, event: Event) -> None:
-        """The tracker has no hook for this event."""
-        self._gap(self.skipped, event, "no hook", None)
+    def skip(self, event: Event, reason: str = "no hook") -> None:
+        """The tracker cannot take this event, or is not to have it."""
+        self._gap(self.skipped, event, reason, None)
 
     def release_params(self, keys: Collection[str]) -> None:
         kind = kind_of(Params)

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 
 from hub import notices
+from hub.capture.parts import Audience
 from hub.capture.secrets import Scrubber
 from hub.delivery.dispatch import Dispatcher
 from hub.discovery.selection import Chosen
 from hub.errors import StopError, describe
-from hub.events import Data, Event, RunInfo, Start, Status
+from hub.events import Captured, Data, Event, RunInfo, Start, Status, kind_of
 from hub.journal.folder import RunFolder
 
 
@@ -20,6 +21,7 @@ class Inline:
         self._scrub = Scrubber(chosen.prepared.settings)
         self._dispatcher = Dispatcher(chosen.plugin, folder)
         self._once = notices.Once(lambda text: notices.warn(self._scrub(text)))
+        self._audience, self._choices = Audience(chosen.prepared.captures), run.start.capture
         self.complete = True
         self._stopped = False
 
@@ -28,8 +30,16 @@ class Inline:
 
         self._stopped = not self._contain(open_)
 
+    def admits(self, event: Event) -> bool:
+        """False of a part that the run records by itself, unless it is meant for this tracker."""
+        return not isinstance(event, Captured) or self._audience.includes(
+            self.name, kind_of(event), self._choices
+        )
+
     def send(self, event: Event) -> None:
         dispatcher = self._dispatcher
+        if not self.admits(event):
+            return
         if isinstance(event, Start):
             self._contain(lambda: dispatcher.begin(event))
         elif isinstance(event, Data) and not (

@@ -7,6 +7,7 @@ import time
 from collections.abc import Collection
 
 from hub import notices
+from hub.capture.parts import Audience
 from hub.delivery.inline import Inline
 from hub.delivery.messages import Finish, Job
 from hub.delivery.pool import wait_until
@@ -46,7 +47,9 @@ class LiveDelivery:
                 continue
             prepared = each.prepared
             destination = Destination.of(folder, each.name, prepared.destination)
-            destination.save_address(Address(each.name, prepared.destination, prepared.settings))
+            destination.save_address(
+                Address(each.name, prepared.destination, prepared.settings, prepared.captures)
+            )
             if offline:
                 self._postponed.append(each.name)
                 continue
@@ -60,6 +63,7 @@ class LiveDelivery:
                 timeout=timeout,
                 attempt=attempt,
                 delayed=self.delayed,
+                audience=Audience(prepared.captures),
             )
             self._supervisors.append(Supervisor(job))
         if self.delayed and self._supervisors:

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from hub.capture.parts import Audience
 from hub.events import Status
 from hub.journal.codec import UNREADABLE
 from hub.journal.destinations import Destination
@@ -37,6 +38,7 @@ class Job(Message, kw_only=True):
     """The live attempt to follow. A sync has none: it delivers what is there."""
     delayed: bool = False
     """The run may yet be withdrawn. Nothing is sent before a ``Flush``, or the run's end."""
+    audience: Audience = Audience()
     outside_files: bool = False
     from_start: bool = False
     skip_held: bool = False

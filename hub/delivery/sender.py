@@ -12,6 +12,7 @@ from hub.errors import StopError, describe
 from hub.events import Artifact, Data, Event, Metrics, Start, kind_of
 from hub.journal import files
 from hub.journal.codec import Damaged, Unknown
+from hub.journal.destinations import NOT_CHOSEN
 
 FAILURES_OF_A_KIND = 3
 """After so many in a row, the rest of that kind is held back untried."""
@@ -75,6 +76,9 @@ class Sender:
         kind = kind_of(event)
         artifact = event if type(event) is Artifact else None
         if artifact and self._dispatcher.is_for_others(artifact):
+            return
+        if not self._cursor.admits(kind, event.segment):
+            pass_.skip(event, NOT_CHOSEN)
             return
         if not self._dispatcher.takes(kind) and self._dispatcher.lacks_hook(event):
             pass_.skip(event)

@@ -3,13 +3,15 @@
 import os
 import shlex
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cache, partial
 from typing import Any
 
 import msgspec
 
+from hub.capture.parts import Audience, choose_parts
 from hub.capture.secrets import MASK, mask, unmask
+from hub.delivery.audience import PartFilter
 from hub.delivery.dispatch import takes
 from hub.delivery.messages import Job
 from hub.delivery.servers import answers_strangers, servers_in
@@ -19,6 +21,7 @@ from hub.discovery.entries import Entry, by_name, installed
 from hub.discovery.plugin import TRACKER, Plugin
 from hub.discovery.selection import Chosen, Options, choose, find, load, merge_options
 from hub.errors import HubError, JournalError, SelectionError
+from hub.events import PartChoices
 from hub.hookspecs.tracker import Unavailable
 from hub.journal.destinations import Address, Destination
 from hub.journal.folder import RunFolder
@@ -41,6 +44,7 @@ class PlannedJob:
     """Prepared here and now, rather than read from the run's folder."""
     unnamed: Sequence[str] = ()
     """Servers that only the run's folder names. They get no credentials."""
+    audience: Audience = field(default_factory=Audience)
     left: str | None = None
     """What the backend lacks, and why."""
     link: str | None = None
@@ -54,31 +58,35 @@ def plan(
     *,
     again: bool = False,
     servers: Collection[str] = (),
+    capture: PartChoices | None = None,
 ) -> list[PlannedJob]:
     """The jobs for the trackers in ``to``, or else for those that the run had. Writes nothing.
 
     A tracker that is named in ``to`` or ``options`` gets its settings from here and now. Unless
     everything is to be sent ``again``, a destination that is up to date gets no courier. The user
-    vouches for ``servers``.
+    vouches for ``servers``, and with ``capture`` overrules who the run's parts were meant for.
     """
     _refuse_links(folder)
     known = by_name(installed("tracker", settings))
     merged = merge_options(settings, options, known)
     named = {find("tracker", name.lower(), known).name for name in (*to, *options)}
+    audience_of = partial(Audience, standing=choose_parts(settings), asked=capture or {})
     jobs = []
     for name in sorted({find("tracker", name, known).name for name in to} or named):
         prepared = _prepare(known[name], merged.get(name, {}), folder).prepared
         destination = Destination.of(folder, name, prepared.destination)
-        address = Address(name, mask(prepared.destination), prepared.settings)
-        due = again or not _is_settled(destination, known[name])
-        jobs.append(PlannedJob(destination, address, known[name].target if due else None, new=True))
+        address = Address(name, mask(prepared.destination), prepared.settings, prepared.captures)
+        job = PlannedJob(destination, address, new=True, audience=audience_of(prepared.captures))
+        job.target = known[name].target if again or not _is_settled(job, known[name]) else None
+        jobs.append(job)
     for destination in [] if to else Destination.all(folder):
         job = PlannedJob(destination, Address(destination.key, ""))
         try:
             saved = job.address = destination.address()
             if saved.tracker in named:
                 continue
-            if again or not _is_settled(destination, known.get(saved.tracker)):
+            job.audience = audience_of(saved.captures)
+            if again or not _is_settled(job, known.get(saved.tracker)):
                 entry = find("tracker", saved.tracker, known)
                 _restore(job, entry, merged.get(entry.name, {}), servers)
         except HubError as error:
@@ -107,6 +115,7 @@ def send(planned: Sequence[PlannedJob], *, timeout: float, **switches: bool) -> 
             supervisor=Process.here(),
             timeout=timeout,
             attempt=None,
+            audience=each.audience,
             anonymous=bool(each.unnamed),
             **switches,
         )
@@ -122,11 +131,14 @@ def send(planned: Sequence[PlannedJob], *, timeout: float, **switches: bool) -> 
             )
 
 
-def _is_settled(destination: Destination, entry: Entry | None) -> bool:
-    """The plugin is loaded only to ask whether it now has a hook that it lacked."""
-    backlog = backlog_of(destination)
-    plugin = load(TRACKER, entry) if entry and backlog.skipped else None
-    return backlog.is_settled(partial(takes, plugin) if isinstance(plugin, Plugin) else None)
+def _is_settled(job: PlannedJob, entry: Entry | None) -> bool:
+    """The plugin is loaded only to ask whether it has a hook for something that was skipped."""
+    plugin = cache(lambda: entry and load(TRACKER, entry))
+    parts = PartFilter(job.destination.folder, job.address.tracker, job.audience)
+    return backlog_of(job.destination).is_settled() and not parts.owes(
+        job.destination.cursor(),
+        lambda kind: isinstance(loaded := plugin(), Plugin) and takes(loaded, kind),
+    )
 
 
 def _prepare(entry: Entry, options: dict[str, Any], folder: RunFolder) -> Chosen:

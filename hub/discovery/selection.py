@@ -112,6 +112,12 @@ def select_trackers(
     return selection
 
 
+def tracker_names(settings: Settings, chosen: Iterable[Chosen] = ()) -> dict[str, str]:
+    """For each name and alias of a shipped, installed or chosen tracker, its main name."""
+    names = {name: name for name in (*catalog.TRACKERS, *(each.name.lower() for each in chosen))}
+    return names | {n: each.name for n, each in by_name(installed("tracker", settings)).items()}
+
+
 def find(kind: Kind, name: str, known: Mapping[str, Entry]) -> Entry:
     if name in known:
         return known[name]

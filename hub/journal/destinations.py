@@ -23,6 +23,12 @@ class Address(msgspec.Struct, frozen=True):
     tracker: str
     destination: str
     settings: dict[str, Any] = {}
+    captures: list[str] = []
+    """The parts that the tracker gets unasked."""
+
+
+NOT_CHOSEN = "not chosen"
+"""The reason of a gap that holds a part which is not meant for this tracker."""
 
 
 class Gap(msgspec.Struct, omit_defaults=True):
@@ -54,7 +60,7 @@ class SavedCursor(msgspec.Struct, kw_only=True):
     held: list[Gap] = []
     """What failed or was rejected. Every courier tries it again."""
     skipped: list[Gap] = []
-    """What the tracker had no hook for. It is sent once the tracker has one."""
+    """What the tracker had no hook for, or was not chosen for. It is sent once that changes."""
     rejected: int = 0
     excused: int = 0
     """Of the events that the journal lost, how many arrived all the same, or were given up."""
@@ -113,7 +119,9 @@ class Destination:
         return [cls(folder, key) for key in keys if os.path.exists(f"{top}/{key}/route.json")]
 
     def save_address(self, address: Address) -> None:
-        masked = Address(address.tracker, mask_text(address.destination), mask(address.settings))
+        masked = msgspec.structs.replace(
+            address, destination=mask_text(address.destination), settings=mask(address.settings)
+        )
         try:
             disk.make_folder(self.path)
             disk.replace_file(self.path / "route.json", msgspec.json.encode(masked))

@@ -1,12 +1,12 @@
 """Whether a backend has a run. ``flush``, ``finish``, ``hub sync`` and ``hub ls`` all ask here."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import msgspec
 
 from hub.errors import JournalError
 from hub.journal.attempt import Outcome
-from hub.journal.destinations import Destination, SavedCursor
+from hub.journal.destinations import NOT_CHOSEN, Destination, SavedCursor
 from hub.journal.folder import RunFolder
 
 
@@ -45,7 +45,7 @@ class Backlog(msgspec.Struct, kw_only=True):
             bytes_behind=cursor.behind(sizes),
             held=held,
             rejected=cursor.rejected,
-            skipped=sorted({gap.kind for gap in cursor.skipped}),
+            skipped=sorted({gap.kind for gap in cursor.skipped if gap.reason != NOT_CHOSEN}),
             lacks_status=outcome is not None and outcome.status != "running" and not closed,
             closed=closed,
         )
@@ -55,9 +55,9 @@ class Backlog(msgspec.Struct, kw_only=True):
         """Whether the backend has all that its tracker has a place for."""
         return not (self.bytes_behind or self.held or self.lacks_status)
 
-    def is_settled(self, takes: Callable[[str], bool] | None = None) -> bool:
-        """Whether a courier would have nothing to do, if its tracker now ``takes`` these kinds."""
-        return self.delivered and self.closed and not (takes and any(map(takes, self.skipped)))
+    def is_settled(self) -> bool:
+        """Whether a courier would have nothing to do, unless it can now send what was skipped."""
+        return self.delivered and self.closed
 
     def amount(self) -> str:
         """What is undelivered, in words."""

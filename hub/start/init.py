@@ -10,10 +10,11 @@ from typing import Any
 from hub import notices
 from hub.callbacks.selection import select_callbacks
 from hub.capture.config import to_params
+from hub.capture.parts import CaptureArgument, with_known_names
 from hub.delivery.live import LiveDelivery
 from hub.discovery.frameworks import tell_frameworks
 from hub.discovery.plugin import Plugin
-from hub.discovery.selection import Options, select_trackers
+from hub.discovery.selection import Options, select_trackers, tracker_names
 from hub.errors import JournalError, RunExistsError, UsageError
 from hub.events import Params, Start
 from hub.journal.attempt_writer import AttemptWriter
@@ -52,6 +53,7 @@ def init(
     dir: str | os.PathLike[str] | None = None,
     rank: int | None = None,
     ranks: str | None = None,
+    capture: CaptureArgument = None,
     finish_timeout: float | None = None,
 ) -> Run:
     """Start a run, or with ``resume=True`` another attempt of the run ``id``.
@@ -74,6 +76,8 @@ def init(
         rank: In a distributed job. Default: what ``torch.distributed`` or the launcher says.
         ranks: ``"merge"`` adds the keys that only other ranks log to rank 0's, ``"all"`` keeps
             every rank's under ``rank_N/``, and ``"first"`` records rank 0 alone.
+        capture: What the run records by itself, and who gets it: ``False``, or a mapping such as
+            ``{"diff": True, "git": False, "console": ["mlflow"]}``. Default: ``HUB_CAPTURE``.
         finish_timeout: Seconds that ``finish`` waits without progress. Default: 30.
     """
     # Every argument is a field of the plan.
@@ -89,7 +93,7 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
     callbacks = select_callbacks(plan.callbacks, settings)
     id, resume = identity(plan)
     folder = RunFolder.of(settings.root(plan.dir), id)
-    event = start_event(plan, resume=resume)
+    event = start_event(plan, settings, resume=resume)
 
     if (mode := (plan.ranks or settings.ranks).lower()) not in _RANK_MODES:
         raise UsageError(f"ranks is {mode!r}. Use {', '.join(map(repr, _RANK_MODES))}.")
@@ -126,6 +130,7 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
     header = header_for(plan, id, earlier, settings)
     info = header.to_info(folder.path, event, resumed=resume)
     selection = select_trackers(plan.report_to, plan.options, info, settings, strict=plan.strict)
+    event.capture = with_known_names(event.capture, tracker_names(settings, selection.chosen))
 
     for each in registry.open_runs():
         if each.run.dir == folder.path:  # A notebook cell, run again.
@@ -161,6 +166,7 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
         "options": plan.options,
         "dir": folder.path.parent,
         "ranks": mode,
+        "capture": plan.capture,
         "finish_timeout": timeout,
     }
     _announce(opened.run)

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from hub import notices
+from hub.capture.parts import CaptureArgument, choose_parts
 from hub.capture.secrets import mask_arguments, mask_text
 from hub.capture.values import to_key, to_label, to_names, to_step, to_text
 from hub.discovery.selection import Options
@@ -45,6 +46,7 @@ class RunPlan:
     dir: str | os.PathLike[str] | None = None
     rank: int | None = None
     ranks: str | None = None
+    capture: CaptureArgument = None
     finish_timeout: float | None = None
 
     trainer: dict[str, str | None] = field(default_factory=dict)
@@ -105,7 +107,7 @@ def header_for(plan: RunPlan, id: str, earlier: Header | None, settings: Setting
     )
 
 
-def start_event(plan: RunPlan, *, resume: bool) -> Start:
+def start_event(plan: RunPlan, settings: Settings, *, resume: bool) -> Start:
     process = Process.here()
     trainer: dict[str, Any] = {key: text and encodable(text) for key, text in plan.trainer.items()}
     return Start(
@@ -119,6 +121,7 @@ def start_event(plan: RunPlan, *, resume: bool) -> Start:
         from_step=None if plan.from_step is None else to_step(plan.from_step, "from_step"),
         command=mask_arguments(encodable(str(word)) for word in (sys.executable, *sys.argv)),
         cwd=encodable(working_folder() or ""),
+        capture=choose_parts(settings, plan.capture),
         **trainer,
     )
 

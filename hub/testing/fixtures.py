@@ -29,6 +29,8 @@ def sandbox(folder: Path, home: Path, monkeypatch: pytest.MonkeyPatch) -> Iterat
     for name in list(os.environ):
         if name.startswith("HUB_") or name in RANK_VARIABLES:
             monkeypatch.delenv(name)
+    # So that a journal holds only what its test logs. `capture=` turns a part on again.
+    monkeypatch.setenv("HUB_CAPTURE", "none")
     yield folder
     for each in reversed(open_runs()):
         each.run.finish()

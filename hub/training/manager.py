@@ -13,7 +13,18 @@ from hub.start.init import start
 from hub.start.plan import RunPlan
 from hub.start.registry import Holder
 
-_RUN_KEYS = ("project", "name", "id", "resume", "tags", "notes", "group", "dir", "finish_timeout")
+_RUN_KEYS = (
+    "project",
+    "name",
+    "id",
+    "resume",
+    "tags",
+    "notes",
+    "group",
+    "dir",
+    "capture",
+    "finish_timeout",
+)
 
 
 class MetricManager:

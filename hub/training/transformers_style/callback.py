@@ -49,6 +49,7 @@ class ControlAdapter(ABC):
         dir: str | os.PathLike[str] | None = None,
         rank: int | None = None,
         ranks: str | None = None,
+        capture: bool | str | Mapping[str, Any] | None = None,
         finish_timeout: float | None = None,
         log_model: Literal["end", "checkpoint"] | bool | None = None,
         watch: Literal["gradients", "parameters", "all"] | bool | None = None,

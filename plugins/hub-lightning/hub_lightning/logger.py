@@ -46,6 +46,7 @@ class HubLogger(Logger):
         dir: str | os.PathLike[str] | None = None,
         rank: int | None = None,
         ranks: str | None = None,
+        capture: bool | str | Mapping[str, Any] | None = None,
         finish_timeout: float | None = None,
         log_model: Literal["end", "checkpoint"] | bool | None = None,
         watch: Literal["gradients", "parameters", "all"] | bool | None = None,

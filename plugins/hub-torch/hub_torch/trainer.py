@@ -132,6 +132,7 @@ class Trainer:
         dir: str | os.PathLike[str] | None = None,
         rank: int | None = None,
         ranks: str | None = None,
+        capture: bool | str | Mapping[str, Any] | None = None,
         finish_timeout: float | None = None,
         log_model: Literal["end", "checkpoint"] | bool | None = None,
         watch: Literal["gradients", "parameters", "all"] | bool | None = None,
