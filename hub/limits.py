@@ -12,6 +12,15 @@ KEYS_PER_CALL = 100_000
 TEXT_LENGTH = 1_000_000
 """Characters in one text or config value."""
 
+TABLE_CELLS = 5_000_000
+"""Cells in one ``log_table`` call. A table that is appended to may grow past it."""
+
+TABLE_COLUMNS = 10_000
+"""Columns in one ``log_table`` call."""
+
+MEDIA_BYTES = 200 * 2**20
+"""Bytes in the file of one image, table, audio, video or page. An artifact has no limit."""
+
 LINE_BYTES = 16 * 2**20
 """Bytes in one journal line."""
 

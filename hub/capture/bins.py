@@ -38,6 +38,41 @@ class Extent(NamedTuple):
         return low - margin, high + margin
 
 
+def of_numbers(value: Any, *, key: str, step: int, time: float) -> Histogram:
+    """The finite numbers of a sequence, array or tensor, in equal bins."""
+    numbers = value if is_torch_tensor(value) else to_array(value)
+    extent = measure(numbers)
+    return to_event(extent, count(numbers, extent), key=key, step=step, time=time)
+
+
+def of_counts(counts: Any, edges: Any, *, key: str, step: int, time: float) -> Histogram:
+    """Numbers that are binned already. Each is taken to lie in the middle of its bin."""
+    import numpy as np
+
+    counts, edges = to_array(counts), to_array(edges).astype(np.float64)
+    if counts.ndim != 1 or edges.shape != (len(counts) + 1,):
+        raise UsageError(f"it has {counts.size} counts and {edges.size} edges. Pass one edge more")
+    if not (np.isfinite(edges).all() and (np.diff(edges) >= 0).all()):
+        raise UsageError("its edges are not finite and rising")
+    if not (np.isfinite(counts).all() and (counts >= 0).all() and counts.any()):
+        raise UsageError("its counts are all 0, or some are negative or not finite")
+    if (counts % 1).any():  # Densities keep their shape, as shares of a million.
+        counts = counts * np.diff(edges) if np.diff(edges).all() else counts
+        counts = (counts / counts.sum() * 1e6).round()
+    filled, middles = np.flatnonzero(counts), edges[:-1] / 2 + edges[1:] / 2
+    return Histogram(
+        time=time,
+        step=step,
+        key=key,
+        edges=edges.tolist(),
+        counts=counts.astype(np.int64).tolist(),
+        min=float(edges[filled[0]]),
+        max=float(edges[filled[-1] + 1]),
+        sum=float(counts @ middles),
+        sum_squares=float(counts @ middles**2),
+    )
+
+
 def measure(value: Any) -> Extent:
     return Extent.of_all(
         Extent(low, high, float(chunk.sum()), float(chunk @ chunk))

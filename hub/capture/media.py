@@ -1,85 +1,62 @@
-"""Images as file contents, and arrays as histograms. NumPy is imported only when one is logged."""
+"""Which kind a value is, where it is neither a number nor a text."""
 
-import io
 import os
-import struct
-import zlib
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
-from hub.capture import bins
-from hub.capture.arrays import is_torch_tensor, to_array
-from hub.errors import UsageError
-from hub.events import Histogram
+from hub.capture.images import is_figure, is_pil_image
+from hub.capture.tables import is_data_frame
+from hub.hookspecs.tracker import Media
 
-_PNG = b"\x89PNG\r\n\x1a\n"
-_SUFFIXES = {_PNG: ".png", b"\xff\xd8\xff": ".jpg", b"GIF8": ".gif"}
-_PNG_COLOUR_TYPES = {1: 0, 3: 2, 4: 6}
+Convert = Callable[[Any], Media | None]
+"""Asks the tracker plugins whether a value is an object of their SDK."""
 
-
-def to_image(value: Any) -> tuple[bytes, str]:
-    """The contents and suffix of a file for a PIL image, array, tensor, figure or path."""
-    buffer = io.BytesIO()
-    if isinstance(value, str | os.PathLike):
-        data = Path(value).read_bytes()
-        for magic, suffix in _SUFFIXES.items():
-            if data.startswith(magic):
-                return data, suffix
-        raise UsageError(f"{value} is no PNG, JPEG or GIF file. Convert it, or use log_artifact")
-    if hasattr(value, "savefig"):
-        value.savefig(buffer, format="png")
-    elif hasattr(value, "getbands"):
-        fits = value.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
-        (value if fits else value.convert("RGB")).save(buffer, format="PNG")
-    else:
-        buffer.write(_encode_png(_to_pixels(value)))
-    return buffer.getvalue(), ".png"
+_COMMON = frozenset({"builtins", "numpy", "torch", "paddle", "pandas", "pathlib", "datetime"})
 
 
-def to_histogram(value: Any, *, key: str, step: int, time: float) -> Histogram:
-    """The finite numbers of a sequence, array or tensor, in equal bins."""
-    numbers = value if is_torch_tensor(value) else to_array(value)
-    extent = bins.measure(numbers)
-    return bins.to_event(extent, bins.count(numbers, extent), key=key, step=step, time=time)
+def described(value: Any, convert: Convert) -> Media | None:
+    """What a ``Media`` or an SDK's object says of itself."""
+    if isinstance(value, Media):
+        return value
+    # Asking imports every tracker plugin, which no list or array is worth.
+    common = type(value).__module__.partition(".")[0] in _COMMON
+    return None if common or is_pil_image(value) or is_figure(value) else convert(value)
 
 
-def _to_pixels(value: Any) -> Any:
-    """Height x width x channels bytes. Floats span 0-1, else 0-255, else their own range.
-
-    What is masked or not finite is black, and has no say in the range.
-    """
-    import numpy as np
-
-    array = to_array(value)
-    # Masking turns integers into floats.
-    fractions = (value if np.ma.is_masked(value) else array).dtype.kind in "bf"
-    shape = array.shape
-    if array.ndim == 4 and len(array) == 1:
-        array = array[0]
-    if array.ndim == 2:
-        array = array[..., None]
-    elif array.ndim == 3 and array.shape[2] not in _PNG_COLOUR_TYPES:
-        array = array.transpose(1, 2, 0)
-    if array.ndim != 3 or array.shape[2] not in _PNG_COLOUR_TYPES or not array.size:
-        raise UsageError(f"its shape is {shape}. Pass HW, HWC or CHW, with 1, 3 or 4 channels")
-    pixels = array.astype(np.float64)
-    valid = np.isfinite(pixels)
-    low, high = pixels.min(where=valid, initial=np.inf), pixels.max(where=valid, initial=-np.inf)
-    if low < 0 or high > 255:
-        pixels = (pixels - low) * (255 / ((high - low) or 1))
-    elif fractions and high < 2:  # Interpolation overshoots 1 a little.
-        pixels = pixels * 255
-    return np.where(valid, pixels, 0).round().clip(0, 255).astype(np.uint8)
+def recognise(value: Any, convert: Convert) -> Media | None:
+    """The kind of a value that shows it. An array or a path does not."""
+    if is_pil_image(value) or is_figure(value):
+        return Media("image", value)
+    if is_data_frame(value):
+        return Media("table", value)
+    if hasattr(value, "to_plotly_json"):
+        return Media("html", value)
+    return described(value, convert)
 
 
-def _encode_png(pixels: Any) -> bytes:
-    """Written out here so that logging an array does not need Pillow."""
+def advice(value: Any) -> str:
+    """How to log a value that ``log`` does not take."""
+    if isinstance(value, os.PathLike | bytes | bytearray):
+        return "For a file, use log_artifact, log_image, log_audio, log_video or log_html."
+    if hasattr(value, "ndim") and isinstance(value.ndim, int) and value.ndim:
+        return _FOR_ARRAYS.get(value.ndim, "Use log_video for frames, or log_histogram.")
+    if isinstance(value, list | tuple) and value:
+        if isinstance(value[0], str | dict | list | tuple):
+            return "Use log_table for rows or texts."
+        if getattr(value[0], "ndim", 0) in (2, 3):
+            return "For images, wrap each in hub.Media('image', array). For frames, use log_video."
+        if hasattr(value[0], "__float__"):
+            return _FOR_ARRAYS[1]
+        return "A list is taken only if all of its items are media, such as PIL images."
+    if hasattr(value, "to_html") or hasattr(value, "_repr_html_"):
+        return "Use log_html to keep it as a page."
+    if hasattr(value, "__float__") or isinstance(value, complex):
+        return "Log a real number that fits in a float."
+    return "Log its numbers in a dict, or str() of it. For a setting, use log_params."
 
-    def chunk(kind: bytes, data: bytes) -> bytes:
-        body = kind + data
-        return struct.pack(">I", len(data)) + body + struct.pack(">I", zlib.crc32(body))
 
-    height, width, channels = pixels.shape
-    header = struct.pack(">IIBBBBB", width, height, 8, _PNG_COLOUR_TYPES[channels], 0, 0, 0)
-    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels), 3)
-    return _PNG + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
+_FOR_ARRAYS = {
+    1: "Log its mean, or use log_histogram or log_audio.",
+    2: "Use log_image, log_table or log_histogram.",
+    3: "Use log_image or log_histogram.",
+}

@@ -1,20 +1,24 @@
-"""The values of ``Run.log``, as numbers and texts."""
+"""The values of ``Run.log``, as numbers, texts and media."""
 
 import math
 import operator
 from collections.abc import Iterable, Mapping
 from enum import Enum
+from itertools import takewhile
 from typing import Any
 
 from hub import limits
+from hub.capture.media import Convert, advice, recognise
 from hub.capture.omegaconf import readable
 from hub.capture.secrets import mask_certain, mask_text
 from hub.errors import UsageError, describe
+from hub.hookspecs.tracker import Media
 from hub.names import KeepAll, encodable
 from hub.notices import Once
 
 _MOST_CACHED_KEYS = 20_000
 _TEXT = (str, bytes, bytearray, memoryview)
+Others = dict[str, str | Media]
 
 
 def to_number(value: Any) -> float:
@@ -89,19 +93,20 @@ def to_text(key: str, value: str, once: Once) -> str:
 
 
 class Values:
-    """Splits logged dicts into numbers and texts. What is neither is dropped, with one warning."""
+    """Splits logged dicts into numbers, and texts and media. All else is dropped with a warning."""
 
-    def __init__(self, once: Once) -> None:
+    def __init__(self, once: Once, convert: Convert) -> None:
         self._once = once
+        self._convert = convert
         # For each prefix, the full name of every string key that was checked before.
         self._names: dict[str | None, dict[str, str]] = {}
         self._cached = 0
 
     def split(
         self, values: Mapping[Any, Any], prefix: str | None
-    ) -> tuple[dict[str, float], dict[str, str]]:
+    ) -> tuple[dict[str, float], Others]:
         numbers: dict[str, float] = {}
-        texts: dict[str, str] = {}
+        others: Others = {}
         if type(values) is not dict:
             values = readable(values)
             if not isinstance(values, Mapping):
@@ -109,35 +114,35 @@ class Values:
                     f"log takes a mapping of names to values, not {type(values).__name__}."
                     " Write run.log({'loss': loss})."
                 )
-        if self._collect(values, prefix, numbers, texts, ()) > len(numbers) + len(texts):
-            return self._split_keeping_all(values, prefix, {*numbers, *texts})
-        return numbers, texts
+        if self._collect(values, prefix, numbers, others, ()) > len(numbers) + len(others):
+            return self._split_keeping_all(values, prefix, {*numbers, *others})
+        return numbers, others
 
     def _split_keeping_all(
         self, values: Mapping[Any, Any], prefix: str | None, names: set[str]
-    ) -> tuple[dict[str, float], dict[str, str]]:
+    ) -> tuple[dict[str, float], Others]:
         """For keys that come to one name, as in ``{"a/b": 1, "a": {"b": 2}}``."""
-        numbers, texts = KeepAll(reserved=names), KeepAll(reserved=names)
-        self._collect(values, prefix, numbers, texts, ())
-        for name in sorted({*numbers, *texts} - names):
+        numbers, others = KeepAll(reserved=names), KeepAll(reserved=names)
+        self._collect(values, prefix, numbers, others, ())
+        for name in sorted({*numbers, *others} - names):
             self._once(
                 ("twice", name),
                 f"Two keys of one call have the name {name.rpartition('_')[0]!r}."
                 f" The later one is logged as {name!r}.",
             )
-        return dict(numbers), dict(texts)
+        return dict(numbers), dict(others)
 
     def _collect(
         self,
         values: Mapping[Any, Any],
         prefix: str | None,
         numbers: dict[str, float],
-        texts: dict[str, str],
+        others: Others,
         parents: tuple[int, ...],
     ) -> int:
         """Returns how many values it has put in, which shows if one has replaced another."""
         count = len(values)
-        if (count + len(numbers) + len(texts) if parents else count) > limits.KEYS_PER_CALL:
+        if (count + len(numbers) + len(others) if parents else count) > limits.KEYS_PER_CALL:
             self._once(
                 ("wide", prefix),
                 f"Dropped a dict of {count:,} keys: one call takes"
@@ -153,19 +158,14 @@ class Values:
             elif type(value) is float:
                 numbers[name] = value
             elif isinstance(value, str):
-                texts[name] = to_text(name, value, self._once)
+                others[name] = to_text(name, value, self._once)
             elif value is None:
                 count -= 1
             elif hasattr(type(value), "item") or not isinstance(value, Mapping):
                 try:
                     numbers[name] = to_number(value)
                 except Exception as error:  # A foreign object may raise anything.
-                    count -= 1
-                    self._once(
-                        ("odd", name),
-                        f"Dropped {name!r}: this {type(value).__name__} is not one number or text"
-                        f" ({describe(error)}). Use log_histogram or log_image for arrays.",
-                    )
+                    count += self._collect_media(name, value, others, error) - 1
             elif len(parents) + 1 >= limits.NESTING or id(value) in (*parents, id(values)):
                 count -= 1
                 self._once(
@@ -175,8 +175,30 @@ class Values:
                 )
             else:
                 nested = value if type(value) is dict else readable(value)
-                count += self._collect(nested, name, numbers, texts, (*parents, id(values))) - 1
+                count += self._collect(nested, name, numbers, others, (*parents, id(values))) - 1
         return count
+
+    def _collect_media(self, name: str, value: Any, others: Others, error: Exception) -> int:
+        """For a value that ``error`` says is no number. A list of media gets a key for each."""
+        try:
+            if media := recognise(value, self._convert):
+                others[name] = media
+                return 1
+            if isinstance(value, list | tuple):
+                items = list(takewhile(bool, (recognise(item, self._convert) for item in value)))
+                if len(items) == len(value):
+                    return self._collect(dict(enumerate(items)), name, {}, others, ())
+            remedy = advice(value)
+        except Exception as other:  # A foreign object may raise anything.
+            error, remedy = other, advice(None)
+        # Of a list or a plain object, `float` says only that it is no number.
+        cause = "" if type(error) is TypeError else f" ({describe(error)})"
+        self._once(
+            ("odd", name),
+            f"Dropped {name!r}: this {type(value).__name__} is not one number, a text or"
+            f" media{cause}. {remedy}",
+        )
+        return 0
 
     def _learn(self, key: object, prefix: str | None) -> str | None:
         try:

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
+from hub.errors import UsageError
 from hub.events import (
     Artifact,
     Audio,
@@ -30,6 +31,7 @@ from hub.hookspecs.markers import hookspec
 
 LogModel = Literal["end", "checkpoint"]
 Watch = Literal["gradients", "parameters", "all"]
+MediaKind = Literal["image", "table", "audio", "video", "html", "histogram"]
 
 
 class Unavailable(Struct, frozen=True):
@@ -72,6 +74,23 @@ class Prepared(Struct, kw_only=True, frozen=True):
     """The backend's run takes one writer, so with a native run, delivery moves into the trainer."""
 
 
+class Media(Struct, frozen=True):
+    """A value with its kind. It is logged as ``run.log_KIND(key, value, step, **arguments)``.
+
+    ``log`` takes it, also in a list, and a table's cell may hold one that is an image.
+    """
+
+    kind: MediaKind
+    value: Any
+    """Whatever that method takes. A file is read at once, and may be given as its bytes."""
+    arguments: dict[str, Any] = {}
+    """Such as ``caption``, ``sample_rate``, ``fps``, ``columns``, ``append`` or ``edges``."""
+
+    def __post_init__(self) -> None:
+        if self.kind not in (kinds := get_args(MediaKind)):
+            raise UsageError(f"Media is one of {', '.join(kinds)}, not {self.kind!r}.")
+
+
 class TrackerSpecs:
     """A tracker implements the hooks, and takes the arguments, that it needs.
 
@@ -101,6 +120,16 @@ class TrackerSpecs:
         Annotate ``options`` with a msgspec struct or a dataclass to have them validated;
         otherwise they are a dict. A field can declare a ``hub.plugins.Variable``. Raise
         ``OptionError`` to refuse them. Without this hook, the options are the settings.
+        """
+
+    @hookspec(firstresult=True)
+    def hub_convert(self, value: Any) -> Media | None:
+        """Describe an object of your SDK, such as its image, so that every tracker gets it.
+
+        In the trainer, for a logged value or a table's cell that hub does not know. Every
+        installed tracker is asked, chosen or not, so ``hub_prepare`` may not have run. Return
+        ``None`` for any other value. Do not import the SDK: if it is not in ``sys.modules``, the
+        value is not its own.
         """
 
     @hookspec(firstresult=True)

@@ -4,23 +4,15 @@ from pathlib import Path
 
 import msgspec
 
+from hub.capture.cells import Cell
 from hub.journal.codec import from_json, to_tagged_json
-
-
-class CellImage(msgspec.Struct, frozen=True):
-    """An image in a table's cell."""
-
-    data: bytes = msgspec.field(name="$image")
-    """The contents of a PNG, JPEG or GIF file."""
-    suffix: str = ".png"
-    caption: str | None = None
 
 
 class Rows(msgspec.Struct):
     """A table's contents. Each row has a cell for each column."""
 
     columns: list[str]
-    rows: list[list[CellImage | str | int | float | bool | None]]
+    rows: list[list[Cell]]
 
 
 def encode_table(table: Rows) -> bytes:

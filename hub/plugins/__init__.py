@@ -1,11 +1,12 @@
 """The kit for plugin authors. The hook specs and their types are in ``hub`` itself."""
 
+from hub.capture.cells import CellImage
 from hub.capture.secrets import mask, mask_text
 from hub.delivery.job_state import report_progress, restart_courier
 from hub.journal.codec import spell, to_json
 from hub.journal.disk import atomic_write
 from hub.journal.lock import Lock
-from hub.journal.tables import CellImage, Rows, read_table
+from hub.journal.tables import Rows, read_table
 from hub.names import file_name, rename
 from hub.notices import say, warn
 from hub.plugins.buffer import WriteBuffer

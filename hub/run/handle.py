@@ -9,15 +9,16 @@ from types import TracebackType
 from typing import Any, Self
 
 from hub import events
-from hub.capture import media
 from hub.capture.config import to_params
 from hub.capture.values import to_key, to_text
 from hub.errors import UsageError
 from hub.events import RunInfo, Status
+from hub.hookspecs.tracker import Media
 from hub.journal import files
 from hub.journal.attempt_writer import AttemptWriter, Outline
 from hub.journal.folder import RunFolder
 from hub.journal.rank_writer import RankWriter
+from hub.run.media import log_row, make_event
 from hub.run.recorder import Recorder
 from hub.run.session import Session
 from hub.run.status import status_after
@@ -54,16 +55,21 @@ class Run:
     def log(
         self, values: Mapping[str, Any], step: int | None = None, *, prefix: str | None = None
     ) -> None:
-        """Log numbers, and strings as text. Once this returns, they survive a crash.
+        """Log numbers, texts and media. Once this returns, they survive a crash.
 
-        Without ``step``, it is one more than the last. Nested dicts are flattened with ``/``,
+        Without ``step``, it is one more than the last. Nested dicts are flattened with ``/``.
+        Media is a PIL image, a figure, a DataFrame, a ``Media``, an object such as ``wandb.Image``
+        that a tracker plugin knows, or a list of these, logged as ``key/0``, ``key/1`` and so on.
         ``None`` is skipped, and any other value is dropped with one warning for its key.
         """
         if self._recorder is not None:
             if self._prefix:
                 prefix = f"{self._prefix}/{str(prefix or '').strip('/')}"
-            numbers, texts = self._values.split(values, prefix)
-            self._recorder.log(numbers, texts, step)
+            numbers, others = self._values.split(values, prefix)
+            if others:
+                log_row(self._session, self._recorder, numbers, others, step)
+            else:
+                self._recorder.log(numbers, others, step)  # type: ignore[arg-type]
 
     def log_params(self, mapping: object) -> None:
         """Add to the config, or change it. Takes all that ``hub.init`` takes as ``config``."""
@@ -80,20 +86,79 @@ class Run:
 
         self._log_keyed(events.Text, key, step, make)
 
-    def log_image(self, key: str, value: Any, step: int | None = None) -> None:
-        """Log a PIL image, a matplotlib figure, a file's path, or an array or tensor.
+    def log_image(
+        self, key: str, value: Any, step: int | None = None, *, caption: str | None = None
+    ) -> None:
+        """Log a PIL image, a matplotlib figure, a PNG, JPEG or GIF file, or an array or tensor.
 
-        Arrays are HW, HWC or CHW, with floats from 0 to 1 or integers from 0 to 255.
+        Arrays are HW, HWC or CHW, with floats from 0 to 1 or integers from 0 to 255. Here and
+        below, a file is a path, its bytes, or an open file.
         """
+        self._log_media(key, step, Media("image", value, {"caption": caption}))
 
-        def make(**fields: Any) -> events.Image:
-            return events.Image(path=self._session.save_file(*media.to_image(value)), **fields)
+    def log_table(
+        self,
+        key: str,
+        value: Any,
+        step: int | None = None,
+        *,
+        columns: Iterable[Any] | None = None,
+        append: bool = False,
+    ) -> None:
+        """Log a DataFrame, a list of rows or of dicts, or a dict of columns. Cells may be images.
 
-        self._log_keyed(events.Image, key, step, make)
+        ``columns`` names the cells of plain rows, and chooses among cells that have names. With
+        ``append``, the rows follow those that the key has, and only they are written.
+        """
+        self._log_media(
+            key, step, Media("table", value, {"columns": columns, "append": append or None})
+        )
 
-    def log_histogram(self, key: str, value: Any, step: int | None = None) -> None:
-        """Log the distribution of the finite numbers in a sequence, array or tensor."""
-        self._log_keyed(events.Histogram, key, step, partial(media.to_histogram, value))
+    def log_audio(
+        self,
+        key: str,
+        value: Any,
+        step: int | None = None,
+        *,
+        sample_rate: float | None = None,
+        caption: str | None = None,
+    ) -> None:
+        """Log a WAV, FLAC, MP3 or Ogg file, or an array or tensor with its ``sample_rate``.
+
+        Arrays hold floats from -1 to 1 or PCM integers. Channels, if any, come first or last.
+        """
+        self._log_media(
+            key, step, Media("audio", value, {"sample_rate": sample_rate, "caption": caption})
+        )
+
+    def log_video(
+        self,
+        key: str,
+        value: Any,
+        step: int | None = None,
+        *,
+        fps: float | None = None,
+        caption: str | None = None,
+    ) -> None:
+        """Log an MP4, WebM or GIF file, or frames, which need the extra ``media``.
+
+        Frames are a list of images, or an array: THW, THWC, TCHW, or a batch of the last two.
+        ``fps`` defaults to 4.
+        """
+        self._log_media(key, step, Media("video", value, {"fps": fps, "caption": caption}))
+
+    def log_html(self, key: str, value: Any, step: int | None = None) -> None:
+        """Log markup, a file, or an object with ``to_html`` or ``_repr_html_``."""
+        self._log_media(key, step, Media("html", value))
+
+    def log_histogram(
+        self, key: str, value: Any, step: int | None = None, *, edges: Any = None
+    ) -> None:
+        """Log the distribution of the finite numbers in a sequence, array or tensor.
+
+        With ``edges``, it is binned already, and ``value`` has the count between each two.
+        """
+        self._log_media(key, step, Media("histogram", value, {"edges": edges}))
 
     def log_artifact(
         self,
@@ -151,6 +216,11 @@ class Run:
         make = writer.guest_factory() if isinstance(writer, RankWriter) else None
         more = writer.outline, session.rank, session.prefix, make
         return _unpickle, (self.info, writer.attempt, recorder.step, self.trackers, *more)
+
+    def _log_media(self, key: str, step: int | None, media: Media) -> None:
+        self._log_keyed(
+            events.KINDS[media.kind], key, step, partial(make_event, self._session, media)
+        )
 
     def _log_keyed(
         self, kind: type[events.Data], key: str, step: int | None, make: Callable[..., events.Data]

@@ -14,6 +14,7 @@ from hub.capture.config import to_plain
 from hub.capture.values import Values, to_key, to_label, to_names
 from hub.delivery.guests import deliver_late, wait_for_cursors
 from hub.delivery.live import LiveDelivery
+from hub.discovery.converters import Converters
 from hub.discovery.selection import Selection
 from hub.errors import JournalError, UsageError, describe
 from hub.events import Artifact, RunInfo, Status
@@ -59,8 +60,11 @@ class Session:
         """The id of the process that has the run open."""
         self.errors = Errors()
         self.once = notices.Once()
+        self.convert = Converters(self.selection)
         # Its many warnings must not silence the others.
-        self.values = Values(notices.Once(notices.warn if self.recorder else lambda _: None))
+        self.values = Values(
+            notices.Once(notices.warn if self.recorder else lambda _: None), self.convert
+        )
         self._dropped: defaultdict[str, notices.Once] = defaultdict(notices.Once)
 
     @property

@@ -7,6 +7,7 @@ from typing import Any
 from hub.callbacks.specs import Request, TrainerState
 from hub.discovery.plugin import Plugin
 from hub.notices import Once
+from hub.run.media import log_row
 from hub.settings import is_url
 from hub.training.claim import Claim
 from hub.training.naming import metric_name
@@ -58,7 +59,7 @@ class Reporter:
         if epoch is not None:
             values.setdefault(_EPOCH, epoch)
         session = self.claim.opened.session
-        numbers, texts = session.values.split(values, None)
+        numbers, others = session.values.split(values, None)
         if section and _EPOCH in numbers:  # A step's training and evaluation rows both bring it.
             if (step, numbers[_EPOCH]) == self._epoch_logged:
                 del numbers[_EPOCH]
@@ -67,9 +68,9 @@ class Reporter:
         self._metrics.update(numbers)
         if self.claim.rank:  # Trainers report the same on every rank.
             if session.prefix:
-                self.state.run.log(numbers | texts, step)
+                self.state.run.log(numbers | others, step)
         elif session.recorder:
-            session.recorder.log(numbers, texts, step)
+            log_row(session, session.recorder, numbers, others, step)
 
     def fire(self, hook: str, **arguments: Any) -> Request:
         """Returns the requests that can be honoured; once training is over, hardly any can."""
