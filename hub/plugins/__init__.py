@@ -6,6 +6,7 @@ from hub.delivery.job_state import report_progress, restart_courier
 from hub.journal.codec import spell, to_json
 from hub.journal.disk import atomic_write
 from hub.journal.lock import Lock
+from hub.journal.table_formats import cell_text, escape_markdown, table_html, table_markdown
 from hub.journal.tables import Rows, read_table
 from hub.names import file_name, rename
 from hub.notices import say, warn
@@ -13,6 +14,7 @@ from hub.plugins.buffer import WriteBuffer
 from hub.plugins.files import append_durably, run_folder, writing
 from hub.plugins.http import http_error
 from hub.plugins.libraries import private_api, require
+from hub.plugins.media import Wav, read_gif, read_wav
 from hub.plugins.runs import claim_run_id, is_running, is_sync
 from hub.plugins.storage import (
     check_storage,
@@ -34,15 +36,18 @@ __all__ = [
     "Process",
     "Rows",
     "Variable",
+    "Wav",
     "WriteBuffer",
     "absolute",
     "append_durably",
     "atomic_write",
+    "cell_text",
     "check_storage",
     "claim_run_id",
     "env_choice",
     "env_flag",
     "env_text",
+    "escape_markdown",
     "file_name",
     "http_error",
     "is_in_memory",
@@ -54,7 +59,9 @@ __all__ = [
     "names_in",
     "open_run",
     "private_api",
+    "read_gif",
     "read_table",
+    "read_wav",
     "rename",
     "report_progress",
     "require",
@@ -62,6 +69,8 @@ __all__ = [
     "run_folder",
     "say",
     "spell",
+    "table_html",
+    "table_markdown",
     "to_json",
     "to_path",
     "updating",
