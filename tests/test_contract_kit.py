@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from hub.plugins import file_name
+from hub.events import KINDS
+from hub.plugins import file_name, read_table
 from hub.testing import TrackerContract, install_plugin, run_python
 
 TRACKERS = """
@@ -14,6 +15,7 @@ import json
 import os
 
 import hub
+import msgspec
 from hub.plugins import file_name
 
 
@@ -34,6 +36,39 @@ class Minimal:
 
     def store(self, points):
         return points
+
+
+class KeepsAll(Minimal):
+    def keep(self, event, path=None):
+        fields = msgspec.to_builtins(event) | {"file": path and str(path)}
+        with open(self.path + ".kinds", "a") as file:
+            file.write(json.dumps(fields) + "\\n")
+
+    hub_log_table = hub.hookimpl(lambda self, table, path: self.keep(table, path))
+    hub_log_audio = hub.hookimpl(lambda self, audio, path: self.keep(audio, path))
+    hub_log_video = hub.hookimpl(lambda self, video, path: self.keep(video, path))
+    hub_log_html = hub.hookimpl(lambda self, html, path: self.keep(html, path))
+    hub_log_diff = hub.hookimpl(lambda self, diff, path: self.keep(diff, path))
+    hub_log_system = hub.hookimpl(lambda self, system: self.keep(system))
+    hub_log_console = hub.hookimpl(lambda self, console: self.keep(console))
+    hub_log_git = hub.hookimpl(lambda self, git: self.keep(git))
+    hub_log_versions = hub.hookimpl(lambda self, versions: self.keep(versions))
+    hub_log_traceback = hub.hookimpl(lambda self, traceback: self.keep(traceback))
+
+
+class ReplacesRowsOfOneStep(KeepsAll):
+    seen = set()
+
+    def keep(self, event, path=None):
+        if (place := (event.key, event.step)) not in self.seen:
+            self.seen.add(place)
+            super().keep(event, path)
+
+
+class DropsStderr(KeepsAll):
+    def keep(self, event, path=None):
+        if event.subject != "stderr":
+            super().keep(event, path)
 
 
 class DropsOnePoint(Minimal):
@@ -111,6 +146,69 @@ def test_a_faulty_tracker_fails(monkeypatch, tmp_path_factory, warnings_of_hub, 
     with pytest.raises(AssertionError):
         getattr(TestMinimal(), test)()
     assert not any("minimal" in each for each in warnings_of_hub())  # Only the suite noticed.
+
+
+class WithEveryKind(TestMinimal):
+    def kept(self, run_id, kind, key=None):
+        lines = Path(f"{file_name(run_id)}.jsonl.kinds").read_text().splitlines()
+        return [e for e in map(json.loads, lines) if (e["event"], e.get("key")) == (kind, key)]
+
+    def files(self, run_id, kind, key):
+        return [(e["step"], Path(e["file"]).read_bytes()) for e in self.kept(run_id, kind, key)]
+
+    def read_tables(self, run_id, key):
+        tables = [read_table(Path(each["file"])) for each in self.kept(run_id, "table", key)]
+        return [dict(zip(t.columns, row, strict=True)) for t in tables for row in t.rows]
+
+    def read_audio(self, run_id, key):
+        return self.files(run_id, "audio", key)
+
+    def read_video(self, run_id, key):
+        return self.files(run_id, "video", key)
+
+    def read_html(self, run_id, key):
+        return [(step, data.decode()) for step, data in self.files(run_id, "html", key)]
+
+    def read_system(self, run_id):
+        return {"cpu": [each["values"].get("cpu/percent") for each in self.kept(run_id, "system")]}
+
+    def read_console(self, run_id):
+        return "".join(each["text"] for each in self.kept(run_id, "console"))
+
+    def read_git(self, run_id):
+        return self.kept(run_id, "git")[-1]["commit"]
+
+    def read_diff(self, run_id):
+        return Path(self.kept(run_id, "diff")[-1]["file"]).read_text()
+
+    def read_versions(self, run_id):
+        return str(self.kept(run_id, "versions"))
+
+    def read_traceback(self, run_id):
+        return self.kept(run_id, "traceback")[-1]["text"]
+
+
+@pytest.mark.parametrize(
+    ("tracker", "test"),
+    [
+        ("ReplacesRowsOfOneStep", "test_tables_and_media_arrive"),
+        ("DropsStderr", "test_what_a_run_records_by_itself_arrives"),
+    ],
+)
+def test_only_a_tracker_that_keeps_all_of_a_kind_passes(
+    monkeypatch, tmp_path_factory, tracker, test
+):
+    folder = tmp_path_factory.mktemp("plugin")
+    install(monkeypatch, folder, "KeepsAll")
+    getattr(WithEveryKind(), test)()
+    install(monkeypatch, folder, tracker)
+    with pytest.raises(AssertionError, match=r"samples/grown|console"):
+        getattr(WithEveryKind(), test)()
+
+
+def test_the_kit_has_a_reader_for_every_kind():
+    readers = {name[5:].rstrip("s") for name in dir(TrackerContract) if name.startswith("read_")}
+    assert {kind.rstrip("s") for kind in KINDS} <= readers
 
 
 def test_a_reader_brings_its_tests_with_it():
