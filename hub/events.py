@@ -258,7 +258,8 @@ class Git(Captured, kw_only=True):
     commit: str
     branch: str | None = None
     remote: str | None = None
-    dirty: bool = False
+    dirty: bool | None = False
+    """Whether a tracked file had changed. ``None`` if git had not told by the attempt's end."""
 
 
 class Diff(Captured, HasFile, kw_only=True):
@@ -282,6 +283,8 @@ class Traceback(Captured, kw_only=True):
     message: str
     text: str
     """As Python prints it."""
+    rank: int = 0
+    """Each rank that crashes records its own. The earliest is most likely the cause."""
 
 
 class RunInfo(Struct, kw_only=True, frozen=True):

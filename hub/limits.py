@@ -29,3 +29,12 @@ WAITING_BYTES = 256 * 2**20
 
 STEP = 2**63 - 1
 """A step's magnitude: backends store 64-bit integers."""
+
+CONSOLE_START_BYTES = 10 * 2**20
+"""Bytes of journal for the start of what one attempt prints."""
+
+CONSOLE_END_BYTES = 2**17
+"""Bytes for the end of a longer output."""
+
+DIFF_BYTES = 2**20
+"""Bytes in the patch of what was not committed."""

@@ -70,6 +70,13 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def shortened(text: str, limit: int) -> str:
+    """``text``, or about ``limit`` characters from its start and its end."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}[...]{text[-limit // 2 :]}"
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """`` Did you mean 'x'?``, or nothing if no choice is close."""
     from difflib import get_close_matches

@@ -52,7 +52,7 @@ _VOCABULARY = _set(
 _HASH_KEYS = _set("cache hash sort primary partition shard idempotency public pub rng run object")
 _TABLE_OF_WORDS = re.compile(r"(2id|to_idx?|vocab)\Z")
 
-_ANY_NOUN = re.compile(r"pass|pw|pat|secret|cred|jwt|webhook|auth|bearer|cookie|key|token|conn")
+ANY_NOUN = re.compile(r"pass|pw|pat|secret|cred|jwt|webhook|auth|bearer|cookie|key|token|conn")
 """Most names end here, which a config with 20,000 labels would feel."""
 _WORD = re.compile(r"[Ss]3|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _GLUED = re.compile(r"(.+?)(token|keys?|pass|pwd)")
@@ -71,7 +71,7 @@ def is_secret(name: str, value: object, above: str = "") -> bool:
     """
     if value is None or isinstance(value, bool | float) or (isinstance(value, str) and not value):
         return False
-    if not _ANY_NOUN.search(name.lower()):
+    if not ANY_NOUN.search(name.lower()):
         return False
     *tables, last = re.split(r"[/.]", name[-200:])
     if isinstance(value, int) and _TABLE_OF_WORDS.search(tables[-1] if tables else above):

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from hub.capture.secret_names import is_secret, looks_like_path, looks_random
+from hub.capture.secret_names import ANY_NOUN, is_secret, looks_like_path, looks_random
 from hub.capture.secret_values import (
     MASK,
     SHORTEST,
@@ -25,6 +25,7 @@ from hub.names import KeepAll, encodable
 
 __all__ = [
     "MASK",
+    "LineMasker",
     "Scrubber",
     "could_be",
     "is_secret",
@@ -57,6 +58,9 @@ _CERTAIN = {
     "://": r"""(://[\w.%+-]*:)(?!(?i:\w*(?:pass|password|pwd|secret))@)[^/\s"'<>{}$,]+(?=@[\w[])""",
 }
 _WORDS_AS_X = bytes(ord("x" if 32 < byte < 127 else " ") for byte in range(256))
+_DIGITS_AS_0 = bytes.maketrans(b"123456789", b"0" * 9)
+_HINTS = (*ANY_NOUN.pattern.split("|"), "sig", "code=", "://", "-u", "login ")
+"""Beyond what is certain, ``mask_text`` changes only a text with one of these, in any case."""
 _LIKELY = (
     r"(https?://)[\w.-]{20,}(?=@)",
     r"\b(Bearer )(?![a-z]{1,15}\b(?![.~+/=-]\w))[\w.~+/=-]{6,}",
@@ -181,6 +185,47 @@ def _mask_argument(flag: str, item: str) -> str:
     if equals and re.fullmatch(r"[\w.+~-]+", name) and is_secret(name, value):
         return f"{mask_text(name)}={MASK}"
     return mask_text(item)
+
+
+class LineMasker:
+    """``mask_text`` for a stream of whole lines, at a cost that suits every ``print``."""
+
+    _MOST_FORMS = 2_000
+
+    def __init__(self) -> None:
+        self._harmless: set[bytes] = set()
+        """Lines with their digits as zeros. A training prints the same few over and over."""
+        self._in_key = False
+
+    def __call__(self, text: str) -> str:
+        lines = mask_certain(self._without_key(text)).encode()
+        forms = lines.translate(_DIGITS_AS_0).split(b"\n")
+        if self._harmless.issuperset(forms):
+            return lines.decode()
+        if len(self._harmless) > self._MOST_FORMS:
+            self._harmless.clear()
+        return "\n".join(map(self._mask, lines.decode().split("\n"), forms))
+
+    def _mask(self, line: str, form: bytes) -> str:
+        if form in self._harmless:
+            return line
+        lower = line.lower()
+        masked = mask_text(line) if any(map(lower.__contains__, _HINTS)) else line
+        if masked == line and len(form) < 2_000:
+            self._harmless.add(form)
+        return masked
+
+    def _without_key(self, text: str) -> str:
+        """A private key may be printed line by line."""
+        if self._in_key:
+            body = re.match(r"(?:[\w+/=]+\n)*", text)
+            assert body is not None
+            if not (text := text[body.end() :]):
+                return f"{MASK}\n"
+            text = f"{MASK}\n" * bool(body[0]) + text
+        _, begins, rest = text.rpartition("-BEGIN ")
+        self._in_key = bool(begins and re.fullmatch(r"[A-Z ]*PRIVATE KEY-+\n[\w+/=\n]*", rest))
+        return text
 
 
 class Scrubber:

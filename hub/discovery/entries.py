@@ -43,7 +43,7 @@ class Entry:
 
 def installed(kind: Kind, settings: Settings) -> list[Entry]:
     """Every entry of one kind, by name; of those that share a name, the one that has it first."""
-    points = _entry_points(tuple((path, _modified(path)) for path in sys.path))
+    points = _entry_points(path_state())
     disabled = set(split_names(settings.disable_plugins))
     entries: list[Entry] = []
     holders: dict[str, Entry] = {}
@@ -67,6 +67,11 @@ def installed(kind: Kind, settings: Settings) -> list[Entry]:
     return entries
 
 
+def path_state() -> tuple[tuple[str, int], ...]:
+    """Each folder on ``sys.path`` and when it changed, as it does when a package is installed."""
+    return tuple((path, _modified(path)) for path in sys.path)
+
+
 def by_name(entries: list[Entry]) -> dict[str, Entry]:
     """The entry that answers to each name and alias."""
     usable = sorted((entry for entry in entries if not entry.clash), key=lambda e: not e.blocked)
@@ -82,7 +87,7 @@ def _precedence(point: "EntryPoint") -> tuple[str, bool, str]:
 
 @lru_cache(maxsize=1)
 def _entry_points(_paths: tuple[tuple[str, int], ...]) -> list["EntryPoint"]:
-    """Cached until a folder on ``sys.path`` changes, as it does when a package is installed."""
+    """Cached until a folder on ``sys.path`` changes."""
     import importlib_metadata
 
     # Only the few distributions that mention hub have their entry points parsed.

@@ -9,10 +9,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, cast
 
-from hub.events import End, Start, Status
+from msgspec.structs import replace
+
+from hub.events import Console, End, Start, Status
 from hub.journal import disk
 from hub.journal.codec import Damaged, Unknown, encode
-from hub.journal.reader import first_event, read_backwards
+from hub.journal.reader import first_event, read_backwards, read_segment
 from hub.names import digest
 from hub.processes import Process
 
@@ -29,6 +31,7 @@ MISSED_BEATS = 12
 """Enough for a network file system's cache, and for clocks that differ."""
 _ENDED = re.compile(r"(finished|failed|killed)-(\d+)")
 _UNWRITTEN = re.compile(r"unwritten-(\d+)-(\d+)-([a-z0-9-]+)")
+_CONSOLE = "console-"
 _STAMP = "%Y%m%dT%H%M%S%fZ"
 
 
@@ -114,8 +117,24 @@ class Attempt:
         """Write down that the owner died, so that other machines know it too."""
         if not (self.end() or self._end_in(VERDICT)):
             with contextlib.suppress(OSError):  # This host can tell again; others must be told.
-                verdict = End(time=self._last_time(), status="killed")
-                disk.replace_file(self.segment(VERDICT), encode(verdict))
+                last_words = self.last_words()
+                at = max([self._last_time(), *(event.time for event in last_words)])
+                events = [*last_words, End(time=at, status="killed")]
+                disk.replace_file(self.segment(VERDICT), b"".join(map(encode, events)))
+
+    def end_of_console(self) -> Path:
+        """Where this process keeps the latest lines of an output that is over its limit."""
+        return self._journal / f"{self.id}.{_CONSOLE}{os.getpid()}"
+
+    def last_words(self) -> list[Console]:
+        """Such lines, as long as no segment has them."""
+        events: list[Console] = []
+        for marker in () if self._end_in(VERDICT) else self.markers:
+            with contextlib.suppress(FileNotFoundError):
+                path = self._journal / f"{self.id}.{marker}"
+                lines = read_segment(path) if marker.startswith(_CONSOLE) else ()
+                events += (replace(e, segment="", offset=0) for e in lines if type(e) is Console)
+        return events
 
     def mark(self, ending: str) -> Path:
         """Leave a marker. A link needs no inode, for a quota that has none left."""

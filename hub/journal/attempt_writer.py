@@ -74,6 +74,14 @@ class AttemptWriter:
         self.segment.append(event)
         event.segment, event.offset = self.segment.path.name, self.segment.offset
 
+    def has_folder(self) -> bool:
+        """Whether an event would need no run folder of its own."""
+        return True
+
+    def is_in_live_run(self) -> bool:
+        """Whether an event would go to the run itself, ahead of its end."""
+        return self.owner or not Attempt(self.folder.journal, self.attempt).end()
+
     def prepare(self) -> None:
         """Before anything is written in the folder."""
         keeper.keep(self)

@@ -194,7 +194,7 @@ def _last_step(segment: Path, limit: int | None) -> int | None:
     """Of its last row: a text or an image may be given an earlier step."""
     steps = (
         event
-        for event in read_backwards(segment)
+        for event in read_backwards(segment, containing=b'"step"')
         if isinstance(event, Stepped) and (limit is None or event.step <= limit)
     )
     highest = None

@@ -47,8 +47,14 @@ class RankWriter(AttemptWriter):
         """Makes a writer for another process of this rank. It can be pickled."""
         return partial(RankWriter, self._root, self._header, self._start, self.rank, self._find)
 
+    def has_folder(self) -> bool:
+        return bool(self.joined or self._own or self._join())
+
+    def is_in_live_run(self) -> bool:
+        return self.has_folder() and super().is_in_live_run()
+
     def prepare(self) -> None:
-        if not (self.joined or self._own or self._join()):
+        if not self.has_folder():
             self._make_own_folder()
         super().prepare()
 

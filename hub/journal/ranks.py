@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from hub.events import Data, Event, HasValues, Offsets, kind_of
+from hub.events import Captured, Data, Event, HasValues, Offsets, kind_of
 from hub.journal.folder import RunFolder
 from hub.journal.reader import read_segment
 
@@ -83,7 +83,7 @@ class RankView:
 
 
 def _keys(event: Event) -> list[tuple[str, str, str]]:
-    if not isinstance(event, Data):
+    if not isinstance(event, Data) or isinstance(event, Captured):  # Each rank's own.
         return []
     attempt, kind = event.segment.partition(".")[0], kind_of(event)
     names = event.values if isinstance(event, HasValues) else [event.subject]

@@ -32,18 +32,23 @@ def read_segment(path: Path, offset: int = 0, end: int | None = None) -> Iterato
             skipped, partial = skipped + len(partial), b""
 
 
-def read_backwards(path: Path) -> Iterator[Event]:
-    """A segment's events, last first."""
+def read_backwards(path: Path, containing: bytes = b"") -> Iterator[Event]:
+    """A segment's events, last first, passing quickly over lines not ``containing`` a text."""
     end = complete_size(path)
     window = 2**12
     while end > 0:
         start = max(0, end - window)
-        lines = _read(path, start, end - start).split(b"\n")[:-1]
+        chunk = _read(path, start, end - start)
+        if start and containing not in chunk and (first := chunk.find(b"\n", 0, -1)) >= 0:
+            end, window = start + first + 1, _CHUNK
+            continue
+        lines = chunk.split(b"\n")[:-1]
         for line in reversed(lines[1:] if start else lines):
-            event = decode(line, 0.0)
-            event.segment, event.offset = path.name, end
-            end -= len(line) + 1
-            yield event
+            offset, end = end, end - len(line) - 1
+            if containing in line:
+                event = decode(line, 0.0)
+                event.segment, event.offset = path.name, offset
+                yield event
         if not start:
             return
         if len(lines) <= 1 and window > limits.LINE_BYTES:

@@ -21,7 +21,7 @@ from hub.journal.rank_writer import RankWriter
 from hub.run.media import log_row, make_event
 from hub.run.recorder import Recorder
 from hub.run.session import Session
-from hub.run.status import status_after
+from hub.run.status import failure_of, status_after
 
 
 class Run:
@@ -205,6 +205,7 @@ class Run:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
+        self._session.failure = failure_of(error)
         self.finish(status_after(error) or self._session.default_status)
 
     def __reduce__(self) -> tuple[Any, ...]:

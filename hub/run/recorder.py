@@ -3,13 +3,14 @@
 import os
 import threading
 import weakref
+from collections import deque
 from collections.abc import Sequence
 from time import time
 
 from hub import limits, notices
 from hub.capture.values import to_step
 from hub.delivery.inline import Inline
-from hub.events import Event, Metrics, Status, Text
+from hub.events import Captured, Event, Metrics, Status, Text
 from hub.journal.attempt_writer import AttemptWriter
 
 
@@ -22,6 +23,7 @@ class Recorder:
         self.ended = False
         self.inline: Sequence[Inline] = ()
         self._inline_had_all = True
+        self._unoffered: deque[Event] = deque()
         self._once = notices.Once()
         _recorders.add(self)
 
@@ -58,20 +60,31 @@ class Recorder:
             if self.inline:  # Only now: an inline tracker may end the process.
                 self.offer(*events)
 
+    def record_captured(self, event: Captured) -> None:
+        """From hub's own threads, in which no inline tracker is called: it gets the event later."""
+        with self.writer.lock:
+            if not self.ended:
+                self.writer.append(event)
+                if any(tracker.admits(event) for tracker in self.inline):
+                    self._unoffered.append(event)
+
     def offer(self, *events: Event) -> None:
         with self.writer.lock:
-            for event in events:
+            earlier = [self._unoffered.popleft() for _ in range(len(self._unoffered))]
+            for event in (*earlier, *events):
                 for tracker in self.inline:
                     tracker.send(event)
 
     def flush_inline(self) -> bool:
         with self.writer.lock:
+            self.offer()
             answers = [tracker.flush() for tracker in self.inline]
             return all(answers) and self._inline_had_all
 
     def end(self, status: Status, patience: float) -> threading.Event:
         """Write the end record. Returns an event that is set once all is on the disk."""
         with self.writer.lock:
+            self.offer()
             self._inline_had_all = all(tracker.complete for tracker in self.inline)
             self.ended, self.inline = True, ()
             return self.writer.end(status, time(), patience)

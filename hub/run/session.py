@@ -17,12 +17,13 @@ from hub.delivery.live import LiveDelivery
 from hub.discovery.converters import Converters
 from hub.discovery.selection import Selection
 from hub.errors import JournalError, UsageError, describe
-from hub.events import Artifact, RunInfo, Status
+from hub.events import Artifact, RunInfo, Status, Traceback
 from hub.journal import files
 from hub.journal.keeper import keeper
 from hub.journal.uploads import UPLOADS
 from hub.names import encodable
 from hub.query.latest import remember_latest
+from hub.recording.attempt import Recording
 from hub.run.recorder import Recorder
 from hub.run.status import Errors
 
@@ -59,6 +60,9 @@ class Session:
         self.opened_by: int | None = None
         """The id of the process that has the run open."""
         self.errors = Errors()
+        self.failure: Traceback | None = None
+        """The exception that ends the run, if hub was handed it."""
+        self.recording: Recording | None = None
         self.once = notices.Once()
         self.convert = Converters(self.selection)
         # Its many warnings must not silence the others.
@@ -71,12 +75,19 @@ class Session:
     def is_open(self) -> bool:
         return self.opened_by == os.getpid()
 
+    def record_by_itself(self, parts: Collection[str]) -> None:
+        if parts and (recorder := self.recorder):
+            self.recording = Recording(parts, recorder.writer, recorder.record_captured, self.rank)
+
     def status_now(self) -> Status:
         """How the run would end at this moment."""
         return self.errors.status() or self.default_status
 
     def end(self, status: Status) -> Callable[[], None] | None:
         """The quick half of finishing. Returns the other half, which waits."""
+        if self.is_open and (recording := self.recording):
+            # Cut short by Ctrl-C, this leaves the run open, for the exit hook to end.
+            recording.end(None if status == "finished" else self.failure or self.errors.failure())
         was_open, self.opened_by = self.is_open, None
         recorder = self._ender
         if not (recorder and (recorder.writer.owner or (was_open and self.rank))):
@@ -100,6 +111,8 @@ class Session:
 
     def flush(self, seconds: float) -> bool:
         """Wait for every tracker. Returns whether all have what was logged."""
+        if self.is_open and self.recording:
+            self.recording.flush()
         recorder = self.recorder
         if recorder is None or (self.rank and not recorder.writer.segment.offset):
             return True

@@ -9,13 +9,14 @@ from functools import wraps
 from types import ModuleType
 from typing import Any
 
-from hub.events import Status
+from hub.events import Status, Traceback
+from hub.recording.failure import to_traceback
 
 _SIGNALLED = (130, 137, 143)
 """Exit codes by which a handler passes on SIGINT, SIGKILL and SIGTERM."""
 _SEEN = "_seen_by_hub"
 _count = itertools.count()
-_exits: list[Status | None] = []
+_exits: list[tuple[Status | None, Traceback | None]] = []
 
 
 def status_after(error: BaseException | None) -> Status | None:
@@ -32,6 +33,14 @@ def status_after(error: BaseException | None) -> Status | None:
     return "killed" if isinstance(cause, KeyboardInterrupt) else "failed"
 
 
+def failure_of(error: BaseException | None) -> Traceback | None:
+    """``None`` for a clean end."""
+    try:
+        return to_traceback(error) if error is not None and status_after(error) else None
+    except Exception:  # Even without stack or memory to spare, the run must end.
+        return None
+
+
 class Errors:
     """Watches for an exception that is under way, as in ``finally``, or that ended the program.
 
@@ -46,11 +55,21 @@ class Errors:
             vars(error).setdefault(_SEEN, self._number)
 
     def status(self) -> Status | None:
+        if (error := self._error()) is not None:
+            return status_after(error)
+        return _exits[-1][0] if _exits else _status_of_child()
+
+    def failure(self) -> Traceback | None:
+        """The exception behind ``status``."""
+        if (error := self._error()) is not None:
+            return failure_of(error)
+        return _exits[-1][1] if _exits else None
+
+    def _error(self) -> BaseException | None:
         interactive = hasattr(sys, "ps1") or ("ipykernel" in sys.modules and _has_kernel())
         error = sys.exc_info()[1] or (None if interactive else getattr(sys, "last_value", None))
-        if error is not None and vars(error).get(_SEEN, self._number + 1) > self._number:
-            return status_after(error)
-        return _exits[-1] if _exits else _status_of_child()
+        is_new = error is not None and vars(error).get(_SEEN, self._number + 1) > self._number
+        return error if is_new else None
 
 
 def _status_of_child() -> Status | None:
@@ -77,7 +96,7 @@ def watch_exit() -> None:
 
     def read(error: SystemExit) -> object:
         if sys._getframe().f_back is None:
-            _exits.append(status_after(error))
+            _exits.append((status_after(error), failure_of(error)))
         return slot.__get__(error)
 
     (attributes,) = gc.get_referents(vars(SystemExit))

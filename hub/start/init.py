@@ -10,7 +10,7 @@ from typing import Any
 from hub import notices
 from hub.callbacks.selection import select_callbacks
 from hub.capture.config import to_params
-from hub.capture.parts import CaptureArgument, with_known_names
+from hub.capture.parts import CaptureArgument, recorded_parts, with_known_names
 from hub.delivery.live import LiveDelivery
 from hub.discovery.frameworks import tell_frameworks
 from hub.discovery.plugin import Plugin
@@ -28,7 +28,7 @@ from hub.settings import load_settings
 from hub.start import registry
 from hub.start.meeting import Host, Meeting
 from hub.start.plan import RunPlan, claim_run_id, header_for, identity, masked, start_event
-from hub.start.rank import job_key, job_rank
+from hub.start.rank import job_key, job_rank, leads_node
 from hub.start.registry import Holder, Opened
 
 _RANK_MODES = ("merge", "all", "first")
@@ -94,6 +94,7 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
     id, resume = identity(plan)
     folder = RunFolder.of(settings.root(plan.dir), id)
     event = start_event(plan, settings, resume=resume)
+    parts = recorded_parts(event.capture)
 
     if (mode := (plan.ranks or settings.ranks).lower()) not in _RANK_MODES:
         raise UsageError(f"ranks is {mode!r}. Use {', '.join(map(repr, _RANK_MODES))}.")
@@ -114,6 +115,7 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
             prefix=prefix,
             timeout=timeout,
         )
+        session.record_by_itself(parts & {"traceback", "system" if leads_node(rank) else ""})
         return _register(session, holder, callbacks)
 
     earlier = folder.header if folder.exists() else None
@@ -125,6 +127,7 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
         opened = _register(guest, holder, callbacks)
         if guest.recorder and plan.meeting:  # Spawned workers train in their parent's run.
             Host(meeting, guest.recorder.writer, in_job=rank is not None).tend()
+            guest.record_by_itself(parts & recorded_parts(guest.info.start.capture) & {"console"})
         opened.run.log_params(params or {})
         return opened
     header = header_for(plan, id, earlier, settings)
@@ -175,6 +178,7 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
     recorder.offer(event)
     if params:
         recorder.record(Params(time=time.time(), values=params))
+    session.record_by_itself(parts)
     return opened
 
 

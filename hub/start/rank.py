@@ -16,6 +16,12 @@ _SCHEDULERS = {
     "SLURM_PROCID": "SLURM_NTASKS",
 }
 """Slurm and MPI also number tasks that have nothing to do with each other."""
+_LOCAL_RANKS = {
+    "LOCAL_RANK": None,
+    "PADDLE_RANK_IN_NODE": None,
+    "OMPI_COMM_WORLD_LOCAL_RANK": "OMPI_COMM_WORLD_RANK",
+    "SLURM_LOCALID": "SLURM_PROCID",
+}
 _MEETING_POINTS = ("MASTER_ADDR", "WORLD_SIZE", "JAX_COORDINATOR_ADDRESS")
 _MPI_USERS = ("mpi4py", "horovod")
 _RENDEZVOUS = ("MASTER_ADDR", "PADDLE_MASTER", "PADDLE_TRAINER_ENDPOINTS")
@@ -24,7 +30,7 @@ _STEP = ("SLURM_STEP_ID", "PMIX_NAMESPACE")
 RANK_VARIABLES = {
     *(name for pair in (_LAUNCHERS | _SCHEDULERS).items() for name in pair),
     *(
-        "LOCAL_RANK",
+        *_LOCAL_RANKS,
         "NODE_RANK",
         "LOCAL_WORLD_SIZE",
         *_MEETING_POINTS,
@@ -58,6 +64,15 @@ def job_rank() -> int | None:
 
 def global_rank() -> int:
     return job_rank() or 0
+
+
+def leads_node(rank: int) -> bool:
+    """Whether the launcher says that this rank is the first on its machine."""
+    for name, rank_name in _LOCAL_RANKS.items():
+        # One task of a scheduler may start many ranks, which all inherit its variables.
+        if (local := env_text(name)) and (not rank_name or env_text(rank_name) == str(rank)):
+            return local == "0"
+    return False
 
 
 def job_key() -> str:

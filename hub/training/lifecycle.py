@@ -13,7 +13,7 @@ from hub.errors import UsageError
 from hub.events import Status
 from hub.hookspecs.tracker import LogModel, Watch
 from hub.run import Run
-from hub.run.status import status_after
+from hub.run.status import failure_of, status_after
 from hub.settings import is_url, load_settings, split_names
 from hub.training.claim import Claim, Phase
 from hub.training.model import ModelReporter
@@ -239,6 +239,8 @@ class Lifecycle:
         """Training ended with this exception."""
         self._ownership.hear_child()
         if claim := self._ownership.claim:
+            if claim.owned:
+                claim.opened.session.failure = failure_of(error)
             self._ownership.finish(
                 status_after(error) or ("failed" if claim.failed else claim.outcome)
             )

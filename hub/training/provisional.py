@@ -9,7 +9,7 @@ from collections.abc import Container
 
 from msgspec.structs import replace
 
-from hub.events import Data, HasFile, Params, Stepped
+from hub.events import Captured, Console, Data, HasFile, Params, Stepped, System
 from hub.journal import disk, files
 from hub.journal.folder import RunFolder
 from hub.start import registry
@@ -33,6 +33,8 @@ def withdraw(claim: Claim) -> bool:
     if not (claim.provisional and claim.is_current() and delivery and delivery.cancel()):
         return False
     claim.opened.holder = Holder.ADAPTER
+    if recording := claim.opened.session.recording:
+        recording.end(None)  # What comes from now on is recorded by the run that takes its place.
     registry.withdrawn[claim.run.id] = {}
     return True
 
@@ -51,6 +53,8 @@ def move(source: Claim, target: Claim, *, step: int = 0, skip: Container[str] = 
             event.values = {key: value for key, value in event.values.items() if key not in skip}
         if not isinstance(event, Data) or (isinstance(event, Params) and not event.values):
             continue
+        if isinstance(event, Captured) and not _is_missed(event, target):
+            continue
         if isinstance(event, HasFile) and not files.is_outside(event):
             disk.make_folder((target.run.dir / event.path).parent)
             shutil.move(folder.path / event.path, target.run.dir / event.path)
@@ -61,6 +65,11 @@ def move(source: Claim, target: Claim, *, step: int = 0, skip: Container[str] = 
     vars(source.run).update(vars(target.run))
     shutil.rmtree(folder.path, ignore_errors=True)
     return target
+
+
+def _is_missed(event: Captured, target: Claim) -> bool:
+    """The target has its own commit and versions, and all that came after its start."""
+    return isinstance(event, Console | System) and event.time < target.run.info.start.time
 
 
 def follow(saved: Saved) -> Saved:
