@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hub import notices
+from hub.delivery.fallbacks import FALLBACKS, Replaceable, substitute
 from hub.discovery.plugin import Plugin
 from hub.errors import JournalError, RejectError, StopError
 from hub.events import (
@@ -62,6 +63,7 @@ class Dispatcher:
         self._on_upload = on_upload
         self._say_once = notices.Once(notices.say)
         self._hook_for = cache(lambda cls: (kind_of(cls), plugin.caller(hook_of(kind_of(cls)))))
+        self._has_hook = cache(lambda kind: plugin.implements(hook_of(kind)))
         self.takes = cache(lambda kind: takes(plugin, kind))
 
     def open(self, run: RunInfo, settings: dict[str, Any], state: dict[str, Any]) -> str | None:
@@ -120,28 +122,33 @@ class Dispatcher:
 
     def _hand_over(self, events: Sequence[Data]) -> bool:
         """Returns false for a file that the run has withdrawn."""
-        event = events[0]
-        kind, caller = self._hook_for(type(event))
-        arguments: dict[str, Any] = {"batch": events} if type(event) is Metrics else {kind: event}
+        event, path = events[0], None
         if isinstance(event, HasFile):  # Sought anew for each try: in an outage it may change.
+            logged = event.path
             try:
                 rescued = self.rescue and (self.rescue.path / event.path).is_file()
                 folder = self.rescue if self.rescue and rescued else self._folder
                 if (path := files.locate(folder, event)) is None:
                     return False
+                if isinstance(event, Replaceable) and not self._has_hook(kind_of(event)):
+                    event, path = substitute(event, path, self._has_hook)
                 self._on_upload(files.measure(path)[0])
             except JournalError as error:
                 raise FileError(str(error)) from error
             except OSError as error:
-                raise FileError(f"cannot read {event.path}: {error.strerror}") from error
+                raise FileError(f"cannot read {logged}: {error.strerror}") from error
+        kind, caller = self._hook_for(type(event))
+        arguments: dict[str, Any] = {"batch": events} if type(event) is Metrics else {kind: event}
+        if isinstance(event, HasFile):
             arguments["path"] = path
         caller(**arguments)
         return True
 
 
 def takes(plugin: Plugin, kind: str) -> bool:
-    """Whether this hub can give the tracker events of a kind."""
-    return kind in KINDS and plugin.implements(hook_of(kind))
+    """Whether this hub can give the tracker events of a kind, as they are or through a fallback."""
+    hooks = map(hook_of, (kind, *FALLBACKS.get(kind, ())))
+    return kind in KINDS and any(map(plugin.implements, hooks))
 
 
 def _halves(events: Sequence[Data]) -> list[Sequence[Data]]:

@@ -1,11 +1,13 @@
 """A table's file. Its images are within it, so that it is whole wherever it is sent."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from hub.capture.cells import Cell
-from hub.journal.codec import from_json, to_tagged_json
+from hub.errors import JournalError
+from hub.journal.codec import UNREADABLE, from_json, to_tagged_json
 
 
 class Rows(msgspec.Struct):
@@ -14,6 +16,12 @@ class Rows(msgspec.Struct):
     columns: list[str]
     rows: list[list[Cell]]
 
+    def to_pandas(self) -> Any:
+        """A DataFrame. It needs pandas."""
+        import pandas as pd
+
+        return pd.DataFrame(self.rows, columns=self.columns)
+
 
 def encode_table(table: Rows) -> bytes:
     return to_tagged_json(msgspec.to_builtins(table))
@@ -21,4 +29,10 @@ def encode_table(table: Rows) -> bytes:
 
 def read_table(path: Path) -> Rows:
     """The columns and rows in a table's file."""
-    return msgspec.convert(from_json(path.read_bytes()), Rows)
+    try:
+        table = msgspec.convert(from_json(path.read_bytes()), Rows)
+    except UNREADABLE as error:
+        raise JournalError(f"The table in {path} is damaged: {error}") from error
+    if any(len(row) != len(table.columns) for row in table.rows):
+        raise JournalError(f"The table in {path} is damaged: a row does not fit its columns")
+    return table
