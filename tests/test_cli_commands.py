@@ -496,3 +496,120 @@ def test_every_command_and_option_has_help_and_is_in_the_manual(cli):
         for option in (o for p in command.params for o in p.opts if o.startswith("-")):
             assert option in help
             assert f"`{option}" in section, (name, option)
+
+
+TRACE = """\
+Traceback (most recent call last):
+  File "train.py", line 9, in step
+    loss.backward()
+torch.OutOfMemoryError: CUDA out of memory
+"""
+
+
+@pytest.fixture
+def every_kind():
+    """A failed run, with hostile text wherever a user's can stand."""
+    with hub.init(id="r", report_to="none") as run:
+        run.log({"loss": 1.0, "note": "first"}, 1)
+        run.log_text("note", NASTY, 2)
+        run.log_table("t", [{"step": 7, "say": "=1+1\n-2"}], 1, append=True)
+        run.log_table("t", [{"say": NASTY, NASTY: math.nan}], 2, append=True)
+        run.log_table("t", [{"say": "abandoned"}], 9, append=True)
+        run.log_video("clip", b"GIF89a", 1, caption=NASTY)
+        run.log_html("page", "<p>", 2)
+        run._recorder.record(hub.Git(time=run.info.created, commit="0" * 40))
+    with hub.init(id="r", resume=True, from_step=2, report_to="none") as run:
+        now = run.info.created
+        run._recorder.record(
+            hub.Git(time=now, commit="5f0c1e9a" * 5, branch=NASTY, dirty=True),
+            hub.Versions(time=now, python="3.11.1", platform="Linux", packages={"torch": "2"}),
+            hub.System(time=now, values={"cpu/percent": 10.0}),
+            hub.System(time=now + 60, values={"cpu/percent": 40.0}),
+            hub.Console(time=now, stream="stdout", text=f"epoch\t1\n{NASTY}\n"),
+            hub.Traceback(
+                time=now, type="torch.OutOfMemoryError", message="CUDA out of memory", text=TRACE
+            ),
+        )
+        run.finish("failed")
+    return run
+
+
+def test_show_gives_the_failure_the_commit_and_system_use(cli, every_kind):
+    text = cli("show", columns=100).text
+    assert 'torch.OutOfMemoryError: CUDA out of memory\n  File "train.py", line 9' in text
+    assert re.search(r"commit +5f0c1e9a5f on .*, with changes", text)
+    assert re.search(r"cpu/percent +40 +25 +40", text)
+    assert re.search(r"t +table +2 +2 rows", text)
+    assert TRACE in cli("show", "--all").text
+    assert "by seconds" in cli("show", "--system", columns=80).text
+    data = json.loads(cli("show", "--json").text)
+    assert data["system"] == {"cpu/percent": {"last": 40, "mean": 25, "max": 40}}
+    assert (data["versions"]["packages"], data["console_lines"]) == ({"torch": "2"}, 3)
+    record = hub.read_run("r")
+    assert (record.git.dirty, record.traceback.text, record.console[:5]) == (True, TRACE, "epoch")
+    hub.init(id="r", resume=True, report_to="none").finish()
+    assert "OutOfMemory" not in cli("show").text
+    assert record.traceback is None
+
+
+def test_show_prints_the_console_a_text_a_table_and_the_files(cli, every_kind):
+    assert cli("show", "--console", "--follow").text.startswith("epoch   1\n[red]\\x1b")
+    assert cli("show", "--text", "note", "--step", 1).text == "first\n"
+    titles, *rows = cli("show", "--table", "t").text.splitlines()
+    assert (titles.split()[:2], rows[0].split(), len(rows)) == (
+        ["step", "say"],
+        ["7", r"=1+1\n-2"],
+        2,
+    )
+    assert "say: =1+1\n  -2\n" in cli("show", "--table", "t", "--all").text
+    _, line = cli("show", "--media", "-m", "p*", "--step", 2, columns=30).text.splitlines()
+    assert line.split()[:3] == ["page", "2", "html"]
+    assert Path(line.split()[3]).read_text() == "<p>"
+    Path(line.split()[3]).unlink()
+    assert "Cannot read" in cli("show", "--media").text
+
+
+def test_export_reaches_every_kind(cli, every_kind):
+    table = pd.read_csv(io.StringIO(cli("export", "r", "--table", "t").text))
+    assert table.iloc[0, :3].tolist() == [1, 7, "'=1+1\n'-2"]
+    assert (list(table)[:3], len(table)) == (["logged_step", "step", "say"], 2)
+    lines = cli("export", "r", "--table", "t", "--format", "jsonl", "--abandoned").text.splitlines()
+    assert [json.loads(line)["say"] for line in lines] == ["=1+1\n-2", NASTY, "abandoned"]
+    system = pd.read_csv(io.StringIO(cli("export", "r", "--kind", "system", "-m", "cpu/*").text))
+    assert system["value"].tolist() == [10, 40]
+    (page,) = csv.DictReader(io.StringIO(cli("export", "r", "--kind", "html").text))
+    assert (page["step"], Path(page["path"]).read_text()) == ("2", "<p>")
+    lines = cli("export", "r", "--kind", "all", "--format", "jsonl").text.splitlines()
+    logged = {hub.events.kind_of(event) for event in hub.read_run("r").logged(hub.events.Data)}
+    assert {json.loads(line)["event"] for line in lines} == logged
+    assert len(logged) == 10
+
+
+@pytest.mark.parametrize("columns", [None, 60])
+def test_no_kind_can_steer_the_terminal(cli, every_kind, columns):
+    shown = ["", "--all", "--console", "--text note", "--table t", "--table t --all", "--media"]
+    exported = ["--table t", *(f"--kind {kind}" for kind in hub.events.KINDS)]
+    for command in [f"show r {each}" for each in shown] + [f"export r {each}" for each in exported]:
+        result = cli(*command.split(), columns=columns)
+        assert not re.search("[\x00-\x09\x0b-\x1f\x9b\u202e]", result.text), command
+        assert "\x1b[5m" not in result.raw, command
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("show --text notes", "Did you mean 'note'"),
+        ("show --table note", "No table 'note'"),
+        ("show --media -m none", "No file 'none'"),
+        ("show --console --json", "do not go together"),
+        ("show --step 1", "--step goes with"),
+        ("export r --kind sytem", "Did you mean 'system'"),
+        ("export r --kind all", "--format jsonl"),
+        ("export r --kind text -m none", "No key 'none'"),
+        ("export r --kind text --wide", "for metrics"),
+        ("export r --table t -m a", "does not go with"),
+    ],
+)
+def test_a_mistake_about_a_kind_names_the_remedy(cli, every_kind, command, words):
+    result = cli(*command.split(), code=2)
+    assert (result.text, words in result.errors) == ("", True)

@@ -14,8 +14,9 @@ import soundfile
 
 import hub
 from hub import limits
-from hub.plugins import read_table
+from hub.plugins import read_gif, read_table, read_wav
 from hub.testing import install_plugin
+from hub.training import Lifecycle, Setup
 
 RED = PIL.Image.new("RGB", (6, 4), "red")
 
@@ -279,3 +280,38 @@ def test_a_disabled_plugin_is_not_asked(converter, monkeypatch):
     run.log({"one": Picture("a")})
     assert logged(run) == []
     assert "sdk_plugin" not in sys.modules
+
+
+@pytest.mark.parametrize("name", ["a.wav", "a.flac", "float.wav"])
+def test_any_audio_file_reads_as_wav(name):
+    soundfile.write(name, STEREO / 32768, 8000, "FLOAT" if "float" in name else None)
+    wav = read_wav(Path(name))
+    assert (wav.sample_rate, wav.channels, wav.frames) == (8000, 2, 6)
+    assert np.array_equal(soundfile.read(io.BytesIO(wav.data), dtype="int16")[0], STEREO)
+
+
+@pytest.mark.parametrize(("fps", "frames", "milliseconds"), [(4, 3, 250), (50, 2, 40)])
+def test_a_video_reads_as_a_gif_of_the_same_pace(run, fps, frames, milliseconds):
+    run.log_video("v", CLIP, fps=fps)
+    gif = PIL.Image.open(io.BytesIO(read_gif(run.dir / logged(run)[0].path)))
+    assert (gif.size, gif.n_frames, gif.info["duration"]) == ((22, 16), frames, milliseconds)
+
+
+@pytest.mark.parametrize(("read", "library"), [(read_wav, "soundfile"), (read_gif, "av")])
+def test_a_damaged_file_is_rejected_and_a_missing_library_stops_its_kind(
+    read, library, monkeypatch
+):
+    Path("damaged").write_bytes(b"fLaC")
+    with pytest.raises(hub.RejectError, match="cannot decode"):
+        read(Path("damaged"))
+    monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(hub.StopError, match=r"hub-core\[media\]"):
+        read(Path("damaged"))
+
+
+def test_an_adapter_logs_what_log_does():
+    with hub.init(report_to="none") as run:
+        lifecycle = Lifecycle("loop")
+        lifecycle.begin(Setup())
+        lifecycle.log({"loss": 1.0, "samples": [RED]}, 3, section="eval")
+    assert [(image.key, image.step) for image in logged(run, hub.Image)] == [("eval/samples/0", 3)]

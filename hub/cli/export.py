@@ -8,17 +8,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
 from functools import lru_cache
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import typer
 
-from hub.cli import keys, options
+from hub.capture.cells import CellImage
+from hub.cli import keys, options, records
 from hub.cli.screen import ascii_json
 from hub.errors import UsageError
-from hub.events import Metrics
-from hub.journal.codec import spell
-from hub.names import printable
+from hub.events import KINDS, Metrics
+from hub.journal.codec import spell, to_json
+from hub.journal.table_formats import cell_text
+from hub.names import printable, suggest
+from hub.query.record import RunRecord
 from hub.query.search import read_run
 
 # Spreadsheets in many countries split at semicolons, so a cell may begin there too.
@@ -43,19 +46,78 @@ def export(
     abandoned: Annotated[
         bool, typer.Option("--abandoned", help="Include rows that a resume abandoned.")
     ] = False,
+    kind: Annotated[
+        str, typer.Option(metavar="KIND", help=f"One of {', '.join(KINDS)}; or all, in JSON Lines.")
+    ] = "metrics",
+    table: Annotated[
+        str | None,
+        typer.Option(metavar="KEY", help="This table's rows, with all that was appended."),
+    ] = None,
+    step: Annotated[
+        int | None, typer.Option(metavar="N", help="The table as of this step.")
+    ] = None,
 ) -> None:
-    """Print a run's metrics as CSV or JSON Lines.
+    """Print a run's metrics, a table, or any other kind, as CSV or JSON Lines.
 
     \b
     hub export baseline > baseline.csv
     hub export baseline --wide -m 'eval/*'
     hub export baseline --format jsonl
+    hub export baseline --table completions
+    hub export baseline --kind system
     """
     if wide and format is Format.JSONL:
         raise UsageError(
             "--wide is for CSV. JSON Lines has a log call's metrics on one line anyway."
         )
+    if kind not in (*KINDS, "all"):
+        raise UsageError(
+            f"No kind {kind!r}.{suggest(kind, KINDS)} There are: {', '.join(KINDS)}, all."
+        )
+    if kind == "all" and format is Format.CSV:
+        raise UsageError("Kinds differ in their columns. Add --format jsonl to --kind all.")
+    if table is not None and (kind != "metrics" or wide or metric):
+        raise UsageError("--table does not go with --kind, --wide or --metric.")
+    if wide and kind != "metrics":
+        raise UsageError("--wide is for metrics.")
+    if step is not None and table is None:
+        raise UsageError("--step goes with --table.")
     record = read_run(run)
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8")  # A file does not depend on who exported it.
+    if table is not None:
+        _print(*records.of_table(record, table, step, abandoned=abandoned), format)
+    elif kind != "metrics":
+        long = format is Format.CSV
+        _print(*records.of_kind(record, kind, metric or [], abandoned=abandoned, long=long), format)
+    else:
+        _metrics(record, format, metric, wide=wide, abandoned=abandoned)
+
+
+def _print(columns: list[str], rows: Iterable[dict[str, Any]], format: Format) -> None:
+    if format is Format.JSONL:
+        for row in rows:
+            print(ascii_json(row))
+        return
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_value(row.get(name)) for name in columns] for row in rows)
+
+
+def _value(value: Any) -> object:
+    """A text keeps its lines. A spreadsheet that splits at semicolons may begin a row at each."""
+    if isinstance(value, CellImage):
+        value = cell_text(value)
+    if isinstance(value, dict | list | tuple):
+        value = to_json(value)
+    if isinstance(value, str):
+        return "\n".join(map(_cell, value.split("\n")))
+    return spell(value) if isinstance(value, float) else value
+
+
+def _metrics(
+    record: RunRecord, format: Format, metric: list[str] | None, *, wide: bool, abandoned: bool
+) -> None:
     rows: Iterable[Metrics] = record.rows(abandoned=abandoned)
     chosen: list[str] = []
     if wide or metric:  # A first pass finds the keys, so that a mistake prints no half table.
@@ -66,8 +128,6 @@ def export(
             count += 1
         chosen = keys.select(known, metric) if metric else list(known)
         rows = _only(islice(record.rows(abandoned=abandoned), count), set(chosen))
-    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
-        sys.stdout.reconfigure(encoding="utf-8")  # A file does not depend on who exported it.
     if format is Format.JSONL:
         for row in rows:
             print(ascii_json({"step": row.step, "time": row.time, "values": row.values}))

@@ -2,6 +2,7 @@
 
 import math
 import time
+from pathlib import Path
 from typing import Any
 
 from hub.cli.screen import Span
@@ -67,3 +68,9 @@ def duration(seconds: float, parts: int = 2) -> str:
 def date(moment: float, between: str = " ") -> str:
     """In local time."""
     return time.strftime(f"%Y-%m-%d{between}%H:%M", time.localtime(moment))
+
+
+def nearby(path: Path) -> str:
+    """Relative, if it lies in a folder within the working one."""
+    here = Path.cwd()
+    return str(path.relative_to(here) if here in path.parent.parents else path)

@@ -43,13 +43,15 @@ def matches(key: str, pattern: str) -> bool:
     return key == pattern or ("*" in pattern and _compile(pattern).fullmatch(key) is not None)
 
 
-def select(keys: Collection[str], patterns: Sequence[str], *, strict: bool = True) -> list[str]:
+def select(
+    keys: Collection[str], patterns: Sequence[str], *, strict: bool = True, noun: str = "metric"
+) -> list[str]:
     """The keys that the patterns name, in their order. Without patterns, all by interest."""
     chosen: list[str] = []
     for pattern in patterns:
         found = [key for key in keys if matches(key, pattern)]
         if strict and not found:
-            raise UsageError(_unknown(pattern, keys))
+            raise UsageError(_unknown(pattern, keys, noun))
         chosen += found
     return list(dict.fromkeys(chosen)) if patterns else by_interest(keys)
 
@@ -76,6 +78,6 @@ def _compile(pattern: str) -> re.Pattern[str]:
     return re.compile(".*".join(map(re.escape, pattern.split("*"))), re.DOTALL)
 
 
-def _unknown(pattern: str, keys: Collection[str]) -> str:
+def _unknown(pattern: str, keys: Collection[str], noun: str) -> str:
     known = ", ".join(by_interest(keys)[:12]) + ", ..." * (len(keys) > 12)
-    return f"No metric {pattern!r}.{suggest(pattern, keys)} Logged: {known or 'none'}."
+    return f"No {noun} {pattern!r}.{suggest(pattern, keys)} Logged: {known or 'none'}."

@@ -1,11 +1,12 @@
 """A run, laid out for people: the parts of ``hub show``."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hub.cli import chart, formats, keys
+from hub.cli import chart, formats, keys, views
 from hub.cli.layout import (
     MISSING,
     Column,
@@ -19,10 +20,12 @@ from hub.cli.layout import (
     table,
 )
 from hub.cli.screen import Line, Screen, Span
+from hub.errors import one_line
+from hub.events import Git, Traceback, Versions
 from hub.query.backlog import Delivery
-from hub.query.summary import Summary
+from hub.query.summary import Logged, Summary
 
-PARAMS, METRICS, OTHERS = 24, 12, 6
+PARAMS, METRICS, OTHERS, FIGURES, FRAMES = 24, 12, 6, 8, 3
 """How many a terminal shows without ``--all``."""
 
 
@@ -41,10 +44,12 @@ class Report:
         return sections(
             [
                 self._title() + self._facts(),
+                self._failure(),
                 self._params(),
                 self._metrics(None if self.patterns else self._most(METRICS)),
                 self._charts(most),
                 self._others(),
+                self._system(),
                 self._trackers(),
             ]
         )
@@ -91,7 +96,8 @@ class Report:
         return lines
 
     def _facts(self) -> list[Line]:
-        info = self.summary.info
+        info, parts = self.summary.info, self.summary.parts
+        git, versions, lines = parts.latest(Git), parts.latest(Versions), parts.console_lines
         command = info.start.command
         if command and not self.everything:  # The interpreter's folder would crowd out the rest.
             command = [Path(command[0]).name, *command[1:]]
@@ -105,9 +111,36 @@ class Report:
             "started": formats.date(info.created),
             "framework": info.start.framework,
             "command": shlex.join(command),
-            "folder": _nearby(self.summary.folder.path),
+            "commit": git and _commit(git, whole=self.everything),
+            "python": versions
+            and f"{versions.python}, {formats.count(len(versions.packages), 'package')}",
+            "console": lines and f"{formats.count(lines, 'line')}, which --console shows",
+            "folder": formats.nearby(self.summary.folder.path),
         }
-        return self._pairs([(name, value) for name, value in facts.items() if value])
+        return self._pairs([(name, str(value)) for name, value in facts.items() if value])
+
+    def _failure(self) -> list[Line]:
+        """The exception, under the end of its traceback."""
+        if (error := self.summary.parts.latest(Traceback)) is None:
+            return []
+        title = [[heading("Ended by")]]
+        if self.everything:
+            return title + views.text_lines(error.text)
+        reason = one_line(f"{error.type}: {error.message}" if error.message else error.type, 600)
+        frames = error.text.rpartition(f"\n{error.type}")[0].split("\n")
+        where = [line for line in frames if line.startswith("  File ")][-FRAMES:]
+        return [*title, *paragraph(self.screen, reason, "red"), *map(remark, where)]
+
+    def _system(self) -> list[Line]:
+        parts = self.summary.parts
+        if not parts.system or self.patterns:
+            return []
+        ranked = sorted(parts.system, key=lambda key: not re.search("percent|memory", key))
+        chosen = set(ranked[: self._most(FIGURES)])
+        lines = views.system_table(
+            self.screen, parts, [key for key in parts.system if key in chosen]
+        )
+        return lines + more(len(ranked) - len(chosen), "--system")
 
     def _params(self) -> list[Line]:
         params = list(self.summary.params.items())
@@ -197,7 +230,7 @@ class Report:
             Column(Span("kind", "dim"), [Span(each.kind) for each in shown]),
             Column(Span("count", "dim"), [Span(f"{each.count:,}") for each in shown], right=True),
         ]
-        latest = [Span(each.latest) if each.latest else MISSING for each in shown]
+        latest = [_latest(each) for each in shown]
         if fits(self.screen, wider := [*columns, Column(Span("latest", "dim"), latest, least=12)]):
             columns = wider
         return table(self.screen, columns) + more(len(others) - len(shown))
@@ -228,11 +261,22 @@ class Report:
 
     def _sync_command(self) -> str:
         """By path, which holds whatever ``HUB_DIR`` is, and cannot be taken for an option."""
-        return f"hub sync {shlex.quote(_nearby(self.summary.folder.path))}"
+        return f"hub sync {shlex.quote(formats.nearby(self.summary.folder.path))}"
 
 
-def more(left_out: int) -> list[Line]:
-    return [remark(f"and {left_out:,} more, which --all shows")] if left_out else []
+def more(left_out: int, option: str = "--all") -> list[Line]:
+    return [remark(f"and {left_out:,} more, which {option} shows")] if left_out else []
+
+
+def _commit(git: Git, *, whole: bool) -> str:
+    branch = f" on {git.branch}" if git.branch else ""
+    return f"{git.commit if whole else git.commit[:10]}{branch}{', with changes' * git.dirty}"
+
+
+def _latest(logged: Logged) -> Span:
+    if logged.rows is not None:
+        return Span(formats.count(logged.rows, "row"))
+    return Span(logged.latest) if logged.latest else MISSING
 
 
 def _state(delivery: Delivery) -> Span:
@@ -246,8 +290,3 @@ def _state(delivery: Delivery) -> Span:
 
 def _extreme(value: float | None) -> Span:
     return MISSING if value is None else formats.metric(value)
-
-
-def _nearby(path: Path) -> str:
-    here = Path.cwd()
-    return str(path.relative_to(here) if here in path.parent.parents else path)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hub.cli import formats, keys, options
+from hub.cli import formats, keys, options, views
 from hub.cli.report import Report
 from hub.cli.screen import Screen, Span, ascii_json
 from hub.errors import RunNotFoundError, UsageError
@@ -27,19 +27,57 @@ def show(
     log: options.LogScale = False,
     everything: options.Everything = False,
     json: options.Json = False,
+    console: Annotated[bool, typer.Option("--console", help="Print what the run printed.")] = False,
+    text: Annotated[str | None, typer.Option(metavar="KEY", help="Print a text.")] = None,
+    table: Annotated[str | None, typer.Option(metavar="KEY", help="Print a table.")] = None,
+    media: Annotated[
+        bool, typer.Option("--media", help="List the logged files by key and step; -m picks keys.")
+    ] = False,
+    system: Annotated[bool, typer.Option("--system", help="Plot the system use.")] = False,
+    step: Annotated[
+        int | None, typer.Option(metavar="N", help="The text, table or media of this step.")
+    ] = None,
 ) -> None:
-    """Show a run's params, metrics, curves and trackers.
+    """Show a run's params, metrics, curves and trackers, or one thing that it logged.
 
     \b
     hub show
     hub show baseline -m 'eval/*' --log
     hub show --follow
+    hub show baseline --table completions
     """
-    if follow and json:
-        raise UsageError("--follow and --json do not go together. Leave out one of them.")
-    record = _newest() if run is None else read_run(run)
-    summary = record.summarize()
-    report = Report(Screen(), summary, metric or [], everything, log)
+    modes = {
+        "--follow": follow and not console,
+        "--json": json,
+        "--console": console,
+        "--text": text is not None,
+        "--table": table is not None,
+        "--media": media,
+        "--system": system,
+    }
+    if len(asked := [name for name, given in modes.items() if given]) > 1:
+        raise UsageError(f"{asked[0]} and {asked[1]} do not go together. Leave out one of them.")
+    if step is not None and not {"--text", "--table", "--media"}.intersection(asked):
+        raise UsageError("--step goes with --text, --table or --media.")
+    record, screen = _newest() if run is None else read_run(run), Screen()
+    if console:
+        for lines in views.console(record, REFRESH_SECONDS if follow else None):
+            screen.write(lines)
+    elif text is not None:
+        screen.write(views.text_lines(record.text(text, step)))
+    elif table is not None:
+        screen.write(views.rows(screen, record, table, step, whole=everything))
+    elif media:
+        screen.write(views.media(screen, record, metric or [], step))
+    elif system:
+        screen.write(views.system(screen, record.summarize().parts, metric or [], log=log))
+    else:
+        report = Report(screen, record.summarize(), metric or [], everything, log)
+        _report(record, report, json=json, follow=follow)
+
+
+def _report(record: RunRecord, report: Report, *, json: bool, follow: bool) -> None:
+    summary = report.summary
     if json:
         print(ascii_json(record.describe() | summary.to_data(report.keys()), indent=2))
         return

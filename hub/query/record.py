@@ -4,18 +4,37 @@ import copy
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from hub import notices
-from hub.errors import HubError
-from hub.events import Event, Metrics, Status
+from hub.errors import HubError, JournalError, UsageError
+from hub.events import (
+    Console,
+    Data,
+    Event,
+    Git,
+    HasFile,
+    Metrics,
+    Status,
+    Table,
+    Text,
+    Traceback,
+    Versions,
+    kind_of,
+)
+from hub.journal import files
 from hub.journal.codec import Damaged
 from hub.journal.folder import RunFolder
 from hub.journal.ranks import RankView, rank_of
-from hub.names import encodable
+from hub.journal.tables import Rows
+from hub.names import encodable, suggest
+from hub.query import tables
 from hub.query.summary import Summary
+
+D = TypeVar("D", bound=Data)
+K = TypeVar("K", Table, Text)
 
 
 class Point(NamedTuple):
@@ -59,6 +78,26 @@ class RunRecord:
         """The latest value of each metric."""
         return {key: curve.last for key, curve in self._checked_summary().curves.items()}
 
+    @property
+    def git(self) -> Git | None:
+        """The commit that the latest attempt began with."""
+        return self._checked_summary().parts.latest(Git)
+
+    @property
+    def versions(self) -> Versions | None:
+        """Python and the packages of the latest attempt."""
+        return self._checked_summary().parts.latest(Versions)
+
+    @property
+    def traceback(self) -> Traceback | None:
+        """The exception that ended the latest attempt."""
+        return self._checked_summary().parts.latest(Traceback)
+
+    @property
+    def console(self) -> str:
+        """What all attempts printed, on both streams."""
+        return "".join(event.text for event in self.logged(Console))
+
     def summarize(self) -> Summary:
         """All that is shown of the run. A later call reads only what was written since."""
         self._summary.refresh()
@@ -93,6 +132,45 @@ class RunRecord:
             elif event is not None:
                 yield event
 
+    def logged(
+        self,
+        kind: type[D],
+        key: str | None = None,
+        *,
+        abandoned: bool = False,
+        rank: int | None = None,
+    ) -> Iterator[D]:
+        """The events of a kind such as ``hub.Image``, under one key or under all."""
+        for event in self.events(abandoned=abandoned, rank=rank):
+            if isinstance(event, kind) and key in (None, event.subject):
+                yield event
+
+    def file(self, event: HasFile) -> Path:
+        """Where an event's file is. Raises ``JournalError`` if it is gone, or is another by now."""
+        try:
+            path = files.locate(self.folder, event)
+        except OSError as error:
+            raise JournalError(f"Cannot read {event.path}: {error.strerror}.") from error
+        if path is None:
+            raise JournalError(f"{event.path} was deleted, since the trackers have it.")
+        return path
+
+    def text(self, key: str, step: int | None = None) -> str:
+        """A key's latest text, or the latest as of ``step``."""
+        return self._up_to(Text, key, step)[-1].value
+
+    def table(self, key: str, step: int | None = None, *, abandoned: bool = False) -> Rows:
+        """A key's table with all that was appended to it, at the end or as of ``step``."""
+        return tables.join(map(self.file, self.table_parts(key, step, abandoned=abandoned)))
+
+    def table_parts(
+        self, key: str, step: int | None = None, *, abandoned: bool = False
+    ) -> list[Table]:
+        """The events whose rows make up ``table``: the last whole one, and those that append."""
+        events = self._up_to(Table, key, step, abandoned=abandoned)
+        start = max((at for at, event in enumerate(events) if not event.append), default=0)
+        return events[start:]
+
     def to_pandas(self, *, abandoned: bool = False) -> Any:
         """A DataFrame with one row per point: ``step``, ``time``, ``key`` and ``value``."""
         try:
@@ -106,6 +184,20 @@ class RunRecord:
         )
         frame = pd.DataFrame(points, columns=["step", "time", "key", "value"])
         return frame.assign(time=pd.to_datetime(frame["time"], unit="s", utc=True))
+
+    def _up_to(
+        self, kind: type[K], key: str, step: int | None, *, abandoned: bool = False
+    ) -> list[K]:
+        found = list(self.logged(kind, key, abandoned=abandoned))
+        if not found:
+            known = list(dict.fromkeys(event.key for event in self.logged(kind)))
+            names = ", ".join(known[:12]) + ", ..." * (len(known) > 12)
+            raise UsageError(
+                f"No {kind_of(kind)} {key!r}.{suggest(key, known)} Logged: {names or 'none'}."
+            )
+        if step is not None and step < (first := min(event.step for event in found)):
+            raise UsageError(f"The {kind_of(kind)} {key!r} begins at step {first}, after {step}.")
+        return [event for event in found if step is None or event.step <= step]
 
     def _checked_summary(self) -> Summary:
         summary = self.summarize()

@@ -7,12 +7,24 @@ from typing import Any
 import msgspec
 
 from hub.errors import JournalError
-from hub.events import Data, Event, Metrics, Offsets, Params, Stepped, kind_of
+from hub.events import (
+    Captured,
+    Data,
+    Event,
+    HasFile,
+    Metrics,
+    Offsets,
+    Params,
+    Stepped,
+    Table,
+    kind_of,
+)
 from hub.journal.codec import Damaged
 from hub.journal.folder import RunFolder
 from hub.journal.ranks import RankView
 from hub.notices import Once
 from hub.query.backlog import deliveries
+from hub.query.captured import Parts
 from hub.query.curve import Curve
 
 _PENDING_POINTS = 100_000
@@ -27,6 +39,8 @@ class Logged(msgspec.Struct):
     step: int | None = None
     latest: str | None = None
     """The text, or the file's path."""
+    rows: int | None = None
+    """Of a table, with all that was appended."""
 
 
 class Summary:
@@ -42,6 +56,7 @@ class Summary:
         self.params: dict[str, Any] = {}
         self.curves: dict[str, Curve] = defaultdict(Curve)
         self.others: dict[tuple[str, str], Logged] = {}
+        self.parts = Parts()
         self.damaged = 0
         self.first_damaged: list[Damaged] = []
         self._offsets: Offsets = {}
@@ -61,6 +76,7 @@ class Summary:
         if resumes != self._resumes or changes != self._view.changes:
             self._clear()
         self._resumes, self.attempts, self.info = resumes, len(resumes), folder.info()
+        self.parts.attempt = outcome.attempt
         self._read(sizes)
         self.step = folder.last_step()
         self.deliveries = deliveries(folder, outcome)
@@ -90,6 +106,7 @@ class Summary:
                 for key, curve in curves.items()
             },
             "other": msgspec.to_builtins(list(self.others.values())),
+            **self.parts.to_data(),
             "trackers": [delivery.to_data() for delivery in self.deliveries],
             "damaged_lines": self.damaged,
         }
@@ -126,9 +143,13 @@ class Summary:
             self.damaged += 1
             if self.damaged <= Once.MOST + 1:
                 self.first_damaged.append(event)
+        elif isinstance(event, Captured) and not isinstance(event, HasFile):
+            self.parts.note(event, self.info.created)
         elif isinstance(event, Data):
             kind, key = kind_of(event), event.subject
             logged = self.others.setdefault((kind, key), Logged(kind, key))
             logged.count += 1
             logged.step = event.step if isinstance(event, Stepped) else None
             logged.latest = event.preview
+            if isinstance(event, Table):
+                logged.rows = event.rows + ((logged.rows or 0) if event.append else 0)
