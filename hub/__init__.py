@@ -23,7 +23,7 @@ from hub.errors import (
 from hub.events import *  # noqa: F403  The kinds of event.
 from hub.events import RunInfo, Status
 from hub.hookspecs.markers import hookimpl
-from hub.hookspecs.tracker import LogModel, Media, Prepared, Unavailable, Watch
+from hub.hookspecs.tracker import LogModel, Media, Native, Prepared, Unavailable, Watch
 from hub.query.record import Point, RunRecord
 from hub.query.search import list_runs, read_run
 from hub.run import Run
@@ -42,6 +42,7 @@ __all__ = [
     "LogModel",
     "Media",
     "MetricManager",
+    "Native",
     "OptionError",
     "PluginError",
     "Point",

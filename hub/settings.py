@@ -15,6 +15,9 @@ from hub.names import printable, suggest
 T = TypeVar("T")
 Word = TypeVar("Word", bound=str)
 
+UNTRACKED = "HUB_UNTRACKED"
+"""Under ``hub run``, names a file that exists until a run has started."""
+
 # Set by launchers that move a worker into a temporary folder, where nobody would look for runs.
 _STARTED_IN = ("TUNE_ORIG_WORKING_DIR",)
 # pathlib leaves one slash of a URL's two. A scheme of one letter is a drive on Windows.

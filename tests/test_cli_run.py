@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import hub
+from hub.cli.untracked import MESSAGE
 from hub.discovery.catalog import FRAMEWORKS, TRACKERS
 
 HUB_RUN = [sys.executable, "-m", "hub", "run"]
@@ -65,7 +66,7 @@ def test_exit_code_and_streams_pass_through(framework):
     framework()
     code = "import sys; print(input().upper()); print('oops', file=sys.stderr); sys.exit(37)"
     done = hub_run("--", sys.executable, "-c", code, input="quiet\n")
-    assert (done.returncode, done.stdout, done.stderr) == (37, "QUIET\n", "oops\n")
+    assert (done.returncode, done.stdout, done.stderr) == (37, "QUIET\n", f"oops\n{MESSAGE}\n")
 
 
 @pytest.mark.parametrize("dashes", [["--"], []])
@@ -179,7 +180,7 @@ def test_an_interpreter_without_hub_is_unharmed_and_says_so_only_if_it_trains(fr
     venv.create(tmp_path / "bare", symlinks=True)
     bare = str(tmp_path / "bare" / "bin" / "python")
     done = python("print('fine')", interpreter=bare)
-    assert (done.stdout, done.stderr) == ("fine\n", "")
+    assert (done.stdout, done.stderr) == ("fine\n", f"{MESSAGE}\n")
     done = python(f"import {name} as f; print(f.enabled)", interpreter=bare)
     assert done.stdout == "0\n"
     assert f"Nothing is tracked in {bare}" in done.stderr
@@ -197,9 +198,26 @@ def test_a_scripts_own_hub_module_is_left_alone(framework):
 def test_a_python_that_ignores_the_environment_is_warned_about(framework):
     framework()
     assert "With -I" in hub_run("--", sys.executable, "-X", "dev", "-I", "-c", "").stderr
-    assert hub_run("--", sys.executable, "-WError", "-c", "", "-I").stderr.count("hub:") == 0
+    assert "With -" not in hub_run("--", sys.executable, "-WError", "-c", "", "-I").stderr
 
 
-def test_having_no_framework_plugin_is_warned_about(monkeypatch):
-    monkeypatch.setenv("HUB_DISABLE_PLUGINS", "all")
-    assert "No framework plugin is installed" in python("").stderr
+@pytest.mark.parametrize("shell", [[], ["sh", "-c", '"$@"; exit', "sh"]])
+@pytest.mark.parametrize("code", ["import hub; hub.init()", "pass", "import os; os._exit(0)"])
+def test_it_says_once_when_nothing_was_tracked(fakes, shell, code, monkeypatch, tmp_path):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    done = hub_run("--report-to", "none", "--", *shell, sys.executable, "-c", code)
+    assert done.stderr.count(MESSAGE) == ("init" not in code)
+    assert list(tmp_path.glob("hub-*")) == []
+
+
+def test_a_run_is_named_after_its_script_unless_the_command_line_or_the_script_names_it(fakes):
+    Path("fit.py").write_text("import hub, sys; hub.init(*sys.argv[1:2], tags=['own']).finish()")
+    Path("named.py").write_text("import hub; hub.init(name='own').finish()")
+    labels = ["--project", "p", "--name", "n", "--tag", "a", "--tag", "b"]
+    for words in ([], ["fit.py"]), ([], ["named.py"]), (labels, ["fit.py", "theirs"]):
+        hub_run("--report-to", "none", *words[0], "--", sys.executable, *words[1])
+    assert [(run.project, run.name, run.tags) for run in hub.list_runs()] == [
+        ("uncategorized", "fit", ["own"]),
+        ("uncategorized", "own", []),
+        ("p", "n", ["own", "a", "b"]),
+    ]

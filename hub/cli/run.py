@@ -11,10 +11,12 @@ from typing import Annotated, NoReturn
 import typer
 
 from hub import notices
+from hub.capture.values import to_key
+from hub.cli.untracked import forget_watch, watch_for_a_run
 from hub.discovery import catalog
 from hub.discovery.entries import by_name, installed
-from hub.discovery.plugin import TRACKER
-from hub.discovery.selection import check, find, merge_options
+from hub.discovery.plugin import TRACKER, Plugin
+from hub.discovery.selection import check, find, load, merge_options
 from hub.errors import SelectionError, UsageError
 from hub.names import printable
 from hub.settings import Settings, load_settings, split_names
@@ -35,6 +37,14 @@ def run(
         list[str] | None,
         typer.Option(metavar="NAMES", help="Trackers, with commas. Default: all that are ready."),
     ] = None,
+    project: Annotated[
+        str | None, typer.Option(help="The project, whatever the script says.")
+    ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option(help="The run's name. Default: the one it is given, else the script's."),
+    ] = None,
+    tag: Annotated[list[str] | None, typer.Option(help="A tag. It can be repeated.")] = None,
 ) -> None:
     """Track an unmodified training script, and the processes that it starts."""
     settings, environment = load_settings(), dict(os.environ)
@@ -44,11 +54,14 @@ def run(
             raise UsageError("--report-to is empty. Name trackers, or give 'all' or 'none'.")
         environment["HUB_REPORT_TO"] = ",".join(dict.fromkeys(names))
     _check_trackers(names, settings)
+    labels = {"PROJECT": project, "NAME": name, "TAGS": ",".join(tag or ())}
+    environment |= {f"HUB_RUN_{key}": to_key(text) for key, text in labels.items() if text}
     others = environment.get("PYTHONPATH", "").split(os.pathsep)
     kept = [path for path in others if path != str(_SITE)] if others != [""] else []
     environment["PYTHONPATH"] = os.pathsep.join([str(_SITE), *kept])
     environment["HUB_ENABLE_ON_IMPORT"] = _triggers(settings)
     _warn_if_isolated(command)
+    environment |= watch_for_a_run(settings.root())
     _become(command, environment)
 
 
@@ -57,7 +70,7 @@ def _check_trackers(names: list[str], settings: Settings) -> None:
     known = by_name(installed("tracker", settings))
     options = merge_options(settings, None, known)
     for name in names:
-        if name in ("all", "hub", "none"):
+        if name in ("all", "hub", "none") or name.startswith("-"):
             continue
         entry = find("tracker", name, known)
         if why := check(TRACKER, entry, options.get(entry.name, {})):
@@ -70,15 +83,14 @@ def _check_trackers(names: list[str], settings: Settings) -> None:
 
 def _triggers(settings: Settings) -> str:
     """The modules whose import enables hub. Nothing for "at once": a stranger's are unknown."""
-    names = {entry.name for entry in installed("framework", settings) if not entry.blocked}
-    if not names:
-        notices.warn(
-            "No framework plugin is installed, so only scripts that call hub.init are tracked."
-            " `hub plugins` says which to install."
-        )
-    if names - catalog.FRAMEWORKS.keys():
+    frameworks = {entry.name for entry in installed("framework", settings) if not entry.blocked}
+    others = (e for e in installed("tracker", settings) if e.name not in catalog.TRACKERS)
+    plugins = (load(TRACKER, entry) for entry in others)
+    mirrors = any(isinstance(p, Plugin) and p.implements("hub_mirror") for p in plugins)
+    if mirrors or frameworks - catalog.FRAMEWORKS.keys():
         return ""
-    return ",".join([*filter(None, catalog.FRAMEWORKS.values()), "pytorch_lightning"])
+    modules = (*catalog.FRAMEWORKS.values(), *catalog.TRACKERS.values(), *catalog.OTHER_MODULES)
+    return ",".join(filter(None, modules))
 
 
 def _warn_if_isolated(command: list[str]) -> None:
@@ -111,6 +123,7 @@ def _become(command: list[str], environment: dict[str, str]) -> NoReturn:
             signal.signal(number, signal.SIG_DFL)
         os.execvpe(command[0], command, environment)
     except (OSError, ValueError) as error:
+        forget_watch(environment)
         reason = getattr(error, "strerror", None) or "The command is empty"
         hint = " Put python before a script's name." if command[0].endswith(".py") else ""
         if " " in command[0].strip():

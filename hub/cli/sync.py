@@ -116,6 +116,8 @@ def sync(
 
 
 def _up_to_date(job: PlannedJob) -> str:
+    if job.is_origin:
+        return "has it already: the run came from there"
     skipped = backlog_of(job.destination).skipped
     note = f" (it has no place for {', '.join(skipped)} data)" if skipped else ""
     return f"is up to date{note}" + (f": {job.link}" if job.link else "")

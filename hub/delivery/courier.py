@@ -38,9 +38,13 @@ CONFIRM_SECONDS = 1.0
 
 
 class Courier:
-    """Does one job: takes the destination's lock, opens the backend's run, delivers and closes."""
+    """Does one job: takes the destination's lock, opens the backend's run, delivers and closes.
 
-    def __init__(self, state: JobState) -> None:
+    It loads the job's tracker, unless it is given the ``plugin``.
+    """
+
+    def __init__(self, state: JobState, plugin: Plugin | None = None) -> None:
+        self._plugin = plugin
         self._state = state
         self._job = state.job
         self._destination = state.job.destination()
@@ -65,7 +69,7 @@ class Courier:
             if self._job.from_start:
                 self._saved = rewound(self._saved)
             self._save()
-            plugin = Plugin.load(TRACKER, self._job.tracker, self._job.target)
+            plugin = self._plugin or Plugin.load(TRACKER, self._job.tracker, self._job.target)
             backlog = self._backlog(self._folder.outcome())
             owed = self._parts.owes(self._saved, partial(takes, plugin))
             if self._state.ending and backlog.is_settled() and not owed:
@@ -86,6 +90,7 @@ class Courier:
             lambda: self._save(problem=state.problem),
         )
         self._dispatcher = Dispatcher(plugin, self._folder, retrying, state.allow_upload)
+        self._dispatcher.sends_back = self._job.sends_back
         self._cursor = Cursor(self._saved, self._dispatcher.takes, disk.token(), self._parts.admits)
         self._feed = Feed(self._folder, self._cursor)
         self._sender = Sender(self._dispatcher, self._cursor, state, self._save_gaps)

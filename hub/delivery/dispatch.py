@@ -59,6 +59,8 @@ class Dispatcher:
         self._folder = folder
         self.rescue: RunFolder | None = None
         """Has the files that the run's own disk did not take."""
+        self.sends_back = False
+        """Whether the tracker gets the events that came from its own SDK."""
         self._call = call
         self._on_upload = on_upload
         self._say_once = notices.Once(notices.say)
@@ -70,6 +72,10 @@ class Dispatcher:
         typed = self._plugin.typed("hub_open", "settings", settings)
         link = self._hook("hub_open", run=run, settings=typed, state=state)
         return None if link is None else encodable(str(link))
+
+    def has_already(self, event: Data) -> bool:
+        """Whether the script gave the event to this tracker's SDK."""
+        return self.name in event.origin and not self.sends_back
 
     def is_for_others(self, event: Event) -> bool:
         return (

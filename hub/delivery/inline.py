@@ -6,6 +6,7 @@ from hub import notices
 from hub.capture.parts import Audience
 from hub.capture.secrets import Scrubber
 from hub.delivery.dispatch import Dispatcher
+from hub.discovery.own_calls import own_calls
 from hub.discovery.selection import Chosen
 from hub.errors import StopError, describe
 from hub.events import Captured, Data, Event, RunInfo, Start, Status, kind_of
@@ -43,7 +44,9 @@ class Inline:
         if isinstance(event, Start):
             self._contain(lambda: dispatcher.begin(event))
         elif isinstance(event, Data) and not (
-            dispatcher.is_for_others(event) or dispatcher.lacks_hook(event)
+            dispatcher.has_already(event)
+            or dispatcher.is_for_others(event)
+            or dispatcher.lacks_hook(event)
         ):
             self._contain(lambda: self._send(event))
 
@@ -66,7 +69,8 @@ class Inline:
         if self._stopped:
             return False
         try:
-            call()
+            with own_calls:
+                call()
         except Exception as error:  # The plugin boundary.
             self.complete, self._stopped = False, type(error) is StopError
             self._once(

@@ -1,28 +1,31 @@
 """Delivery for the attempt that this process owns: its couriers and its inline trackers."""
 
-import os
 import shlex
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from os import fsencode
+from typing import Any, TypeVar
 
 from hub import notices
-from hub.capture.parts import Audience
 from hub.delivery.inline import Inline
-from hub.delivery.messages import Finish, Job
+from hub.delivery.live_job import LiveJob
+from hub.delivery.messages import Finish
 from hub.delivery.pool import wait_until
 from hub.delivery.servers import sync_arguments
-from hub.delivery.supervisor import Supervisor
 from hub.delivery.waiting import wait_for, what_is_left
 from hub.discovery.selection import Chosen
 from hub.events import RunInfo, Status
-from hub.journal.destinations import Address, Destination
 from hub.journal.folder import RunFolder
-from hub.processes import Process
+
+T = TypeVar("T")
 
 
 class LiveDelivery:
-    """Starts a courier for each chosen tracker, or opens it inline, and sees them to the end."""
+    """Starts a courier for each chosen tracker, or opens it inline, and sees them to the end.
+
+    With a ``delay``, the couriers wait that many seconds, unless something needs them sooner.
+    """
 
     def __init__(
         self,
@@ -35,94 +38,124 @@ class LiveDelivery:
         timeout: float,
         delay: float = 0,
     ) -> None:
-        self._folder = folder
-        self._supervisors: list[Supervisor] = []
-        self._postponed: list[str] = []
+        self._folder, self._run, self._attempt = folder, run, attempt
+        self._offline, self._timeout = offline, timeout
+        self._jobs: list[LiveJob] = []
+        self._timers: list[threading.Timer] = []
         self._deciding = threading.RLock()
-        self._timer = threading.Timer(delay, self.end_delay)
-        self.delayed = bool(delay) and not any(each.inline for each in chosen)
-        """Whether no tracker has been told of the run yet."""
-        for each in chosen:
-            if each.inline or each.target is None:
-                continue
-            prepared = each.prepared
-            destination = Destination.of(folder, each.name, prepared.destination)
-            destination.save_address(
-                Address(each.name, prepared.destination, prepared.settings, prepared.captures)
-            )
-            if offline:
-                self._postponed.append(each.name)
-                continue
-            job = Job(
-                folder=os.fsencode(folder.path),
-                key=destination.key,
-                tracker=each.name,
-                target=each.target,
-                settings=prepared.settings,
-                supervisor=Process.that_wrote(run.start),
-                timeout=timeout,
-                attempt=attempt,
-                delayed=self.delayed,
-                audience=Audience(prepared.captures),
-            )
-            self._supervisors.append(Supervisor(job))
-        if self.delayed and self._supervisors:
-            self._timer.daemon = True
-            try:
-                self._timer.start()
-            except RuntimeError:  # No thread is to be had.
-                self.end_delay()
-        self.inline = [Inline(each, folder, run) for each in chosen if each.inline]
+        self.inline: list[Inline] = []
+        self.delayed = bool(delay)
+        """Whether the couriers still wait."""
+        for each in sorted(chosen, key=lambda each: each.inline):
+            self._add(each)
+        if delay and self._jobs:
+            self.end_delay_in(delay)
 
     def end_delay(self) -> None:
         """Let the couriers of a delayed run begin."""
         with self._deciding:
-            self._timer.cancel()
             was_delayed, self.delayed = self.delayed, False
-            for supervisor in self._supervisors if was_delayed else ():
-                supervisor.flush()
+            for job in self._jobs if was_delayed else ():
+                self._after(job.chosen.prepared.head_start, job.begin)
+
+    def end_delay_in(self, seconds: float) -> None:
+        if self.delayed:
+            self._after(seconds, self.end_delay)
 
     def cancel(self) -> bool:
         """Deliver nothing of a delayed run. Returns false if it is too late for that."""
         with self._deciding:
             if in_time := self.delayed:
-                for supervisor in self._supervisors:
-                    supervisor.finish(Finish("finished", withdrawn=True))
-                self._supervisors, self._postponed = [], []
-                self.end_delay()
+                for job in self._jobs:
+                    job.withdraw()
+                self._jobs, self.delayed = [], False
+                self._cancel_timers()
             return in_time
 
+    def point(self, chosen: Chosen) -> bool:
+        """Add a tracker, or send it elsewhere. Returns false if its backend has the run already."""
+        with self._deciding:
+            old = self._job(chosen.name)
+            if (old and not old.waiting) or any(each.name == chosen.name for each in self.inline):
+                return False
+            if old:
+                old.withdraw()
+                self._jobs.remove(old)
+            self._add(chosen)
+            return True
+
+    def open_native(self, tracker: str, open_: Callable[[dict[str, Any]], T]) -> T:
+        """Call ``open_`` with the tracker's state, once it can have the backend's run."""
+        self.end_delay()
+        return job.open_native(open_) if (job := self._job(tracker)) else open_({})
+
+    def move_out(self, tracker: str) -> None:
+        """The script is done with the native run."""
+        if job := self._job(tracker):
+            job.move_out()
+
     def links(self) -> dict[str, str]:
-        links = {each.job.tracker: each.link for each in self._supervisors}
+        links = {job.name: job.link for job in self._jobs}
         links |= {tracker.name: tracker.link for tracker in self.inline}
         return {name: link for name, link in links.items() if link}
 
     def flush(self, timeout: float, only: Collection[str] | None = None) -> bool:
         """Wait until the couriers confirm what is in the journal now."""
         self.end_delay()
-        asked = [each for each in self._supervisors if only is None or each.job.tracker in only]
-        tickets = {each: each.flush() for each in asked}
-
-        def answered(each: Supervisor) -> bool:
-            return each.flushed.ticket >= tickets[each]
-
-        wait_until(lambda: all(each.done or answered(each) for each in asked), timeout)
-        return not self._postponed and all(answered(s) and s.flushed.confirmed for s in asked)
+        answers = [job.flush() for job in self._jobs if only is None or job.name in only]
+        wait_until(lambda: all(answer() is not None for answer in answers), timeout)
+        return all(answer() for answer in answers)
 
     def end(self, status: Status, rescue: RunFolder | None) -> None:
-        self.end_delay()
+        with self._deciding:
+            self.delayed = False
+            self._cancel_timers()
         # Couriers first: they go on alone if an inline tracker, or the wait, is cut short.
-        for supervisor in self._supervisors:
-            supervisor.finish(Finish(status, os.fsencode(rescue.path) if rescue else None))
+        for job in self._jobs:
+            job.finish(Finish(status, fsencode(rescue.path) if rescue else None))
         for tracker in self.inline:
             tracker.close(status, time.time())
 
     def wait(self) -> None:
         """Wait for the couriers of a run that has ended, and say what they left."""
-        wait_for(self._supervisors)
+        for job in self._jobs:
+            job.wait_for_trainer()
+        wait_for(supervisors := [job.supervisor for job in self._jobs if job.supervisor])
         command = shlex.join(["hub", *sync_arguments(self._folder)])
-        for each in self._supervisors:
+        for each in supervisors:
             if left := what_is_left(each):
                 notices.warn(f"{each.job.tracker} {left.rstrip('.')}. Send it with: {command}")
-        if self._postponed:
-            notices.say(f"Offline. Send the run to {', '.join(self._postponed)} with: {command}")
+        if self._offline and self._jobs:
+            names = ", ".join(job.name for job in self._jobs)
+            notices.say(f"Offline. Send the run to {names} with: {command}")
+
+    def _add(self, chosen: Chosen) -> None:
+        if chosen.inline:
+            self.inline.append(Inline(chosen, self._folder, self._run))
+            return
+        self._jobs.append(
+            job := LiveJob(self._folder, self._run, self._attempt, chosen, self._timeout)
+        )
+        if not self._offline:
+            head_start = chosen.prepared.head_start
+            job.start(waiting=self.delayed or bool(head_start))
+            if not self.delayed:
+                self._after(head_start, job.begin)
+
+    def _job(self, tracker: str) -> LiveJob | None:
+        return next((job for job in self._jobs if job.name == tracker), None)
+
+    def _cancel_timers(self) -> None:
+        for timer in self._timers:
+            timer.cancel()
+
+    def _after(self, seconds: float, call: Callable[[], None]) -> None:
+        if not seconds:
+            call()
+            return
+        self._timers.append(timer := threading.Timer(seconds, call))
+        timer.daemon = True
+        try:
+            timer.start()
+        except RuntimeError:  # No thread is to be had.
+            call()

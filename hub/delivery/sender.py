@@ -41,7 +41,7 @@ class Sender:
         A batch's rows go together, in the place of the first, and so overtake the other kinds.
         """
         takes_rows = self._dispatcher.takes(kind_of(Metrics))
-        for batch in batches(entries, _points):
+        for batch in batches(map(self._without_own, entries), _points):
             rows = [pass_.in_stream(part) for _, part in batch if type(part) is Metrics]
             for event, part in batch:
                 if part is None:
@@ -59,6 +59,11 @@ class Sender:
                     pass_.advance(event)
                     yield False
             yield True
+
+    def _without_own(self, entry: Entry) -> Entry:
+        part = entry.part
+        mirrored = isinstance(part, Data) and part.origin and self._dispatcher.has_already(part)
+        return Entry(entry.event, None) if mirrored else entry
 
     def _send_other(self, pass_: Pass, event: Event) -> None:
         if isinstance(event, Start):

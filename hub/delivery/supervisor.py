@@ -52,6 +52,11 @@ class Supervisor:
             self._worker = pool.take(Surroundings.current(job))
             self._worker.assign(self)
 
+    @property
+    def has_tried(self) -> bool:
+        """Whether the courier has opened the backend's run, or found that it cannot."""
+        return self.done or self.problem is not None or not self._starting
+
     def flush(self) -> int:
         """Ask for delivery now. Returns the ticket that ``flushed`` will come to show."""
         with pool.changed:

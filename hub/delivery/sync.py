@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from hub.capture.parts import Audience, choose_parts
 from hub.capture.secrets import MASK, mask, unmask
 from hub.delivery.audience import PartFilter
 from hub.delivery.dispatch import takes
 from hub.delivery.messages import Job
+from hub.delivery.origins import has_nothing_new, is_origin, sends_back
 from hub.delivery.servers import answers_strangers, servers_in
 from hub.delivery.supervisor import Supervisor
 from hub.delivery.waiting import wait_for, what_is_left
@@ -45,6 +46,8 @@ class PlannedJob:
     unnamed: Sequence[str] = ()
     """Servers that only the run's folder names. They get no credentials."""
     audience: Audience = field(default_factory=Audience)
+    is_origin: bool = False
+    """The run came from this very store, so there is nothing to send."""
     left: str | None = None
     """What the backend lacks, and why."""
     link: str | None = None
@@ -76,8 +79,12 @@ def plan(
         prepared = _prepare(known[name], merged.get(name, {}), folder).prepared
         destination = Destination.of(folder, name, prepared.destination)
         address = Address(name, mask(prepared.destination), prepared.settings, prepared.captures)
+        address = replace(address, sends_back=sends_back(destination, name, prepared))
         job = PlannedJob(destination, address, new=True, audience=audience_of(prepared.captures))
-        job.target = known[name].target if again or not _is_settled(job, known[name]) else None
+        if is_origin(folder, name, prepared) and not destination.path.exists():
+            job.is_origin = has_nothing_new(folder, name)
+        if not job.is_origin and (again or not _is_settled(job, known[name])):
+            job.target = known[name].target
         jobs.append(job)
     for destination in [] if to else Destination.all(folder):
         job = PlannedJob(destination, Address(destination.key, ""))
@@ -116,6 +123,7 @@ def send(planned: Sequence[PlannedJob], *, timeout: float, **switches: bool) -> 
             timeout=timeout,
             attempt=None,
             audience=each.audience,
+            sends_back=each.address.sends_back,
             anonymous=bool(each.unnamed),
             **switches,
         )
@@ -144,8 +152,8 @@ def _is_settled(job: PlannedJob, entry: Entry | None) -> bool:
 def _prepare(entry: Entry, options: dict[str, Any], folder: RunFolder) -> Chosen:
     info = folder.info()
     # The trainer's folders belong to another time, and perhaps to another machine or person.
-    start = msgspec.structs.replace(info.start, output_dir=None, log_dir=None)
-    chosen = choose(entry, options, msgspec.structs.replace(info, start=start))
+    start = replace(info.start, output_dir=None, log_dir=None)
+    chosen = choose(entry, options, replace(info, start=start))
     if isinstance(chosen, Unavailable):
         raise SelectionError(f"The tracker {entry.name!r} is not ready: {chosen}")
     if chosen.inline:
@@ -176,7 +184,7 @@ def _restore(
                 f"Its setting {key} looked like a secret, and was saved as {value!r}. Give it"
                 f" again, with --option {entry.name}.KEY=VALUE."
             )
-    job.address = msgspec.structs.replace(job.address, settings=settings)
+    job.address = replace(job.address, settings=settings)
     job.target = entry.target
 
 

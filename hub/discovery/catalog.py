@@ -20,5 +20,9 @@ FRAMEWORKS: dict[str, str | None] = {
 }
 
 
+OTHER_MODULES = ("pytorch_lightning", "tensorboardX")
+"""More that the shipped plugins act on."""
+
+
 def install_hint(name: str) -> str:
     return f"Install hub-{name}: pip install ./plugins/hub-{name} in a clone of hub."

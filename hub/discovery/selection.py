@@ -11,6 +11,7 @@ from hub import notices
 from hub.capture.secrets import mask_text
 from hub.discovery import catalog
 from hub.discovery.entries import Entry, Kind, by_name, installed
+from hub.discovery.own_calls import own_calls
 from hub.discovery.plugin import TRACKER, Plugin, Role
 from hub.errors import (
     NoWorkingFolderError,
@@ -62,14 +63,22 @@ def select_trackers(
     settings: Settings,
     *,
     strict: bool = True,
+    only: str | None = None,
 ) -> Selection:
-    """Raises for a tracker that was named and cannot be used; ``strict=False`` warns instead."""
+    """Raises for a tracker that was named and cannot be used; ``strict=False`` warns instead.
+
+    A name after ``-`` is left out. With ``only``, so is every tracker but that one.
+    """
     names, objects = _expand(report_to, settings)
     entries = installed("tracker", settings)
     known = by_name(entries)
     merged = merge_options(settings, options, known)
     selection = Selection()
-    seen: set[str] = set()
+    seen = {known[name[1:]].name for name in names if name[0] == "-" and name[1:] in known}
+    names = [name for name in names if name[0] != "-"]
+    if only:
+        names = [n for n in names if n == "all" or (n in known and known[n].name == only)]
+        entries, objects = [entry for entry in entries if entry.name == only], []
 
     def add(name: str, *, named: bool) -> None:
         try:
@@ -107,7 +116,7 @@ def select_trackers(
             raise SelectionError(f"The tracker {plugin.name!r} is not ready: {result}")
         selection.chosen.append(result)
     used = {*known, *catalog.TRACKERS, *(chosen.name.lower() for chosen in selection.chosen)}
-    for name in merged.keys() - used:
+    for name in () if only else merged.keys() - used:
         notices.warn(f"Ignored the options for {name!r}: no such tracker.{suggest(name, known)}")
     return selection
 
@@ -187,7 +196,8 @@ def load(role: Role, entry: Entry) -> Plugin | Unavailable:
 
 
 def _check(plugin: Plugin, options: Mapping[str, Any]) -> Unavailable | None:
-    verdict = plugin.call("hub_check", options=plugin.options("hub_check", "options", options))
+    with own_calls:
+        verdict = plugin.call("hub_check", options=plugin.options("hub_check", "options", options))
     if not isinstance(verdict, Unavailable | None):
         raise TypeError(f"hub_check must return None or hub.Unavailable, not {verdict!r}")
     return verdict
@@ -201,7 +211,8 @@ def _prepare(
         if verdict and checked:
             return verdict
         typed = plugin.options("hub_prepare", "options", options)
-        prepared = plugin.call("hub_prepare", run=run, options=typed)
+        with own_calls:
+            prepared = plugin.call("hub_prepare", run=run, options=typed)
         if prepared is None:
             settings = _plain(plugin.options("hub_open", "settings", options))
             if settings and not plugin.takes("hub_open", "settings"):

@@ -1,6 +1,6 @@
 """Hooks of a tracker: a class named by an entry point in the group ``hub.trackers``."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -72,6 +72,17 @@ class Prepared(Struct, kw_only=True, frozen=True):
     """The server or database that the destination is a part of, as ``Mirror.start`` is told it."""
     one_writer: bool = False
     """The backend's run takes one writer, so with a native run, delivery moves into the trainer."""
+    head_start: float = 0
+    """Seconds that the courier leaves the script to ask for the native run, unless it is needed."""
+
+
+class Native(Struct, frozen=True):
+    """What ``hub_native_run`` opened."""
+
+    value: Any
+    """The SDK's run or writer, as the framework's built-in would have held it."""
+    end: Callable[[Status], None] | None = None
+    """Called in the trainer once the run has ended, unless the script has ended this first."""
 
 
 class Media(Struct, frozen=True):
@@ -140,6 +151,25 @@ class TrackerSpecs:
         takes the type of its annotation. ``state`` is a dict of JSON's types, saved whenever the
         cursor moves; it can be lost, so treat it as a cache. Return a link, or the command that
         shows the run.
+        """
+
+    @hookspec
+    def hub_mirror(self) -> None:
+        """Begin to follow the script's use of the SDK. In ``hub.enable()``, on every rank.
+
+        It fires for every installed tracker, chosen or not, and may fire again. Import no SDK:
+        patch it through ``hub.training.when_imported``, with a ``hub.plugins.Mirror``.
+        """
+
+    @hookspec(firstresult=True)
+    def hub_native_run(self, run: RunInfo, settings: Any, state: dict[str, Any]) -> Native | None:
+        """Open the SDK's own object for the backend run that hub fills. In the trainer, on demand.
+
+        It fires at most once a run, on the instance that prepared it, when a script looks for what
+        a framework's built-in would have opened. ``state`` is a copy of what the courier has saved
+        after ``hub_open``. With ``Prepared.one_writer``, the courier has let go of the run instead,
+        and the hooks from ``hub_open`` on are then called on this instance, from another thread.
+        Without this hook, hub leaves the built-in of this tracker's name in its place.
         """
 
     @hookspec

@@ -25,6 +25,8 @@ class Address(msgspec.Struct, frozen=True):
     settings: dict[str, Any] = {}
     captures: list[str] = []
     """The parts that the tracker gets unasked."""
+    sends_back: bool = False
+    """Whether it gets what the script gave this tracker's SDK, which went to another store."""
 
 
 NOT_CHOSEN = "not chosen"

@@ -34,10 +34,12 @@ class Header(msgspec.Struct, kw_only=True, frozen=True):
     parent: str | None = None
     tags: list[str] = []
     notes: str | None = None
+    origins: dict[str, list[str]] = {}
+    """For a tracker, the stores that had the run's data before hub did."""
 
     def to_info(self, folder: Path, start: Start, *, resumed: bool) -> RunInfo:
         fields = msgspec.structs.asdict(self)
-        del fields["format"]
+        del fields["format"], fields["origins"]
         return RunInfo(**fields, dir=str(folder), start=start, resumed=resumed)
 
 

@@ -8,6 +8,8 @@ from hub.journal.disk import atomic_write
 from hub.journal.lock import Lock
 from hub.journal.table_formats import cell_text, escape_markdown, table_html, table_markdown
 from hub.journal.tables import Rows, read_table
+from hub.mirror.mirror import Mirror
+from hub.mirror.mirrored import MirroredRun
 from hub.names import file_name, rename
 from hub.notices import say, warn
 from hub.plugins.buffer import WriteBuffer
@@ -33,6 +35,8 @@ from hub.variables import Variable
 __all__ = [
     "CellImage",
     "Lock",
+    "Mirror",
+    "MirroredRun",
     "Process",
     "Rows",
     "Variable",

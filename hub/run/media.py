@@ -42,7 +42,7 @@ def log_row(
         return
     with recorder.writer.lock:  # Only now, lest other threads wait while a video is encoded.
         recorder.log({}, {}, step)
-        step = recorder.step_or_last(None)
+        step = recorder.step or 0
         for event in made:
             event.step = step
         recorder.record(*made)  # Ahead of the numbers, on which Ray Tune may end the process.

@@ -6,12 +6,24 @@ import weakref
 from collections import deque
 from collections.abc import Sequence
 from time import time
+from typing import Protocol
 
 from hub import limits, notices
 from hub.capture.values import to_step
-from hub.delivery.inline import Inline
 from hub.events import Captured, Event, Metrics, Status, Text
 from hub.journal.attempt_writer import AttemptWriter
+
+
+class Listener(Protocol):
+    """Gets each event as it is written, as an inline tracker does."""
+
+    complete: bool
+
+    def admits(self, event: Event) -> bool: ...
+
+    def send(self, event: Event) -> None: ...
+
+    def flush(self) -> bool: ...
 
 
 class Recorder:
@@ -21,7 +33,7 @@ class Recorder:
         self.writer = writer
         self.step = step
         self.ended = False
-        self.inline: Sequence[Inline] = ()
+        self.inline: Sequence[Listener] = ()
         self._inline_had_all = True
         self._unoffered: deque[Event] = deque()
         self._once = notices.Once()

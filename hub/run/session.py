@@ -63,6 +63,10 @@ class Session:
         self.failure: Traceback | None = None
         """The exception that ends the run, if hub was handed it."""
         self.recording: Recording | None = None
+        self.before_end: list[Callable[[], object]] = []
+        """Called while the run still takes events."""
+        self.after_end: list[Callable[[Status], None]] = []
+        """Called once the trackers have been waited for."""
         self.once = notices.Once()
         self.convert = Converters(self.selection)
         # Its many warnings must not silence the others.
@@ -78,6 +82,13 @@ class Session:
     def record_by_itself(self, parts: Collection[str]) -> None:
         if parts and (recorder := self.recorder):
             self.recording = Recording(parts, recorder.writer, recorder.record_captured, self.rank)
+
+    def through(self, recorder: Recorder, prefix: str) -> "Session":
+        """A view that logs through another recorder, and cannot end the run."""
+        prefix = "/".join(filter(None, (self.prefix, prefix.strip("/"))))
+        view = Session(self.info, recorder, None, self.selection, rank=self.rank, prefix=prefix)
+        view._ender = None
+        return view
 
     def status_now(self) -> Status:
         """How the run would end at this moment."""
@@ -95,6 +106,8 @@ class Session:
         with recorder.writer.lock:
             if recorder.ended:  # Another thread was faster.
                 return None
+            for call in self.before_end:
+                call()
             on_disk = recorder.end(status, self.timeout)
         if self.delivery:
             self.delivery.end(status, recorder.writer.rescue)
@@ -105,6 +118,8 @@ class Session:
                 self.delivery.wait()
             elif recorder.writer.segment.offset or status == "failed":
                 deliver_late(recorder.writer.folder, recorder.writer.attempt, self.timeout)
+            for call in self.after_end:
+                call(status)
             on_disk.wait(self.timeout)
 
         return wait

@@ -1,5 +1,6 @@
 """``hub.init``: everything that can be refused is checked before anything is written."""
 
+import contextlib
 import os
 import threading
 import time
@@ -12,8 +13,8 @@ from hub.callbacks.selection import select_callbacks
 from hub.capture.config import to_params
 from hub.capture.parts import CaptureArgument, recorded_parts, with_known_names
 from hub.delivery.live import LiveDelivery
-from hub.discovery.frameworks import tell_frameworks
-from hub.discovery.plugin import Plugin
+from hub.discovery.broadcast import tell_plugins
+from hub.discovery.plugin import FRAMEWORK, Plugin
 from hub.discovery.selection import Options, select_trackers, tracker_names
 from hub.errors import JournalError, RunExistsError, UsageError
 from hub.events import Params, Start
@@ -24,7 +25,7 @@ from hub.journal.rank_writer import RankWriter
 from hub.run import Run
 from hub.run.recorder import Recorder
 from hub.run.session import Session
-from hub.settings import load_settings
+from hub.settings import UNTRACKED, load_settings
 from hub.start import registry
 from hub.start.meeting import Host, Meeting
 from hub.start.plan import RunPlan, claim_run_id, header_for, identity, masked, start_event
@@ -86,6 +87,16 @@ def init(
 
 def start(plan: RunPlan, holder: Holder) -> Opened:
     """``init``, for hub's own callers too."""
+    for observer in registry.observers:
+        observer.planning(plan, holder)
+    opened = _start(plan, holder)
+    opened.mirrored = plan.mirrored
+    for observer in registry.observers:
+        observer.opened(opened)
+    return opened
+
+
+def _start(plan: RunPlan, holder: Holder) -> Opened:
     settings = load_settings()
     timeout = settings.finish_timeout if plan.finish_timeout is None else plan.finish_timeout
     if not isinstance(timeout, int | float) or not timeout >= 0:
@@ -138,11 +149,14 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
     for each in registry.open_runs():
         if each.run.dir == folder.path:  # A notebook cell, run again.
             each.finish()
-    if holder is Holder.USER and (other := registry.current_run()) and other.id != header.parent:
+    other = registry.current_run() if holder is Holder.USER and not plan.mirrored else None
+    if other and other.id != header.parent:
         _say_once("open", f"The run {other.id} is still open too. `with` or finish() ends a run.")
     folder.create(header, resume=resume)
     step = folder.last_step() if event.from_step is None else event.from_step
-    recorder = Recorder(AttemptWriter.begin(folder, masked(event)), step)
+    recorder = Recorder(AttemptWriter.begin(folder, masked(event)), None if plan.mirrored else step)
+    # An inline tracker has the run at once, so a provisional one could not be withdrawn.
+    can_wait = plan.mirrored or not any(each.inline for each in selection.chosen)
     try:
         delivery = LiveDelivery(
             folder,
@@ -151,12 +165,12 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
             selection.chosen,
             offline=settings.offline,
             timeout=timeout,
-            delay=plan.delay,
+            delay=plan.delay if can_wait else 0,
         )
     except JournalError:
         recorder.end("failed", 0)
         raise
-    recorder.inline = delivery.inline
+    recorder.inline = [*delivery.inline]
     recorder.writer.remember_outline()
     session = Session(info, recorder, delivery, selection, prefix=prefix, timeout=timeout)
     opened = _register(session, holder, callbacks)
@@ -174,7 +188,7 @@ def start(plan: RunPlan, holder: Holder) -> Opened:
     }
     _announce(opened.run)
     if threading.current_thread() is not threading.main_thread():
-        tell_frameworks(settings, "hub_thread_run", run=info)
+        tell_plugins(FRAMEWORK, settings, "hub_thread_run", run=info)
     recorder.offer(event)
     if params:
         recorder.record(Params(time=time.time(), values=params))
@@ -201,6 +215,9 @@ def _register(session: Session, holder: Holder, callbacks: list[Plugin]) -> Open
     opened = Opened(Run(session), session, holder, callbacks)
     registry.add(opened)
     claim_run_id()
+    with contextlib.suppress(OSError):
+        if os.path.basename(marker := os.environ.get(UNTRACKED, "")).startswith("hub-untracked-"):
+            os.unlink(marker)
     return opened
 
 

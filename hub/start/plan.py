@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -57,6 +58,8 @@ class RunPlan:
     """Seconds until the couriers start, unless something needs them sooner."""
     strict: bool = True
     """Raise, rather than warn, for a tracker that was named and cannot be used."""
+    mirrored: bool = False
+    """The run is for one that the script has started in an SDK."""
 
 
 def unclaimed_run_id() -> str | None:
@@ -91,20 +94,30 @@ def identity(plan: RunPlan) -> tuple[str, bool]:
 
 def header_for(plan: RunPlan, id: str, earlier: Header | None, settings: Settings) -> Header:
     """A resume keeps what it does not give anew, and the project: backends file the run there."""
-    project = to_label(plan.project or settings.project)
-    header = earlier or Header(id=id, project=project, name=id, created=time.time())
-    if plan.project and project != header.project:
+    chosen = env_text("HUB_RUN_PROJECT") or plan.project
+    project, name = to_label(chosen or settings.project), _script_name() or id
+    header = earlier or Header(id=id, project=project, name=name, created=time.time())
+    if chosen and project != header.project:
         notices.warn(f"The run {id!r} stays in its project {header.project!r}.")
     parent = plan.parent.id if isinstance(plan.parent, Run) else plan.parent
     notes = plan.notes and mask_text(to_text("notes", str(plan.notes), notices.Once()))
-    given = {"name": plan.name, "group": plan.group}
+    given = {"name": env_text("HUB_RUN_NAME") or plan.name, "group": plan.group}
+    tags = [tag.strip() for tag in (env_text("HUB_RUN_TAGS") or "").split(",") if tag.strip()]
     return msgspec.structs.replace(
         header,
         **{key: to_label(value) for key, value in given.items() if value},
         parent=to_key(parent) if parent else header.parent,
-        tags=list(dict.fromkeys(header.tags + to_names(plan.tags or (), "tags"))),
+        tags=to_names([*header.tags, *to_names(plan.tags or (), "tags"), *tags], "tags"),
         notes=notes or header.notes,
     )
+
+
+def _script_name() -> str | None:
+    """Under ``hub run``, what a run is called by default. A launcher's workers have the script."""
+    if "HUB_ENABLE_ON_IMPORT" not in os.environ or not sys.argv or sys.argv[0].startswith("-"):
+        return None
+    script = Path(sys.argv[0])
+    return to_label(script.parent.name if script.stem == "__main__" else script.stem)
 
 
 def start_event(plan: RunPlan, settings: Settings, *, resume: bool) -> Start:

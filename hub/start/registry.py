@@ -6,13 +6,15 @@ import os
 import sys
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
+from typing import Any, Protocol
 
 from hub.discovery.plugin import Plugin
+from hub.hookspecs.tracker import Native
 from hub.run import Run
 from hub.run.session import Session
 from hub.run.status import watch_exit
 from hub.start.meeting import Host
+from hub.start.plan import RunPlan
 
 
 class Holder(Enum):
@@ -36,12 +38,31 @@ class Opened:
     """The arguments of ``init`` that would send another run to the same places."""
     host: Host | None = None
     """Shows the run to the job's other ranks."""
+    mirrored: bool = False
+    """It was opened for a run that the script started in an SDK, and ends with that."""
+    pointed: set[str] = field(default_factory=set)
+    """The trackers that write into a run of the script's own."""
+    natives: dict[str, Native | None] = field(default_factory=dict)
+    """For each tracker whose native run was asked for, that run while it is open."""
 
     def finish(self) -> None:
         """End it for another's sake. An exception that is under way says nothing of this run."""
         self.run.finish(self.session.default_status)
 
 
+class Observer(Protocol):
+    """Follows the runs that this process opens."""
+
+    def planning(self, plan: RunPlan, holder: Holder) -> None:
+        """A run is about to start. The plan may be changed."""
+
+    def opened(self, opened: Opened) -> None: ...
+
+    def exiting(self) -> None:
+        """The open runs are about to be ended."""
+
+
+observers: list[Observer] = []
 withdrawn: dict[str, dict[str, str]] = {}
 """For each provisional run that no tracker will get, the run that has its events."""
 _opened: list[Opened] = []
@@ -69,7 +90,7 @@ def open_runs() -> list[Opened]:
 
 
 def add(opened: Opened) -> None:
-    _hook_exit()
+    hook_exit()
     opened.session.opened_by = os.getpid()
     _opened.append(opened)
     for each in [each for each in _opened if not each.session.is_open]:
@@ -78,14 +99,20 @@ def add(opened: Opened) -> None:
 
 
 def _finish_all() -> None:
+    for observer in observers:
+        observer.exiting()
     # All end before any is waited for: a launcher may allow the process only a moment.
     sessions = [each.session for each in reversed(open_runs())]
     for wait in filter(None, [session.end(session.status_now()) for session in sessions]):
         wait()
 
 
-def _hook_exit() -> None:
+def hook_exit(*, first: bool = False) -> None:
+    """With ``first``, runs are ended before the exit hooks that were added up to now."""
     global _hooked_pid
+    if first and _hooked_pid == os.getpid():
+        atexit.unregister(_finish_all)
+        atexit.register(_finish_all)
     if _hooked_pid == os.getpid():
         return
     _hooked_pid = os.getpid()

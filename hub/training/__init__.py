@@ -1,5 +1,6 @@
 """What framework adapters share, so that an adapter only translates."""
 
+from hub.mirror.natives import native_run, stand_in
 from hub.training.arguments import checked_arguments, given_arguments
 from hub.training.enabling import Routed, route, when_imported
 from hub.training.lifecycle import Lifecycle
@@ -19,7 +20,9 @@ __all__ = [
     "checked_arguments",
     "given_arguments",
     "metric_name",
+    "native_run",
     "read_config",
     "route",
+    "stand_in",
     "when_imported",
 ]

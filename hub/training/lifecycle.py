@@ -116,7 +116,7 @@ class Lifecycle:
             names += split_names(settings.report_to)
         known = by_name(installed("tracker", settings))
         for name in names:
-            if name not in ("all", "hub", "none"):
+            if name not in ("all", "hub", "none") and not name.startswith("-"):
                 find("tracker", name, known)
 
     def begin(

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from msgspec.structs import replace as replace_struct
+
 from hub import notices
-from hub.discovery.selection import parse_plugins
+from hub.discovery.selection import parse_plugins, tracker_names
 from hub.journal.disk import token
 from hub.run import Run
 from hub.settings import load_settings
@@ -13,7 +15,8 @@ from hub.start import registry
 from hub.start.init import start
 from hub.start.plan import unclaimed_run_id
 from hub.start.rank import global_rank
-from hub.start.registry import Holder
+from hub.start.registry import Holder, Opened
+from hub.start.trackers import point_tracker
 from hub.training.arguments import NAMES, refuse_unknown
 from hub.training.children import Loan
 from hub.training.claim import Claim, model_takers
@@ -71,6 +74,8 @@ class Opener:
         rank = global_rank() if rank is None else rank
         users = registry.users_run()
         if users and setup.trial is None:
+            if users.mirrored:
+                self._add_trackers(users, setup)
             if not rank:
                 self._explain_borrowing(users.run, saved if step else None)
             return Claim(users, False, users, setup, rank, step, takes_models=model_takers(users))
@@ -105,9 +110,22 @@ class Opener:
         takers = model_takers(opened) or (loan.takes_models if loan else {})
         return Claim(opened, True, users, setup, rank, step, base, named, takers)
 
+    def _add_trackers(self, opened: Opened, setup: Setup) -> None:
+        """A run that an SDK's call has opened knows nothing of what the trainer was asked for."""
+        plan = plan_run(self.framework, setup, self.arguments, {}, None, None)
+        info = opened.session.info
+        info = replace_struct(info, start=replace_struct(info.start, **plan.trainer))
+        names = tracker_names(load_settings())
+        for name in parse_plugins(self.arguments.get("report_to"), "report_to")[0]:
+            if name in names:
+                options = (plan.options or {}).get(names[name], {})
+                point_tracker(opened, names[name], options, named=True, info=info)
+
     def _explain_borrowing(self, run: Run, saved: Saved) -> None:
         names, _ = parse_plugins(self.arguments.get("report_to"), "report_to")
-        if missing := sorted({*names} - {*run.trackers, "all", "hub", "none"}):
+        if missing := sorted(
+            {n for n in names if n[0] != "-"} - {*run.trackers, "all", "hub", "none"}
+        ):
             notices.warn(
                 f"The trainer logs to the open run {run.id}, which does not report to"
                 f" {', '.join(missing)}. Name trackers in hub.init."

@@ -8,7 +8,7 @@ from hub.capture.values import to_key
 from hub.errors import JournalError
 from hub.events import Status
 from hub.journal.folder import RunFolder
-from hub.settings import load_settings
+from hub.settings import env_text, load_settings
 from hub.start import registry
 from hub.start.plan import RunPlan, unclaimed_run_id
 from hub.training.setup import Setup, located
@@ -80,7 +80,8 @@ def _goes_on(setup: Setup, given: Mapping[str, Any], saved: Mapping[str, str]) -
     if given.get("resume"):
         return True
     for key, own in (("name", setup.name), ("project", setup.project)):
-        if (own := given.get(key, own)) and key in saved and to_key(own) != saved[key]:
+        own = env_text(f"HUB_RUN_{key.upper()}") or given.get(key, own)
+        if own and key in saved and to_key(own) != saved[key]:
             return False
     folder = setup.folder() if setup.chosen_dir else None
     if folder is None or saved.get("folder", folder) == folder:

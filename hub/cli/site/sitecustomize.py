@@ -1,4 +1,4 @@
-"""What ``hub run`` puts on ``PYTHONPATH``: enables hub once a framework is imported.
+"""What ``hub run`` puts on ``PYTHONPATH``: enables hub once a framework or an SDK is imported.
 
 Every Python that the command starts loads this, also one that is old or lacks hub. So it imports
 nothing slow, and its annotations are never evaluated.
@@ -48,9 +48,28 @@ def _enable(*, trains: bool) -> None:
             sys.stderr.write(f"hub: Nothing is tracked in {sys.executable}: {error}\n")
 
 
+def _say_if_untracked(marker: str, pid: int) -> None:
+    """See ``hub.cli.untracked``. From here, the message comes before the shell's prompt."""
+    try:
+        if os.getpid() == pid:
+            with open(marker) as file:
+                message = file.read()
+            os.unlink(marker)
+            print(message, file=sys.stderr)
+    except (OSError, ValueError):
+        return
+
+
 def _install() -> None:
+    if any(word.startswith("hub-courier:") for word in getattr(sys, "orig_argv", ())):
+        return
     if any(type(finder).__name__ == HubTrigger.__name__ for finder in sys.meta_path):
         return
+    marker = os.environ.get("HUB_UNTRACKED", "")
+    if os.path.basename(marker).startswith(f"hub-untracked-{os.getpid()}-"):
+        import atexit
+
+        atexit.register(_say_if_untracked, marker, os.getpid())
     modules = os.environ.get("HUB_ENABLE_ON_IMPORT", "").replace(",", " ").split()
     if not modules or any(name in sys.modules for name in modules):
         _enable(trains=bool(modules))

@@ -55,7 +55,8 @@ class RayTracker:
     def hub_log_metrics(self, batch: Sequence[hub.Metrics]) -> None:
         if not self._silent:
             for row in batch:
-                self._evaluations.add(row)
+                if not row.origin:  # A report is an iteration, and the script has asked for none.
+                    self._evaluations.add(row)
             self._report()
 
     @hub.hookimpl

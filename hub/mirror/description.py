@@ -1,0 +1,21 @@
+"""What a plugin says of a run that the script has started in its SDK."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(kw_only=True, eq=False)
+class Description:
+    """The tracker's name, and the arguments of ``Mirror.start`` that outlast the call."""
+
+    tracker: str
+    store: str | None
+    options: dict[str, Any]
+    id: str | None
+    project: str | None
+    name: str | None
+    group: str | None
+    tags: list[str]
+    notes: str | None
+    shares: bool
+    reads: tuple[str, ...]

@@ -1,0 +1,209 @@
+"""``MirroredRun``, and which hub run it logs to.
+
+It chooses at its first data rather than at its start. Scripts start an SDK's run and then make a
+trainer or call ``hub.init``, and those know better which run this is: a checkpoint's, or a trial's.
+"""
+
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from hub import notices
+from hub.capture.config import to_params
+from hub.capture.secrets import mask_text
+from hub.capture.values import to_label, to_names, to_text
+from hub.discovery.own_calls import own_calls
+from hub.errors import HubError, describe
+from hub.events import RunInfo, Status
+from hub.journal.folder import RunFolder
+from hub.mirror import opening
+from hub.mirror.description import Description
+from hub.mirror.recorder import MirrorRecorder
+from hub.mirror.target import Target
+from hub.run import Run
+from hub.run.recorder import Recorder
+from hub.run.status import Errors
+from hub.settings import env_text
+from hub.start import registry
+from hub.start.plan import RunPlan
+from hub.start.registry import Holder, Opened
+
+
+class MirroredRun:
+    """A run of a tracker's SDK, as hub follows it. ``Mirror.start`` makes it."""
+
+    def __init__(
+        self, about: Description, parent: "MirroredRun | None", prefix: str, run: RunInfo | None
+    ) -> None:
+        self._about, self._prefix, self._on_demand = about, prefix, run is not None
+        self._errors, self._pid = Errors(), os.getpid()
+        self._params: dict[str, Any] = {}
+        self._opened: Opened | None = None
+        self._own: Recorder | None = None
+        self._view: Run | None = None
+        self._failure: HubError | None = None
+        self._parent = parent.run.id if parent else None
+        with _waiting.lock:
+            if run is not None:
+                self._join(next(o for o in registry.open_runs() if o.run.id == run.id))
+            elif parent:  # Now, or a trainer within it would borrow the parent's.
+                self._bind()
+            elif (latest := _latest_run(about)) and latest.holder is not Holder.NOBODY:
+                self._join(latest)
+            else:
+                _waiting.add(self)
+        opening.tell_other_ranks()
+
+    @property
+    def run(self) -> Run:
+        """The hub run to log media and artifacts to, as they come. Do not keep or finish it."""
+        if self._view is None or (self._own is not None and self._own.ended):
+            with _waiting.lock:
+                self._bind()
+        assert self._view is not None
+        return self._view
+
+    @property
+    def trainer_step(self) -> int | None:
+        """The step that was last logged to the hub run itself, as by a trainer's adapter."""
+        own = self._own
+        return own.step if own and not own.ended else None
+
+    def log(self, values: Mapping[str, Any], step: int | None, time: float | None = None) -> None:
+        """As ``Run.log``, with the script's own ``time`` if it gave one. No step means the last."""
+        run = self.run
+        if time is not None and isinstance(recorder := run._recorder, MirrorRecorder):
+            with recorder.writer.lock:
+                recorder.time = time if 0 < time < 1e11 else None
+                run.log(values, step)
+        else:
+            run.log(values, step)
+
+    def log_params(self, mapping: object) -> None:
+        """As ``Run.log_params``. Params alone open no hub run before this one ends."""
+        if self._view is None:
+            self._params |= to_params(mapping, notices.Once())
+        else:
+            self.run.log_params(mapping)
+
+    def describe(
+        self, *, name: str | None = None, tags: Iterable[str] = (), notes: str | None = None
+    ) -> None:
+        """The script has named its run, tagged it or written notes."""
+        about, opened = self._about, self._opened
+        about.name, about.notes = name or about.name, notes or about.notes
+        about.tags = [*about.tags, *tags]
+        if opened and opened.mirrored and opened.session.delivery:
+            header = (folder := RunFolder(opened.run.dir)).header
+            header = replace(
+                header,
+                name=to_label(name) if name and not env_text("HUB_RUN_NAME") else header.name,
+                tags=to_names([*header.tags, *about.tags], "tags"),
+                notes=mask_text(to_text("notes", notes, notices.Once())) if notes else header.notes,
+            )
+            folder.create(header, resume=True)
+
+    def finish(self, status: Status | None = None) -> None:
+        """The script ends its run. Call this before the SDK does, which hub may still need.
+
+        Without ``status``, an exception that is under way decides.
+        """
+        with _waiting.lock:
+            _waiting.discard(self)
+            failed = (status or self._errors.status()) not in (None, "finished")
+            if self._view is None and not self._failure and (self._params or failed):
+                self._bind()
+        if (opened := self._opened) and opened.session.is_open:
+            target = Target.of(opened)
+            (target.leave_native if self._on_demand else target.leave)(self._about, status)
+
+    def _bind(self) -> None:
+        if self._failure:  # Trying again would cost every call of the script as much.
+            raise self._failure.with_traceback(None)
+        if self._view is not None and not (self._own is not None and self._own.ended):
+            return  # Another thread was faster.
+        _waiting.discard(self)
+        if not self._parent and (latest := _latest_run(self._about)):
+            self._join(latest)
+            return
+        if self._pid != os.getpid():  # The process that started it will want its id.
+            self._about.id = None
+        users = registry.users_run()
+        parent = self._parent or (users.run.id if users and not users.mirrored else None)
+        _waiting.next = self
+        try:
+            opening.open_for(self._about, parent).session.errors = self._errors
+        except HubError as error:
+            self._failure = error
+            raise
+        finally:
+            _waiting.next = None
+
+    def _join(self, opened: Opened) -> None:
+        self._view = Target.of(opened).join(self._about, self._prefix)
+        self._opened, self._own = opened, opened.session.recorder
+        params, self._params = self._params, {}
+        self._view.log_params(params)
+
+
+def _latest_run(about: Description) -> Opened | None:
+    """The hub run that was opened last, if it takes this one."""
+    runs = registry.open_runs()
+    return runs[-1] if runs and Target.of(runs[-1]).takes(about) else None
+
+
+class _Waiting:
+    """The SDKs' runs that have no hub run yet. They join the next that this process opens."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.next: MirroredRun | None = None
+        """The one that is opening a run for itself."""
+        self._runs: dict[MirroredRun, None] = {}
+
+    def add(self, run: MirroredRun) -> None:
+        self._runs[run] = None
+        registry.hook_exit(first=True)
+
+    def discard(self, run: MirroredRun) -> None:
+        self._runs.pop(run, None)
+
+    def forked(self) -> None:
+        self.lock, self._runs = threading.RLock(), {}
+
+    def planning(self, plan: RunPlan, holder: Holder) -> None:
+        """A trainer's run is called what the script has called it."""
+        for about in (run._about for run in self._runs) if holder is Holder.ADAPTER else ():
+            if not plan.resume:
+                plan.project, plan.name = plan.project or about.project, plan.name or about.name
+
+    def opened(self, opened: Opened) -> None:
+        with self.lock, own_calls:
+            if first := self.next:
+                opened.pointed.add(first._about.tracker)
+                first._join(opened)
+            for run in list(self._runs):
+                if Target.of(opened).takes(run._about):
+                    self.discard(run)
+                    _contain(run._join, opened)
+
+    def exiting(self) -> None:
+        with own_calls:
+            for run in list(self._runs):
+                _contain(run.finish)
+
+
+def _contain(call: Any, *arguments: object) -> None:
+    try:
+        call(*arguments)
+    except (HubError, OSError) as error:
+        notices.warn(f"hub could not follow an SDK's run: {describe(error)}")
+
+
+_waiting = _Waiting()
+registry.observers.append(_waiting)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_waiting.forked)

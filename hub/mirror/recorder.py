@@ -1,0 +1,48 @@
+"""Marks what a mirror logs with its origin."""
+
+from collections.abc import Callable
+from time import time
+
+from hub import limits
+from hub.capture.values import to_step
+from hub.events import Data, Event, Metrics, Text
+from hub.mirror.twins import Twins
+from hub.run.recorder import Recorder
+
+
+class MirrorRecorder(Recorder):
+    """Writes through the run's own recorder, and leaves that one's step where it is."""
+
+    def __init__(
+        self, own: Recorder, twins: Twins, tracker: str, on_first_row: Callable[[], None]
+    ) -> None:
+        self.writer, self.step, self.inline, self.ended = own.writer, None, (), False
+        self.time: float | None = None
+        """Of the next row, if the script gave one."""
+        self._own, self._twins, self._origin = own, twins, (tracker,)
+        self._on_first_row: Callable[[], None] | None = on_first_row
+
+    def log(self, numbers: dict[str, float], texts: dict[str, str], step: int | None) -> None:
+        if type(step) is not int or not -limits.STEP <= step <= limits.STEP:
+            step = self.step_or_last(step)
+        with self.writer.lock:
+            self.step, origin, twins = step, self._origin, self._twins
+            now, self.time = self.time or time(), None
+            for key, value in texts.items():
+                twins.add(Text(time=now, step=step, key=key, value=value, origin=origin))
+            if not numbers:
+                return
+            twins.add(Metrics(time=now, step=step, values=numbers, origin=origin))
+        if self._on_first_row:
+            call, self._on_first_row = self._on_first_row, None
+            call()
+
+    def step_or_last(self, step: int | None) -> int:
+        return to_step(step) if step is not None else self._own.step or self.step or 0
+
+    def record(self, *events: Event) -> None:
+        with self.writer.lock:
+            for event in events:
+                assert isinstance(event, Data)
+                event.origin = self._origin
+                self._twins.add(event)

@@ -1,0 +1,110 @@
+"""The hub run that mirrored runs log to."""
+
+import weakref
+
+from msgspec.structs import replace
+
+from hub.capture.secrets import mask_text
+from hub.events import Status
+from hub.journal.folder import RunFolder
+from hub.journal.keeper import keeper
+from hub.mirror.description import Description
+from hub.mirror.recorder import MirrorRecorder
+from hub.mirror.twins import Twins
+from hub.run import Run
+from hub.start.registry import Holder, Opened
+from hub.start.trackers import point_tracker
+
+SETTLE_SECONDS = 2.0
+"""After the first row, how long a second SDK has to start before the couriers do."""
+
+
+class Target:
+    """One open run, and the SDKs' runs that have joined it."""
+
+    def __init__(self, opened: Opened) -> None:
+        self._opened = weakref.ref(opened)
+        self._joined: list[Description] = []
+        self._open: set[Description] = set()
+        recorder = opened.session.recorder
+        self._twins = twins = Twins(recorder) if recorder else None
+        if twins and recorder:
+            keeper.keep(twins)
+            opened.session.before_end.append(twins.flush)
+            twins.waits = not opened.mirrored
+            recorder.inline = [twins, *recorder.inline]
+
+    @classmethod
+    def of(cls, opened: Opened) -> "Target":
+        return _targets.get(opened) or _targets.setdefault(opened, cls(opened))
+
+    @property
+    def opened(self) -> Opened:
+        opened = self._opened()
+        assert opened is not None
+        return opened
+
+    def takes(self, new: Description) -> bool:
+        """A second run of one SDK is another training, unless the two belong together."""
+        same = [each for each in self._joined if each.tracker == new.tracker]
+        return not same or new.shares or any(each.id and each.id == new.id for each in same)
+
+    def join(self, new: Description, prefix: str) -> Run:
+        """Returns the run as that SDK's mirror is to log to it."""
+        opened, twins = self.opened, self._twins
+        session = opened.session
+        first = all(each.tracker != new.tracker for each in self._joined)
+        self._joined.append(new)
+        self._open.add(new)
+        if twins is None or session.recorder is None:
+            return opened.run
+        twins.waits |= len({each.tracker for each in self._joined}) > 1
+        for other in new.reads:
+            twins.linked.setdefault(other, set()).add(new.tracker)
+            twins.linked.setdefault(new.tracker, set()).add(other)
+        if new.store is not None and session.delivery:
+            self._note_origin(new.tracker, new.store)
+            if first and opened.mirrored:
+                point_tracker(opened, new.tracker, new.options)
+                opened.pointed.add(new.tracker)
+        recorder = MirrorRecorder(session.recorder, twins, new.tracker, self._settle)
+        return Run(session.through(recorder, prefix))
+
+    def leave(self, gone: Description, status: Status | None) -> None:
+        """The SDK's run has ended. A run that only SDKs have kept open ends with the last."""
+        opened = self.opened
+        self._open.discard(gone)
+        if self._twins:
+            self._twins.flush()
+        if opened.mirrored and status in ("failed", "killed"):
+            opened.session.default_status = status
+        if opened.mirrored and not self._open:
+            opened.run.finish(status and opened.session.default_status)
+
+    def leave_native(self, gone: Description, status: Status | None) -> None:
+        """The script ends a native run that hub opened for it."""
+        opened = self.opened
+        self.leave(gone, status)
+        if opened.natives.get(gone.tracker) is None:  # hub is ending it.
+            return
+        opened.natives[gone.tracker] = None
+        if opened.holder is Holder.NOBODY:
+            opened.run.finish(None if status == "finished" else status)
+        elif opened.session.delivery:
+            opened.session.delivery.move_out(gone.tracker)
+
+    def _settle(self) -> None:
+        opened = self._opened()
+        if opened and opened.mirrored and opened.session.delivery:
+            opened.session.delivery.end_delay_in(SETTLE_SECONDS)
+
+    def _note_origin(self, tracker: str, store: str) -> None:
+        """So that no sync sends the run back to where it came from."""
+        folder = RunFolder(self.opened.run.dir)
+        origins, store = folder.header.origins, mask_text(store)
+        if store not in (stores := origins.get(tracker, [])):
+            header = replace(folder.header, origins=origins | {tracker: [*stores, store]})
+            folder.create(header, resume=True)
+
+
+_targets: weakref.WeakKeyDictionary[Opened, Target] = weakref.WeakKeyDictionary()

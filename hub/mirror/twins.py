@@ -1,0 +1,129 @@
+"""A script that gives one value to two SDKs, or to an SDK and to hub, has logged it once."""
+
+import os
+import time
+from array import array
+from collections import deque
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from hub.events import Captured, Data, Event, HasValues, Metrics, Text, kind_of
+from hub.run.recorder import Recorder
+
+WAIT_SECONDS = 1.0
+REMEMBERED = 4_096
+"""Of each key's values."""
+_HUB = ""
+"""In the place of an SDK's name, for what was logged to the run itself."""
+
+
+@dataclass
+class _Key:
+    owner: str
+    """Whose values go under the key's own name."""
+    sdks: set[str] = field(default_factory=set)
+    """Those that have been given the key."""
+    values: dict[Hashable, None] = field(default_factory=dict)
+    time: float = 0.0
+    """Of the owner's latest."""
+
+
+class Twins:
+    """Passes one run's mirrored events to its recorder.
+
+    Once the run has a second source, each event waits a moment for its twin, so that neither
+    backend is sent what the script is about to give it. A key belongs to the source that logs it
+    first. Another's equal values are dropped, and its different ones go under ``SDK/key``.
+    """
+
+    complete = True
+
+    def __init__(self, recorder: Recorder) -> None:
+        self.waits = False
+        self.linked: dict[str, set[str]] = {}
+        """For an SDK, those that read its data or whose data it reads."""
+        self._recorder = recorder
+        self._keys: dict[tuple[str, str], _Key] = {}
+        self._waiting: deque[tuple[float, Data]] = deque()
+        self._pid = os.getpid()
+
+    def add(self, event: Data) -> None:
+        """Take an event whose ``origin`` is its SDK. The caller holds the writer's lock."""
+        if not self.waits or self._recorder.ended or self._pid != os.getpid():
+            self._recorder.record(event)
+            return
+        self._note(event, event.origin[0])
+        self._waiting.append((now := time.monotonic(), event))
+        self._release(now - WAIT_SECONDS)
+
+    def admits(self, event: Event) -> bool:
+        return not isinstance(event, Captured)
+
+    def send(self, event: Event) -> None:
+        """See what the recorder writes."""
+        if isinstance(event, Data) and not event.origin and self.admits(event):
+            self.waits = True
+            self._note(event, _HUB)
+
+    def tend(self) -> None:
+        if self._waiting:
+            with self._recorder.writer.lock:
+                self._release(time.monotonic() - WAIT_SECONDS)
+
+    def flush(self) -> bool:
+        with self._recorder.writer.lock:
+            self._release(float("inf"))
+        return True
+
+    def _note(self, event: Data, source: str) -> None:
+        kind = kind_of(event)
+        for name, value in _items(event):
+            if (key := self._keys.get((kind, name))) is None:
+                key = self._keys[kind, name] = _Key(source)
+            if source == _HUB:  # It is written already.
+                key.owner = _HUB
+            else:
+                key.sdks.add(source)
+            if source == key.owner:
+                key.values[value], key.time = None, event.time
+                if len(key.values) > 2 * REMEMBERED:
+                    key.values = dict.fromkeys(list(key.values)[-REMEMBERED:])
+
+    def _release(self, until: float) -> None:
+        while self._waiting and self._waiting[0][0] <= until and self._pid == os.getpid():
+            self._recorder.record(*self._parts(self._waiting.popleft()[1]))
+
+    def _parts(self, event: Data) -> list[Data]:
+        """What is left of an event without its twins, in one part for each origin."""
+        kind, source = kind_of(event), event.origin[0]
+        names: dict[tuple[str, ...], dict[str, str]] = {}
+        for name, value in _items(event):
+            key = self._keys[kind, name]
+            # Two SDKs encode one image differently, so only its time can tell.
+            twin = key.time > event.time - WAIT_SECONDS if value is None else value in key.values
+            if source == key.owner or not twin:
+                others = key.sdks.union(*(self.linked.get(sdk, ()) for sdk in key.sdks)) - {source}
+                new = name if source == key.owner else f"{source}/{name}"
+                names.setdefault((source, *sorted(others)), {})[name] = new
+        return [_renamed(event, origin, new) for origin, new in names.items()]
+
+
+def _items(event: Data) -> list[tuple[str, Hashable]]:
+    """Each key, with what its twin would have in common with it."""
+    if type(event) is Metrics:  # TensorBoard has only float32.
+        return [(key, array("f", [value]).tobytes()) for key, value in event.values.items()]
+    if isinstance(event, HasValues):  # MLflow has only text.
+        return [(key, str(value)) for key, value in event.values.items()]
+    return [(event.subject, hash(event.value) if type(event) is Text else None)]
+
+
+def _renamed(event: Data, origin: tuple[str, ...], names: dict[str, str]) -> Data:
+    changes: dict[str, Any] = {}
+    if isinstance(event, HasValues):
+        changes["values"] = {new: event.values[old] for old, new in names.items()}
+    elif hasattr(event, "key"):
+        changes["key"] = names[event.subject]
+    return replace(event, origin=origin, **changes)

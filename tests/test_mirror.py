@@ -1,0 +1,288 @@
+"""Scripts that talk to an SDK. The real SDKs are tested with their plugins."""
+
+import os
+import signal
+import subprocess
+import sys
+from array import array
+
+import pytest
+from fake_sdk import shared, single
+
+import hub
+from hub.journal.destinations import Destination
+from hub.query.backlog import backlog_of
+from hub.testing import run_python, wait_until
+from hub.training import Lifecycle, Setup, native_run, route, stand_in
+
+
+@pytest.fixture(autouse=True)
+def sdks(fakes, monkeypatch):
+    fakes.add("shared", "fake_sdk:Shared")
+    fakes.add("single", "fake_sdk:Single")
+    monkeypatch.setenv("HUB_REPORT_TO", "notebook,shared")
+    yield
+    for sdk in (shared, single):
+        if sdk.followed:
+            sdk.finish()
+        sdk.stored, sdk.followed, sdk.broken = [], None, False
+    stand_in(["shared", "single"], None)
+
+
+def sync(*arguments):
+    done = subprocess.run(
+        [sys.executable, "-m", "hub", "sync", *arguments], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_an_sdks_run_opens_and_ends_a_hub_run_that_the_other_trackers_get(fakes):
+    shared.init("own", project="p", name="n", tags=["a"])
+    shared.followed.log_params({"lr": 0.1})
+    assert hub.list_runs() == []
+    assert shared.log({"x": 1.5, "note": "hi"}, 7) == "logged"
+    shared.followed.describe(name="m", tags=["b"])
+    shared.finish("failed")
+    (run,) = hub.list_runs()
+    assert (run.project, run.name, run.tags, run.status) == ("p", "m", ["a", "b"], "failed")
+    assert {row.origin for row in run.rows()} == {("shared",)}
+    assert fakes.points(run.id) == [(7, 1.5)]
+    assert fakes.calls(run.id, "params") == [[{"lr": 0.1}]]
+    assert [call[0] for call in fakes.calls(run.id, name="shared", dir="own")] == ["open", "close"]
+
+
+def test_a_sync_sends_a_run_to_another_store_of_its_sdk_but_not_back(fakes, monkeypatch):
+    monkeypatch.setenv("HUB_REPORT_TO", "none")
+    shared.init("own")
+    shared.log({"x": 1}, 0)
+    shared.finish()
+    (run,) = hub.list_runs()
+    assert "has it already" in sync("--option", "shared.dir=own")
+    assert fakes.calls(run.id, name="shared", dir="own") == []
+    os.mkdir("new")
+    for _ in range(2):
+        sync("--option", "shared.dir=new")
+    assert fakes.points(run.id, name="shared", dir="new") == [(0, 1)]
+
+
+def test_a_disabled_sdks_run_can_be_synced_to_its_own_backend(fakes, monkeypatch):
+    monkeypatch.setenv("HUB_REPORT_TO", "none")
+    shared.init(disabled=True)
+    shared.log({"x": 1}, 0)
+    shared.finish()
+    sync("--to", "shared")
+    assert fakes.points(hub.list_runs()[0].id, name="shared") == [(0, 1)]
+
+
+def test_a_value_given_to_two_sdks_arrives_once_and_the_rest_crosses_over(fakes, monkeypatch):
+    monkeypatch.setenv("HUB_REPORT_TO", "notebook,shared,single")
+    shared.init("a")
+    shared.log({"note": "early"}, 0)
+    single.init("b")
+    for step in range(4):
+        shared.log({"x": array("f", [step / 10])[0], "a": step, "mean": step}, step * 10)
+        if step % 2:
+            single.log({"x": step / 10, "b": step, "mean": step + 0.5}, step)
+    shared.finish()
+    assert hub.current_run()
+    single.finish()
+    (run,) = hub.list_runs()
+    assert [step for step, _ in fakes.points(run.id)] == [0, 10, 20, 30]
+    assert fakes.points(run.id, "single/mean") == [(1, 1.5), (3, 3.5)]
+
+    def keys(name, dir):
+        batches = fakes.calls(run.id, "metrics", name, dir)
+        return {key for (batch,) in batches for _, values in batch for key in values}
+
+    assert (keys("shared", "a"), keys("single", "b")) == ({"b"}, {"a"})
+    assert fakes.calls(run.id, "text", "single", "b") == [["note", 0, "early"]]
+    assert fakes.calls(run.id, name="single") == []  # No second run, where hub would have put it.
+
+
+def test_an_sdk_that_reads_anothers_files_exchanges_nothing_with_it(fakes, monkeypatch):
+    monkeypatch.setenv("HUB_REPORT_TO", "notebook,shared,single")
+    single.init(reads=["shared"])
+    shared.init()
+    shared.log({"x": 1}, 0)
+    single.log({"y": 2}, 0)
+    shared.finish()
+    single.finish()
+    (run,) = hub.list_runs()
+    assert (fakes.points(run.id), fakes.points(run.id, "y")) == ([(0, 1)], [(0, 2)])
+    assert (
+        fakes.calls(run.id, "metrics", "single") == fakes.calls(run.id, "metrics", "shared") == []
+    )
+
+
+def test_the_users_run_takes_the_sdks_and_keeps_its_own_step_and_status():
+    shared.init()
+    shared.followed.log_params({"lr": 1})
+    with hub.init(report_to="none") as run:
+        run.log({"x": 1})
+        shared.log({"x": 1, "y": 2}, 500)
+        shared.finish("failed")
+        run.log({"x": 2})
+    (record,) = hub.list_runs()
+    assert [(p.step, p.value) for p in record.history("x")] == [(0, 1), (1, 2)]
+    assert (record.summary["y"], record.params, record.status) == (2, {"lr": 1}, "finished")
+
+
+def test_each_run_of_an_sdk_is_a_run_and_nested_ones_have_their_parent(monkeypatch):
+    monkeypatch.setenv("HUB_REPORT_TO", "none")
+    shared.init(name="search")
+    parent = shared.followed
+    for trial in range(2):
+        shared.init(name=f"trial {trial}", parent=parent)
+        shared.log({"x": trial}, 0)
+        shared.finish()
+    parent.log({"best": 1}, 0)
+    parent.finish("finished")
+    for _ in range(2):
+        shared.init(name="resumed", id="same")
+        shared.log({"x": 1}, 0)
+        shared.finish()
+    shared.init(name="unused")
+    shared.finish()
+    search, *trials, resumed = hub.list_runs()
+    assert [(t.name, t.parent, t.summary) for t in trials] == [
+        (f"trial {n}", search.id, {"x": n}) for n in range(2)
+    ]
+    assert (search.summary, resumed.id, len(resumed.history("x"))) == ({"best": 1}, "same", 2)
+
+
+def test_writers_that_share_a_run_keep_their_keys_apart(monkeypatch):
+    monkeypatch.setenv("HUB_REPORT_TO", "none")
+    writers = [shared.mirror.start(store=".", shares=True, prefix=p) for p in ("", "val")]
+    for value, writer in enumerate(writers):
+        writer.log({"x": value}, 3, time=1e9)
+    for writer in writers:
+        writer.finish()
+    (run,) = hub.list_runs()
+    assert (run.history("x"), run.history("val/x")) == ([(3, 0, 1e9)], [(3, 1, 1e9)])
+
+
+def test_a_fault_in_the_mirror_never_reaches_the_script(warnings_of_hub, monkeypatch, tmp_path):
+    shared.init()
+    shared.broken = True
+    assert [shared.log({"x": 1}, step) for step in range(2)] == ["logged"] * 2
+    shared.broken = False
+    (tmp_path / "hub_runs").write_text("no folder")
+    assert [shared.log({"x": 1}, step) for step in range(2)] == ["logged"] * 2
+    assert ["a bug" in text for text in warnings_of_hub()] == [True, False]
+
+
+def test_a_trainer_takes_the_name_of_a_waiting_run_or_adds_its_trackers_to_an_open_one(fakes):
+    shared.init(project="p", name="n", disabled=True)
+    lifecycle = Lifecycle("toy", report_to="none")
+    lifecycle.begin(Setup())
+    assert (lifecycle.run.info.project, lifecycle.run.info.name) == ("p", "n")
+    lifecycle.finish()
+    shared.finish()
+
+    shared.init(disabled=True)
+    shared.log({"x": 1}, 0)
+    lifecycle = Lifecycle("toy", report_to="other")
+    lifecycle.begin(Setup())
+    lifecycle.log({"x": 2}, 1, section=None)
+    shared.finish()
+    assert fakes.points(lifecycle.run.id, name="other") == [(0, 1), (1, 2)]
+
+
+def test_a_native_run_is_opened_once_and_only_where_hub_stands_in(fakes):
+    with pytest.raises(ZeroDivisionError), hub.init() as run:  # noqa: PT012
+        assert shared.find() is None
+        stand_in(["shared"], run)
+        assert shared.find() is shared.find() is native_run(run, "shared") is shared
+        assert fakes.calls(run.id, "open", "shared")
+        assert native_run(run, "notebook") is None
+        run.log({"x": 1}, 4)
+        shared.log({"y": 2}, shared.followed.trainer_step)
+        raise ZeroDivisionError
+    assert shared.find() is None
+    assert shared.stored[-1] == "failed"
+    assert (fakes.points(run.id, name="shared"), fakes.points(run.id, "y", "shared")) == (
+        [(4, 1)],
+        [],
+    )
+    assert fakes.points(run.id, "y") == [(4, 2)]
+
+
+@pytest.mark.parametrize("head_start", [0, 600])
+def test_delivery_moves_into_the_trainer_for_a_backend_with_one_writer(
+    fakes, monkeypatch, head_start
+):
+    monkeypatch.setenv("HEAD_START", str(head_start))
+    with hub.init(report_to="single") as run:
+        run.log({"x": 0}, 0)
+        assert native_run(run, "single") is single
+        run.log({"x": 1}, 1)
+        assert run.flush(60)
+        assert fakes.pids(run.id, "single")[-1] == os.getpid()
+        run.log({"x": 2}, 2)
+    assert fakes.points(run.id, name="single") == [(0, 0), (1, 1), (2, 2)]
+    closes = [status for (status,) in fakes.calls(run.id, "close", "single")]
+    assert closes == ["running"] * (not head_start) + ["finished"]
+
+
+def test_a_courier_goes_on_once_the_script_has_ended_the_native_run(fakes):
+    with hub.init(report_to="single") as run:
+        native_run(run, "single")
+        run.log({"x": 0}, 0)
+        single.finish()
+        assert native_run(run, "single") is None
+        run.log({"x": 1}, 1)
+    assert fakes.points(run.id, name="single") == [(0, 0), (1, 1)]
+    assert fakes.status(run.id, "single") == "finished"
+
+
+def test_a_courier_delivers_what_a_killed_trainer_had_not(fakes):
+    script = """
+        import os, hub, hub.training
+        run = hub.init(id="r", report_to="single")
+        hub.training.native_run(run, "single")
+        run.log({"x": 0}, 0)
+        run.flush()
+        run.log({"x": 1}, 1)
+        os.kill(os.getpid(), 9)
+    """
+    run_python(script, exit_code=-signal.SIGKILL)
+    (destination,) = Destination.all(hub.read_run("r").folder)
+    wait_until(lambda: backlog_of(destination).is_settled())
+    assert fakes.points("r", name="single") == [(0, 0), (1, 1)]
+    assert fakes.status("r", "single") == "killed"
+
+
+def test_a_script_that_crashes_before_its_first_row_leaves_a_failed_run(fakes):
+    script = """
+        from fake_sdk import shared
+        shared.init(id="r")
+        shared.followed.log_params({"lr": 1})
+        raise MemoryError("CUDA out of memory")
+    """
+    run_python(script, exit_code=1)
+    assert (fakes.calls("r", "params"), fakes.status("r")) == ([[{"lr": 1}]], "failed")
+
+
+@pytest.mark.parametrize("logging", [(0, 1), (1,)])
+def test_ranks_mirror_into_one_run_even_if_only_the_last_logs(fakes, logging):
+    script = "from fake_sdk import shared; shared.init(); shared.log({{'x': {0}, 'r{0}': 1}}, 0)"
+    job = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "HUB_REPORT_TO": "notebook"}
+    wait = "import sys; print(flush=True); sys.stdin.read()"
+    ranks = []
+    for rank in logging:
+        command = [sys.executable, "-c", f"{script.format(rank)}; {wait}"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        ranks.append(subprocess.Popen(command, env=os.environ | job | {"RANK": str(rank)}, **pipes))
+        ranks[-1].stdout.readline()
+    for process in reversed(ranks):
+        process.communicate()
+    (run,) = hub.list_runs()
+    assert (fakes.points(run.id), fakes.points(run.id, "r1")) == ([(0, logging[0])], [(0, 1)])
+
+
+def test_a_built_in_that_stays_keeps_its_tracker_out_of_all():
+    routed = route(["all", "shared"], ["shared"], keep=["shared"])
+    assert routed.built_in == ["shared"]
+    with hub.init(report_to=routed.to_hub) as run:
+        assert run.trackers == ["notebook"]
