@@ -18,6 +18,7 @@ NAMES = [
     "transformers_total",
     "delivery",
     "mixed_kinds",
+    "table_append",
     "start_up",
     "scale",
     "trainer_overhead",

@@ -315,3 +315,11 @@ def test_an_adapter_logs_what_log_does():
         lifecycle.begin(Setup())
         lifecycle.log({"loss": 1.0, "samples": [RED]}, 3, section="eval")
     assert [(image.key, image.step) for image in logged(run, hub.Image)] == [("eval/samples/0", 3)]
+
+
+def test_the_example_in_the_manual_runs(monkeypatch, capsys, warnings_of_hub):
+    monkeypatch.setenv("HUB_REPORT_TO", "none")
+    manual = (Path(__file__).parents[1] / "docs" / "media.md").read_text("utf-8")
+    exec(manual.split("```python")[1].split("```")[0], {})
+    assert capsys.readouterr().out == f"{[['6 x 7?', '42', 1.0]] * 3}\n"
+    assert warnings_of_hub() == []

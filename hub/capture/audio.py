@@ -1,7 +1,6 @@
 """Sound as a file's contents."""
 
 import io
-import wave
 from typing import Any
 
 from hub.capture import contents
@@ -32,6 +31,8 @@ def to_audio(value: Any, sample_rate: float | None) -> contents.File:
 
 def encode_wav(samples: Any, sample_rate: int) -> bytes:
     """From frames x channels 16-bit integers."""
+    import wave
+
     buffer = io.BytesIO()
     with wave.open(buffer, "wb") as file:
         file.setparams((samples.shape[1], 2, sample_rate, len(samples), "NONE", ""))

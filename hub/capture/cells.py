@@ -1,12 +1,9 @@
 """A table's cells as plain data."""
 
 import datetime
-import json
 import sys
 from collections.abc import Callable, Mapping
-from decimal import Decimal
 from enum import Enum
-from fractions import Fraction
 from typing import Any
 
 import msgspec
@@ -75,12 +72,15 @@ def _plain(value: Any) -> Any:
         items = value.tolist()
         # NumPy's long double stays one.
         return float(items) if type(items) is type(value) else _plain(items)
-    return float(value) if isinstance(value, float | Decimal | Fraction) else value
+    is_number = hasattr(value, "as_integer_ratio")  # Decimal and Fraction, without their imports.
+    return float(value) if is_number else value
 
 
 def _as_text(value: Any) -> str:
     if not isinstance(value, Mapping | list | tuple | set | frozenset):
         return str(value)
+    import json
+
     return json.dumps(_nested(value, limits.NESTING), ensure_ascii=False)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hub.capture.images import is_figure, is_pil_image
+from hub.capture.pages import is_plotly_figure
 from hub.capture.tables import is_data_frame
 from hub.hookspecs.tracker import Media
 
@@ -29,7 +30,7 @@ def recognise(value: Any, convert: Convert) -> Media | None:
         return Media("image", value)
     if is_data_frame(value):
         return Media("table", value)
-    if hasattr(value, "to_plotly_json"):
+    if is_plotly_figure(value):
         return Media("html", value)
     return described(value, convert)
 

@@ -2,7 +2,6 @@
 
 import io
 import math
-from fractions import Fraction
 from typing import Any
 
 from hub.capture import contents
@@ -22,8 +21,7 @@ def to_video(value: Any, fps: float | None) -> contents.File:
         return contents.read_as(value, _STARTS, "MP4, WebM or GIF")
     if fps is not None and not 0.01 <= fps <= 1000:
         raise UsageError(f"fps must lie between 0.01 and 1,000, not {fps!r}")
-    rate = Fraction(float(fps or DEFAULT_FPS)).limit_denominator(1001)
-    return _encode_mp4(_to_frames(value), rate), ".mp4"
+    return _encode_mp4(_to_frames(value), float(fps or DEFAULT_FPS)), ".mp4"
 
 
 def _to_frames(value: Any) -> Any:
@@ -57,7 +55,9 @@ def _to_frames(value: Any) -> Any:
     return grid
 
 
-def _encode_mp4(frames: Any, rate: Fraction) -> bytes:
+def _encode_mp4(frames: Any, fps: float) -> bytes:
+    from fractions import Fraction
+
     import numpy as np
 
     av = import_extra("av", "encoding a video")
@@ -65,6 +65,7 @@ def _encode_mp4(frames: Any, rate: Fraction) -> bytes:
     even = (0, height % 2), (0, width % 2), (0, 0)  # Colour is stored for blocks of 2 x 2.
     buffer = io.BytesIO()
     with av.open(buffer, "w", format="mp4") as file:
+        rate = Fraction(fps).limit_denominator(1001)
         stream = file.add_stream("h264", rate, {"preset": "veryfast", "crf": "20"})
         stream.height, stream.width = height + height % 2, width + width % 2
         stream.pix_fmt = "yuv420p"

@@ -27,6 +27,7 @@ from hub.query.summary import Logged, Summary
 
 PARAMS, METRICS, OTHERS, FIGURES, FRAMES = 24, 12, 6, 8, 3
 """How many a terminal shows without ``--all``."""
+_LEADING_FIGURE = re.compile(r"/percent\Z|/memory_gib\Z")
 
 
 @dataclass
@@ -135,12 +136,14 @@ class Report:
         parts = self.summary.parts
         if not parts.system or self.patterns:
             return []
-        ranked = sorted(parts.system, key=lambda key: not re.search("percent|memory", key))
-        chosen = set(ranked[: self._most(FIGURES)])
-        lines = views.system_table(
-            self.screen, parts, [key for key in parts.system if key in chosen]
-        )
-        return lines + more(len(ranked) - len(chosen), "--system")
+        shown = list(parts.system)
+        if not self.everything:
+            shown = (
+                list(filter(_LEADING_FIGURE.search, shown))[: self._most(FIGURES)]
+                or shown[:FIGURES]
+            )
+        left_out = len(parts.system) - len(shown)
+        return views.system_table(self.screen, parts, shown) + more(left_out, "--system")
 
     def _params(self) -> list[Line]:
         params = list(self.summary.params.items())
@@ -226,7 +229,11 @@ class Report:
         if not shown:
             return []
         columns = [
-            Column(heading("Also logged"), [Span(each.key) for each in shown], least=24),
+            Column(
+                heading("Also logged"),
+                [Span(each.key) if each.key else MISSING for each in shown],
+                least=24,
+            ),
             Column(Span("kind", "dim"), [Span(each.kind) for each in shown]),
             Column(Span("count", "dim"), [Span(f"{each.count:,}") for each in shown], right=True),
         ]
@@ -270,7 +277,8 @@ def more(left_out: int, option: str = "--all") -> list[Line]:
 
 def _commit(git: Git, *, whole: bool) -> str:
     branch = f" on {git.branch}" if git.branch else ""
-    return f"{git.commit if whole else git.commit[:10]}{branch}{', with changes' * git.dirty}"
+    changes = {True: ", with changes", False: "", None: ", perhaps with changes"}[git.dirty]
+    return f"{git.commit if whole else git.commit[:10]}{branch}{changes}"
 
 
 def _latest(logged: Logged) -> Span:

@@ -7,7 +7,7 @@ from hub.cli import chart, formats, keys
 from hub.cli.layout import MISSING, Column, fits, heading, remark, sections, table
 from hub.cli.screen import Line, Screen, Span
 from hub.errors import JournalError
-from hub.events import Console, Data, HasFile, Offsets, Stepped, kind_of
+from hub.events import Console, Data, HasFile, Offsets, Stepped, Table, kind_of
 from hub.journal.ranks import RankView
 from hub.journal.table_formats import cell_text
 from hub.query.captured import Parts
@@ -59,8 +59,12 @@ def rows(
 def media(
     screen: Screen, record: RunRecord, patterns: Sequence[str], step: int | None
 ) -> list[Line]:
-    """Each logged file. Paths are never shortened, since they are there to be opened."""
-    found = [event for event in record.logged(Data) if isinstance(event, HasFile)]
+    """Each logged file but the tables. Paths are there to be opened, so none is shortened."""
+    found = [
+        event
+        for event in record.logged(Data)
+        if isinstance(event, HasFile) and not isinstance(event, Table)
+    ]
     names = {event.subject for event in found}
     chosen = keys.select(names, patterns, noun="file") if patterns else sorted(names)
     order = {name: index for index, name in enumerate(chosen)}
@@ -68,6 +72,7 @@ def media(
     shown.sort(key=lambda event: order[event.subject])
     if not shown:
         return [remark("No files.")]
+    width = max(len(kind_of(event)) for event in shown)  # A table leaves its last column ragged.
     steps = [Span(str(event.step)) if isinstance(event, Stepped) else MISSING for event in shown]
     columns = [
         Column(
@@ -76,7 +81,9 @@ def media(
             least=24,
         ),
         Column(heading("step"), steps, right=True),
-        Column(heading("kind"), [Span(kind_of(event).ljust(len("artifact"))) for event in shown]),
+        Column(
+            heading("kind".ljust(width)), [Span(kind_of(event).ljust(width)) for event in shown]
+        ),
     ]
     ends = [[heading("path")], *(_place(record, event) for event in shown)]
     return [
@@ -98,11 +105,6 @@ def system(screen: Screen, parts: Parts, patterns: Sequence[str], *, log: bool) 
 
 
 def system_table(screen: Screen, parts: Parts, shown: Sequence[str]) -> list[Line]:
-    def figure(key: str, value: float | None) -> Span:
-        if value is None:
-            return MISSING
-        return Span(formats.size(value)) if key.endswith("bytes") else formats.metric(value, 3)
-
     figures: dict[str, list[float | None]] = {
         "last": [parts.system[key].last for key in shown],
         "mean": [parts.mean(key) for key in shown],
@@ -110,7 +112,8 @@ def system_table(screen: Screen, parts: Parts, shown: Sequence[str]) -> list[Lin
     }
     columns = [Column(heading("System"), [Span(key) for key in shown], least=12)]
     for title, values in figures.items():
-        columns.append(Column(Span(title, "dim"), list(map(figure, shown, values)), right=True))
+        cells = [MISSING if value is None else formats.metric(value, 3) for value in values]
+        columns.append(Column(Span(title, "dim"), cells, right=True))
     return table(screen, columns)
 
 

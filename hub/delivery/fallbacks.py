@@ -11,7 +11,6 @@ from hub import limits
 from hub.capture.cells import CellImage
 from hub.events import Artifact, Audio, Html, Table, Text, Video, kind_of
 from hub.journal.disk import atomic_write
-from hub.journal.table_formats import table_html, table_markdown
 from hub.journal.tables import read_table
 
 Replaceable = Table | Audio | Video | Html
@@ -33,6 +32,8 @@ def substitute(
     """What the tracker gets in the place of an event and its file."""
     takes_files = has_hook(kind_of(Artifact))
     if isinstance(event, Table):
+        from hub.journal.table_formats import table_html, table_markdown  # Slows `import hub`.
+
         table = read_table(path)
         if has_hook(kind_of(Text)):
             text = table_markdown(table)
