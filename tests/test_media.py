@@ -110,6 +110,17 @@ def test_a_batch_of_grey_clips_becomes_a_grid(run):
     assert frames[0, 8::16, 8::16, 1].ravel() == pytest.approx([255, 128, 64, 0], abs=4)
 
 
+@pytest.mark.parametrize(("suffix", "codec"), [(".mp4", "h264"), (".webm", "libvpx")])
+def test_a_video_file_is_kept_as_it_is(run, suffix, codec):
+    with av.open(f"clip{suffix}", "w") as file:
+        stream = file.add_stream(codec, 4)
+        stream.width = stream.height = 16
+        file.mux(stream.encode(av.VideoFrame(16, 16, "yuv420p")) + stream.encode())
+    run.log_video("v", Path(f"clip{suffix}"))
+    assert logged(run)[0].path.endswith(suffix)
+    assert contents(run, hub.Video) == Path(f"clip{suffix}").read_bytes()
+
+
 def test_without_the_extra_a_video_file_is_kept_and_frames_say_what_to_install(
     run, monkeypatch, warnings_of_hub
 ):

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from hub.capture.contents import is_file
 from hub.capture.images import is_figure, is_pil_image
 from hub.capture.pages import is_plotly_figure
 from hub.capture.tables import is_data_frame
@@ -12,7 +13,7 @@ from hub.hookspecs.tracker import Media
 Convert = Callable[[Any], Media | None]
 """Asks the tracker plugins whether a value is an object of their SDK."""
 
-_COMMON = frozenset({"builtins", "numpy", "torch", "paddle", "pandas", "pathlib", "datetime"})
+_COMMON = frozenset({"builtins", "numpy", "torch", "paddle", "pandas", "datetime"})
 
 
 def described(value: Any, convert: Convert) -> Media | None:
@@ -20,8 +21,10 @@ def described(value: Any, convert: Convert) -> Media | None:
     if isinstance(value, Media):
         return value
     # Asking imports every tracker plugin, which no list or array is worth.
-    common = type(value).__module__.partition(".")[0] in _COMMON
-    return None if common or is_pil_image(value) or is_figure(value) else convert(value)
+    if type(value).__module__.partition(".")[0] in _COMMON:
+        return None
+    known = any(test(value) for test in (is_pil_image, is_figure, is_data_frame, is_file))
+    return None if known else convert(value)
 
 
 def recognise(value: Any, convert: Convert) -> Media | None:

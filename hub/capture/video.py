@@ -66,7 +66,7 @@ def _encode_mp4(frames: Any, fps: float) -> bytes:
     buffer = io.BytesIO()
     with av.open(buffer, "w", format="mp4") as file:
         rate = Fraction(fps).limit_denominator(1001)
-        stream = file.add_stream("h264", rate, {"preset": "veryfast", "crf": "20"})
+        stream = file.add_stream("h264", rate, options={"preset": "veryfast", "crf": "20"})
         stream.height, stream.width = height + height % 2, width + width % 2
         stream.pix_fmt = "yuv420p"
         for frame in frames:
