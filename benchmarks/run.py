@@ -15,6 +15,7 @@ from harness import prepare_environment
 NAMES = [
     "log_call",
     "training_step",
+    "capture_overhead",
     "transformers_total",
     "delivery",
     "mixed_kinds",

@@ -66,8 +66,8 @@ def read_choices(
         else:
             raise error(
                 f"{where}: unknown part {name!r}.{suggest(name, [*PARTS, _JOURNAL, 'none'])}"
-                f" The parts are {', '.join(PARTS)}. Write, for example, 'diff,git=off,console=all'"
-                " or 'none'."
+                f" The parts are {', '.join(PARTS)}. Write, for example, 'none' or"
+                " 'diff,git=off,console=mlflow+wandb'."
             )
     return choices
 
@@ -102,7 +102,6 @@ def _choice(value: object, where: str, error: type[HubError]) -> bool | list[str
         if text in FLAGS:
             return FLAGS[text]
         value = re.split(r"[+,\s]+", text)
-    is_list = isinstance(value, Collection) and not isinstance(value, str | Mapping)
-    if is_list and isinstance(value, Collection) and all(isinstance(n, str) for n in value):
+    if isinstance(value, list | tuple | set | frozenset) and all(isinstance(n, str) for n in value):
         return sorted({name.strip().lower() for name in value} - {_JOURNAL, "none", ""})
     raise error(f"{where} is {value!r}. {_FORMS}")

@@ -198,22 +198,22 @@ class LineMasker:
         self._in_key = False
 
     def __call__(self, text: str) -> str:
-        lines = mask_certain(self._without_key(text)).encode()
-        forms = lines.translate(_DIGITS_AS_0).split(b"\n")
+        text = mask_certain(self._without_key(text))
+        forms = text.encode().translate(_DIGITS_AS_0).split(b"\n")
         if self._harmless.issuperset(forms):
-            return lines.decode()
+            return text
+        lower = text.lower()
+        if not (hints := [hint for hint in _HINTS if hint in lower]):
+            return text
         if len(self._harmless) > self._MOST_FORMS:
             self._harmless.clear()
-        return "\n".join(map(self._mask, lines.decode().split("\n"), forms))
-
-    def _mask(self, line: str, form: bytes) -> str:
-        if form in self._harmless:
-            return line
-        lower = line.lower()
-        masked = mask_text(line) if any(map(lower.__contains__, _HINTS)) else line
-        if masked == line and len(form) < 2_000:
-            self._harmless.add(form)
-        return masked
+        lines = text.split("\n")
+        for index, (line, form) in enumerate(zip(lines, forms, strict=True)):
+            if form not in self._harmless and any(map(line.lower().__contains__, hints)):
+                lines[index] = mask_text(line)
+            if lines[index] == line and len(form) < 2_000:
+                self._harmless.add(form)
+        return "\n".join(lines)
 
     def _without_key(self, text: str) -> str:
         """A private key may be printed line by line."""

@@ -26,6 +26,8 @@ END_OF_CONSOLE_SECONDS = 1.0
 """The same, once the output is over its limit."""
 STARTING_SECONDS = 2.0
 """The end of a run waits for git and the versions only until the run is this old."""
+DIRTY_SECONDS = 0.3
+"""The same for whether the repository is dirty, on a machine that is not busy."""
 LAST_SAMPLE_SECONDS = 1.0
 
 
@@ -167,7 +169,9 @@ class Recording:
             return
         self._head = head if Git in self._kinds else None
         # A busy machine has slowed these quick calls too. A huge repository slows only the next.
-        self._patience = min(STARTING_SECONDS, 0.3 + 5 * (time.monotonic() - self._began))
+        if Diff not in self._kinds:
+            taken = time.monotonic() - self._began
+            self._patience = min(STARTING_SECONDS, DIRTY_SECONDS + 5 * taken)
         self._identified.set()
         self._publish_head(dirty := self._repository.is_dirty())
         if dirty and Diff in self._kinds and (patch := self._repository.patch()):

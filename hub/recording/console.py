@@ -39,7 +39,7 @@ class ConsoleRecorder:
         streams.listen(self._writes)
 
     def tick(self) -> None:
-        streams.follow_reopened()
+        streams.keep_listening()
         for screen in self._screens.values():
             screen.tick()
 
@@ -69,7 +69,9 @@ class ConsoleRecorder:
             if self._room <= 0:  # Masking is not spent on what would be dropped at once.
                 start = max(start, lines.rfind("\n", 0, -limits.CONSOLE_END_BYTES) + 1)
             stop = lines.find("\n", start + _PIECE) + 1 or len(lines)
-            text = shortened(self._maskers[stream](encodable(lines[start:stop])), _LONGEST_TEXT)
+            # Cut twice: masking must see more than is kept, lest half of a secret remain.
+            text = encodable(shortened(lines[start:stop], 2 * _LONGEST_TEXT))
+            text = shortened(self._maskers[stream](text), _LONGEST_TEXT)
             event, start = Console(time=time(), stream=stream, text=text), stop
             if self._room <= 0:
                 self._keep_at_end(event)

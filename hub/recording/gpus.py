@@ -43,11 +43,11 @@ def _library() -> ModuleType | None:
 def _visible(nvml: Any) -> Iterator[tuple[int, Any, Any]]:
     """Each GPU's number, its handle, and that of the process's share of it, as under MIG."""
     cards = {}
-    for index in range(nvml.nvmlDeviceGetCount()):
+    for index in (every := range(nvml.nvmlDeviceGetCount())):
         with contextlib.suppress(nvml.NVMLError):  # One that is lost must not hide the others.
             cards[index] = nvml.nvmlDeviceGetHandleByIndex(index)
     # Read each time: scripts and Ray set it late.
-    named = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, cards)))
+    named = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, every)))
     for name in map(str.strip, named.split(",")):
         share = None
         if name.startswith("MIG-"):
@@ -59,9 +59,10 @@ def _visible(nvml: Any) -> Iterator[tuple[int, Any, Any]]:
             index = next((i for i, uuid in uuids if uuid.startswith(name)), -1)
         else:
             index = int(name) if name.isdecimal() else -1
-        if index not in cards:  # CUDA also stops at the first that it does not know.
+        if index not in every:  # CUDA also stops at the first that it does not know.
             return
-        yield index, cards[index], share or cards[index]
+        if index in cards:
+            yield index, cards[index], share or cards[index]
 
 
 def _figures(nvml: Any, card: Any, share: Any) -> Iterator[tuple[str, float]]:

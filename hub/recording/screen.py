@@ -8,7 +8,7 @@ LONGEST_LINE = 2**16
 _MOST_HELD = 200
 _COLOUR_OR_LINK = r"\x1b\[[0-9;:]*m|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
 _CONTROL = r"([\r\n]|\x08+|\x1b\[[0-?]*[ -/]*[@-~]|\x1b[ -/]*[0-~]?)"
-_CUT_ESCAPE = r"\x1b(?:\[[0-?]*|\][^\x07\x1b\n]*)?\Z"
+_CUT_ESCAPE = r"\x1b(?:\[[0-?]*|\][^\x07\x1b\n]*\x1b?)?\Z"
 
 
 @dataclass(slots=True)
@@ -33,6 +33,7 @@ class Screen:
         self._at_start = False
         self._frame: int | None = None
         """While the cursor is hidden, the top row of what was last redrawn."""
+        self._went_back = False
         self._cut = ""
         self._ticks = 0
 
@@ -89,6 +90,9 @@ class Screen:
     def _put(self, text: str) -> None:
         row = self._rows[self._cursor]
         row.text, self._at_start = text if self._at_start else row.text + text, False
+        if self._went_back and self._frame is not None:
+            self._frame = self._cursor
+        self._went_back = False
 
     def _control(self, code: str) -> None:
         row, last = self._rows[self._cursor], code[-1]
@@ -114,9 +118,7 @@ class Screen:
 
     def _go_back(self, rows: int) -> None:
         self._move(-min(rows, self._cursor))
-        self._rows[self._cursor].drawn = True
-        if self._frame is not None:
-            self._frame = self._cursor
+        self._rows[self._cursor].drawn = self._went_back = True
 
     def _move(self, rows: int) -> None:
         self._rows[self._cursor].visited = self._ticks

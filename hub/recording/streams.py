@@ -13,20 +13,23 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 Stream = Literal["stdout", "stderr"]
 Writes = deque[tuple[Stream, str]]
 
 _STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
 _listeners: tuple[Writes, ...] = ()
-_undo: dict[int, Callable[[], None]] = {}
-"""For each stream that is tapped, by its ``id``."""
+_tapped: dict[int, tuple[Stream, Any]] = {}
+"""The streams, by their ``id``."""
+_taps: WeakKeyDictionary[Callable[..., Any], Any] = WeakKeyDictionary()
+"""For each of hub's ``write`` functions, the attribute that it replaced, if there was one."""
 _lock = threading.RLock()
 
 
 class _Heard(threading.local):
-    count = 0
-    """How many of this thread's writes were passed on."""
+    by: tuple[Stream, int] | None = None
+    """The tap that last passed on a write of this thread's."""
 
 
 _heard = _Heard()
@@ -36,6 +39,9 @@ def listen(writes: Writes) -> None:
     """Append every write from now on."""
     global _listeners
     with _lock:
+        # IPython wraps `write` for each cell, and afterwards puts back what it found.
+        if not _listeners and (shell := _shell()):
+            shell.events.register("pre_run_cell", _tap_again)
         _listeners += (writes,)
         for name in _STREAMS:
             stream = getattr(sys, name)
@@ -46,59 +52,83 @@ def listen(writes: Writes) -> None:
                 _tap(name, stream)
 
 
-def follow_reopened() -> None:
-    """A script may open its descriptors anew, for another encoding or buffering."""
+def keep_listening() -> None:
+    """A script may open its descriptors anew, and a library may put the plain ``write`` back."""
     with _lock:
         for descriptor, name in enumerate(_STREAMS if _listeners else (), 1):
             stream = getattr(sys, name)
             with contextlib.suppress(OSError, ValueError):
-                if type(stream) is io.TextIOWrapper and stream.fileno() == descriptor:
+                is_new = id(stream) not in _tapped and type(stream) is io.TextIOWrapper
+                if is_new and stream.fileno() == descriptor:
                     _tap(name, stream)
+        for name, stream in list(_tapped.values()):
+            if getattr(stream.write, "__self__", None) is stream:
+                _tap(name, stream)
 
 
 def stop_listening(writes: Writes) -> None:
     global _listeners
     with _lock:
         _listeners = tuple(each for each in _listeners if each is not writes)
-        while _undo and not _listeners:
-            _undo.popitem()[1]()
+        if not _listeners and (shell := _shell()):
+            with contextlib.suppress(ValueError):
+                shell.events.unregister("pre_run_cell", _tap_again)
+        while _tapped and not _listeners:
+            _untap(_tapped.popitem()[1][1])
+
+
+def _shell() -> Any:
+    return getattr(sys.modules.get("IPython"), "get_ipython", bool)()
+
+
+def _tap_again(_cell: object) -> None:
+    with _lock:
+        for name, stream in list(_tapped.values()):
+            _tap(name, stream)
 
 
 def _tap(name: Stream, stream: Any) -> None:
-    if id(stream) in _undo:
-        return
     try:
-        original, earlier = stream.write, vars(stream).get("write")
+        earlier = vars(stream).get("write")
+        if earlier not in _taps:
+            write = _wrap(name, stream.write, bool(earlier) or type(stream) is not io.TextIOWrapper)
+            # Not `setattr`, which a proxy would pass on to the very stream that it calls.
+            object.__setattr__(stream, "write", write)
+            _taps[write] = earlier
     except (AttributeError, TypeError):  # No stream, or one that takes no attributes.
         return
-    may_wrap, silent = type(stream) is not io.TextIOWrapper, False
+    _tapped.setdefault(id(stream), (name, stream))
+
+
+def _untap(stream: Any) -> None:
+    """A tap that another library has wrapped since has to stay."""
+    if (write := vars(stream).get("write")) not in _taps:
+        return
+    if (earlier := _taps[write]) is None:
+        object.__delattr__(stream, "write")
+    else:
+        object.__setattr__(stream, "write", earlier)
+
+
+def _wrap(name: Stream, original: Callable[..., Any], may_forward: bool) -> Callable[..., Any]:
+    """Where a write passes several taps, as through a tee, the innermost one counts."""
+    silent = False
 
     def write(text: str, *more: Any, **options: Any) -> Any:
         nonlocal silent
-        before = _heard.count
+        if may_forward:
+            _heard.by = None
         written = original(text, *more, **options)
-        if may_wrap and _heard.count != before:  # A tee: the stream behind it is heard already.
-            silent = True
-        if not silent:
-            _heard.count = before + 1
+        if may_forward and (inner := _heard.by) and inner is not this:
+            silent = silent or inner[0] == name  # For good: a tee may hold text back for a while.
+        elif not silent:
+            _heard.by = this
             for writes in _listeners:
                 writes.append((name, text))
         return written
 
-    def undo() -> None:
-        nonlocal silent
-        silent = True  # If another library has wrapped it since, it has to stay.
-        if vars(stream).get("write") is not write:
-            return
-        if earlier is None:
-            object.__delattr__(stream, "write")
-        else:
-            object.__setattr__(stream, "write", earlier)
-
-    # Not `setattr`, which a proxy would pass on to the very stream that it calls.
-    with contextlib.suppress(AttributeError, TypeError):
-        object.__setattr__(stream, "write", write)
-        _undo[id(stream)] = undo
+    this = name, id(write)
+    return write
 
 
 def _after_fork() -> None:

@@ -126,7 +126,9 @@ def _start(plan: RunPlan, holder: Holder) -> Opened:
             prefix=prefix,
             timeout=timeout,
         )
-        session.record_by_itself(parts & {"traceback", "system" if leads_node(rank) else ""})
+        session.record_by_itself(
+            parts & ({"traceback", "system"} if leads_node(rank) else {"traceback"})
+        )
         return _register(session, holder, callbacks)
 
     earlier = folder.header if folder.exists() else None

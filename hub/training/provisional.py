@@ -53,7 +53,7 @@ def move(source: Claim, target: Claim, *, step: int = 0, skip: Container[str] = 
             event.values = {key: value for key, value in event.values.items() if key not in skip}
         if not isinstance(event, Data) or (isinstance(event, Params) and not event.values):
             continue
-        if isinstance(event, Captured) and not _is_missed(event, target):
+        if isinstance(event, Captured) and not _is_missed(event, source, target):
             continue
         if isinstance(event, HasFile) and not files.is_outside(event):
             disk.make_folder((target.run.dir / event.path).parent)
@@ -67,9 +67,11 @@ def move(source: Claim, target: Claim, *, step: int = 0, skip: Container[str] = 
     return target
 
 
-def _is_missed(event: Captured, target: Claim) -> bool:
+def _is_missed(event: Captured, source: Claim, target: Claim) -> bool:
     """The target has its own commit and versions, and all that came after its start."""
-    return isinstance(event, Console | System) and event.time < target.run.info.start.time
+    start = target.run.info.start
+    same_audience = start.capture == source.run.info.start.capture
+    return same_audience and isinstance(event, Console | System) and event.time < start.time
 
 
 def follow(saved: Saved) -> Saved:
