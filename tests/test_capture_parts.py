@@ -185,7 +185,8 @@ def test_flush_succeeds_while_samples_keep_coming(got, monkeypatch):
     assert RunFolder(run.dir).last_step() is None
 
 
-def test_a_killed_run_delivers_the_end_of_an_output_that_was_too_long(got, fakes):
+@pytest.mark.parametrize("offline", ["", "1"])
+def test_a_killed_run_delivers_the_end_of_an_output_that_was_too_long(got, fakes, offline):
     script = """
         import glob, os, time, hub, hub.limits
         hub.limits.CONSOLE_START_BYTES = hub.limits.CONSOLE_END_BYTES = 1_000
@@ -198,12 +199,16 @@ def test_a_killed_run_delivers_the_end_of_an_output_that_was_too_long(got, fakes
             time.sleep(0.05)
         os.kill(os.getpid(), 9)
     """
-    run_python(script, exit_code=-signal.SIGKILL)
+    run_python(script, env={"HUB_OFFLINE": offline}, exit_code=-signal.SIGKILL)
+    if offline:
+        assert hub.read_run("r").console.endswith("line 19999\n")
+        sync()
     assert wait_until(lambda: fakes.status("r", "curious")) == "killed"
     text = "".join(got("console"))
     assert text.startswith("line 0\n")
     assert text.endswith("line 19999\n")
     assert "line 10000\n" not in text
+    assert hub.read_run("r").console == text
 
 
 def test_a_provisional_run_hands_on_its_console_and_doubles_nothing():

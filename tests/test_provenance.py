@@ -254,6 +254,7 @@ def test_other_ranks_add_their_crashes_and_one_on_each_node_its_samples(monkeypa
         (1, "bad batch"),
         (2, "bad batch"),
     ]
+    assert hub.read_run("r").traceback.rank == 1
     keys = {key for sample in recorded("r", System) for key in sample.values}
     assert {key for key in keys if key.endswith("memory/percent")} == {
         "memory/percent",

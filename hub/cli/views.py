@@ -25,6 +25,7 @@ def console(record: RunRecord, refresh_seconds: float | None) -> Iterator[list[L
             if isinstance(event, Console):
                 yield text_lines(event.text)
         if not (running and refresh_seconds):
+            yield from (text_lines(event.text) for event in record.last_words())
             return
         time.sleep(refresh_seconds)
 

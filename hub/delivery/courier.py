@@ -149,10 +149,10 @@ class Courier:
         if finish and finish.rescue:
             self._folder = self._dispatcher.rescue = RunFolder(Path(os.fsdecode(finish.rescue)))
             self._feed = Feed(self._folder, self._cursor)
-        if state.orphaned and not finish:
-            for each in self._folder.attempts():
-                if each.id == self._job.attempt:
-                    each.record_death()
+        for each in self._folder.attempts():
+            died_here = state.orphaned and not finish and each.id == self._job.attempt
+            if died_here or each.died_with_last_words():
+                each.record_death()
         outcome = self._saved.known(self._folder.outcome())
         if finish and outcome.attempt == self._job.attempt and not outcome.recorded:
             return outcome._replace(status=finish.status)

@@ -136,6 +136,10 @@ class Attempt:
                 events += (replace(e, segment="", offset=0) for e in lines if type(e) is Console)
         return events
 
+    def died_with_last_words(self) -> bool:
+        """Whether ``record_death`` is due, and would bring such lines into the journal."""
+        return bool(self.last_words()) and self._is_dead() == (True, None)
+
     def mark(self, ending: str) -> Path:
         """Leave a marker. A link needs no inode, for a quota that has none left."""
         marker = self._journal / f"{self.id}.{ending}"

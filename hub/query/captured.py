@@ -31,7 +31,8 @@ class Parts:
         elif isinstance(event, Console):
             self.console_lines += event.text.count("\n")
         else:
-            self._by_attempt[event.segment.partition(".")[0], type(event)] = event
+            # Of several ranks' exceptions, the first is the likely cause of the others.
+            self._by_attempt.setdefault((event.segment.partition(".")[0], type(event)), event)
 
     def latest(self, kind: type[C]) -> C | None:
         """Of the latest attempt: an earlier one's commit or exception says nothing of this one."""

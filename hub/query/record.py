@@ -96,7 +96,11 @@ class RunRecord:
     @property
     def console(self) -> str:
         """What all attempts printed, on both streams."""
-        return "".join(event.text for event in self.logged(Console))
+        return "".join(event.text for event in (*self.logged(Console), *self.last_words()))
+
+    def last_words(self) -> list[Console]:
+        """The end of an output that is over its limit, while the journal does not have it."""
+        return [event for each in self.folder.attempts()[-1:] for event in each.last_words()]
 
     def summarize(self) -> Summary:
         """All that is shown of the run. A later call reads only what was written since."""

@@ -8,7 +8,7 @@ LONGEST_LINE = 2**16
 _MOST_HELD = 200
 _COLOUR_OR_LINK = r"\x1b\[[0-9;:]*m|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"
 _CONTROL = r"([\r\n]|\x08+|\x1b\[[0-?]*[ -/]*[@-~]|\x1b[ -/]*[0-~]?)"
-_CUT_ESCAPE = r"\x1b(?:\[[0-?]*|\][^\x07\x1b\n]*\x1b?)?\Z"
+_CUT_ESCAPE = r"\x1b(?:[ -/]+|\[[0-?]*[ -/]*|\][^\x07\x1b\n]*\x1b?)?\Z"
 
 
 @dataclass(slots=True)

@@ -49,6 +49,7 @@ def point_tracker(
             recorder.writer.remember_outline()
             if new.inline:
                 inline = delivery.inline[-1]
+                recorder.offer()  # What waits for the others is in the journal too.
                 for event, _ in RunFolder(opened.run.dir).events():
                     if event.segment.startswith(recorder.writer.attempt):
                         inline.send(event)
