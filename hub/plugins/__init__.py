@@ -13,7 +13,7 @@ from hub.mirror.mirrored import MirroredRun
 from hub.names import file_name, rename
 from hub.notices import say, warn
 from hub.plugins.buffer import WriteBuffer
-from hub.plugins.files import append_durably, run_folder, writing
+from hub.plugins.files import LogFolder, append_durably, run_folder, writing
 from hub.plugins.http import http_error
 from hub.plugins.libraries import private_api, require
 from hub.plugins.media import Wav, read_gif, read_wav
@@ -35,6 +35,7 @@ from hub.variables import Variable
 __all__ = [
     "CellImage",
     "Lock",
+    "LogFolder",
     "Mirror",
     "MirroredRun",
     "Process",

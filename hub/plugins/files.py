@@ -7,12 +7,15 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Self
+
+from msgspec import Struct
 
 from hub.errors import HubError, RetryError, StopError, describe
 from hub.events import RunInfo
 from hub.names import file_name
-from hub.plugins.storage import names_in
-from hub.settings import is_url
+from hub.plugins.storage import names_in, to_path
+from hub.settings import absolute, is_url
 
 _PASSING = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.ESTALE)
 _LASTING = (PermissionError, FileNotFoundError, ImportError, NotImplementedError, ValueError)
@@ -30,6 +33,23 @@ def run_folder(root: Path, run: RunInfo) -> Path:
                 return root / name
     name = file_name(run.name).encode()[: 250 - len(id.encode())].decode(errors="ignore")
     return root / (id if run.name == run.id else f"{name}@{id}")
+
+
+class LogFolder(Struct, omit_defaults=True):
+    """Settings for a tracker with the options ``log_dir`` and ``run_dir``."""
+
+    log_dir: str
+    shared: bool = False
+    """The run's files lie in ``log_dir`` itself, perhaps among other writers' and other runs'."""
+
+    @classmethod
+    def choose(cls, run: RunInfo, log_dir: str | None, run_dir: str | None) -> Self:
+        return cls(absolute(run_dir or log_dir or run.start.log_dir or "runs"), bool(run_dir))
+
+    def of(self, run: RunInfo) -> Path:
+        """The folder of the run's files."""
+        root = to_path(self.log_dir)
+        return root if self.shared else run_folder(root, run)
 
 
 @contextlib.contextmanager
@@ -63,7 +83,7 @@ def _may_pass(error: BaseException, path: Path) -> bool:
 def append_durably(
     file: io.FileIO, data: bytes, *, at: int | None = None, keep_lines: bool = False
 ) -> int:
-    """Add to an unbuffered file, and wait for the disk. Returns the file's new size.
+    """Add to an unbuffered file, and wait for the disk. Returns where the data ends.
 
     Afterwards the data can be confirmed. After a failure none of it is there, so the call can be
     made again. A file's only writer passes the size that it last got as ``at``, and whatever lies
@@ -83,4 +103,4 @@ def append_durably(
         with contextlib.suppress(OSError):
             file.truncate(size + kept)
         raise
-    return size + len(data)
+    return file.tell()

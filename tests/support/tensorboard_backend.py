@@ -9,6 +9,9 @@ from hub.plugins import file_name
 
 
 def folder(hub_id, log_dir="runs"):
+    """Without an id, `log_dir` is the run's very folder."""
+    if hub_id is None:
+        return Path(log_dir)
     id = file_name(hub_id)
     (found,) = [path for path in Path(log_dir).iterdir() if path.name.split("@")[-1] == id]
     return found

@@ -4,7 +4,6 @@ TensorBoard's own writer works on a thread that dies on an I/O error, so it cann
 """
 
 import os
-import re
 import time
 from collections.abc import Iterator
 from functools import lru_cache
@@ -13,47 +12,48 @@ from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event
 
+import hub
 from hub.plugins import (
+    LogFolder,
     WriteBuffer,
     append_durably,
     is_url,
-    names_in,
     updating,
     warn,
     write_whole,
     writing,
 )
+from hub_tensorboard.file_names import FileNames
 from hub_tensorboard.records import frame, payloads
 
-_NAME = re.compile(r"events\.out\.tfevents\.(\d{10})\.\w+\.hub")
-_FRONT = "events.out.tfevents.0000000000.hparams.hub"
+_DRAFT = "draft.tmp"
+"""Readers take any name with ``tfevents`` in it for an event file."""
 _UPLOAD_BYTES = 2**21
 """At a URL a larger file is left as it is, so that an upload's cost does not grow with the run."""
 
 
 class EventFiles:
-    """Reads what earlier couriers wrote in ``folder``, and adds to a new file after theirs."""
+    """Reads what the run's earlier couriers wrote, and adds to a new file after theirs."""
 
-    def __init__(self, folder: Path, buffer: WriteBuffer) -> None:
-        self._folder, self._buffer = folder, buffer
-        with writing(folder, "log_dir"):
-            self._earlier = [name for name in names_in(folder) if _NAME.fullmatch(name)]
-        self.is_first = not self._earlier
+    def __init__(self, run: hub.RunInfo, settings: LogFolder, buffer: WriteBuffer) -> None:
+        self._folder, self._buffer = settings.of(run), buffer
+        self._names = FileNames(run.id, self._folder, shared=settings.shared)
+        self._earlier = self._names.own()
         self._size = 0
-        self._start_file(after=max(self._earlier, default=_FRONT))
+        self._start_file()
         self._moment = Event()
+        if not (settings.shared or self._earlier):  # The run is listed even before it has data.
+            self._append(b"")
 
     def unchecked(self) -> Iterator[Any]:
         """The summaries' values that the saved state does not know of. None is written again."""
         last, size = self._buffer.state.get("checked", ("", 0))
         for name in (name for name in self._earlier if name >= last):
-            with writing(self._folder, "log_dir"), (self._folder / name).open("rb") as file:
-                file.seek(size if name == last else 0)
-                for payload in payloads(file):
-                    event = Event.FromString(payload)
-                    if event.HasField("summary"):
-                        self._buffer.found(frame(payload), event.step)
-                        yield from event.summary.value
+            for payload in _read(self._folder / name, size if name == last else 0):
+                event = Event.FromString(payload)
+                if event.HasField("summary"):
+                    self._buffer.found(frame(payload), event.step)
+                    yield from event.summary.value
 
     def add(self, step: int, **fields: Any) -> None:
         self._buffer.add(_record(step=step, **fields), step)
@@ -65,28 +65,49 @@ class EventFiles:
         self._buffer.add(frame(moment.SerializeToString() + _text_summary(tag, text)), step)
 
     def put_in_front(self, **fields: Any) -> None:
-        """Make this the event that readers meet first, in place of the last that was put there."""
-        with writing(self._folder, "log_dir"), write_whole(self._folder / _FRONT) as file:
+        """Make this the run's event that readers meet first, in place of the last one put there."""
+        path = self._folder / self._names.front(self._path.name)
+        with writing(path, "log_dir"), write_whole(path, draft=_DRAFT) as file:
             file.write(_head() + _record(**fields))
+
+    def abandon_after(self, step: int) -> None:
+        """Nothing may be pending."""
+        if not self._names.others():
+            for _ in range(2):  # One of TensorBoard's loaders ignores the first that it meets.
+                self.add(step + 1, session_log={"status": "START"})
+            return
+        # A start event would make readers drop other writers' steps too.
+        for path in (self._folder / name for name in self._names.own()):
+            if any(Event.FromString(payload).step > step for payload in _read(path)):
+                kept = (each for each in _read(path) if Event.FromString(each).step <= step)
+                with writing(path, "log_dir"), write_whole(path, draft=_DRAFT) as file:
+                    file.writelines(map(frame, kept))
+        self._start_file()
 
     def write(self, data: bytes) -> tuple[str, int]:
         """After a failure it can be called again, and repeats nothing."""
         if data:
             if is_url(self._path) and self._size > _UPLOAD_BYTES:
-                self._start_file(after=self._path.name)
-            with writing(self._path, "log_dir"), updating(self._path) as file:
-                if file.seek(0, os.SEEK_END) < self._size:
-                    warn(f"{self._path} was deleted. `hub sync --from-start` restores its data.")
-                    self._size = 0
-                size = append_durably(file, data if self._size else _head() + data, at=self._size)
-            self._size = size
+                self._start_file()
+            self._append(data)
         return self._path.name, self._size
 
-    def _start_file(self, after: str) -> None:
-        # Readers go by name, so it must sort last even if another machine's clock ran ahead.
-        stamp = max(int(time.time()), int(after.split(".")[3]) + 1)
-        self._path = self._folder / f"events.out.tfevents.{stamp:010d}.{os.urandom(4).hex()}.hub"
-        self._size = 0
+    def _append(self, data: bytes) -> None:
+        with writing(self._path, "log_dir"), updating(self._path) as file:
+            if file.seek(0, os.SEEK_END) < self._size:
+                warn(f"{self._path} was deleted. `hub sync --from-start` restores its data.")
+                self._size = 0
+            size = append_durably(file, data if self._size else _head() + data, at=self._size)
+        self._size = size
+
+    def _start_file(self) -> None:
+        self._path, self._size = self._folder / self._names.new(), 0
+
+
+def _read(path: Path, start: int = 0) -> Iterator[bytes]:
+    with writing(path, "log_dir"), path.open("rb") as file:
+        file.seek(start)
+        yield from payloads(file)
 
 
 @lru_cache(maxsize=16)

@@ -10,16 +10,14 @@ import msgspec
 
 import hub
 from hub.plugins import (
+    LogFolder,
     Variable,
     WriteBuffer,
-    absolute,
     check_storage,
     is_in_memory,
     rename,
     require,
-    run_folder,
     to_json,
-    to_path,
 )
 
 _TEXT = "/text_summary"
@@ -32,45 +30,51 @@ class Options(msgspec.Struct, kw_only=True):
     log_dir: str | None = None
     dir: Annotated[str | None, Variable("TENSORBOARD_LOGGING_DIR")] = None
     """Another name for ``log_dir``. The variable is here so that both names win over it."""
-
-
-class Settings(msgspec.Struct):
-    log_dir: str
+    run_dir: str | None = None
+    """The very folder of the run's files. It wins over ``log_dir``."""
 
 
 class TensorBoardTracker:
     @hub.hookimpl
     def hub_check(self, options: Options) -> hub.Unavailable | None:
-        return require("tensorboard") or check_storage(options.log_dir or options.dir)
-
-    @hub.hookimpl
-    def hub_prepare(self, run: hub.RunInfo, options: Options) -> hub.Prepared:
-        log_dir = absolute(options.log_dir or options.dir or run.start.log_dir or "runs")
-        return hub.Prepared(
-            destination=log_dir, settings=Settings(log_dir), inline=is_in_memory(log_dir)
+        return require("tensorboard") or check_storage(
+            options.run_dir or options.log_dir or options.dir
         )
 
     @hub.hookimpl
-    def hub_open(self, run: hub.RunInfo, settings: Settings, state: dict[str, Any]) -> str:
+    def hub_prepare(self, run: hub.RunInfo, options: Options) -> hub.Prepared:
+        folder = LogFolder.choose(run, options.log_dir or options.dir, options.run_dir)
+        return hub.Prepared(
+            destination=folder.log_dir, settings=folder, inline=is_in_memory(folder.log_dir)
+        )
+
+    @hub.hookimpl
+    def hub_native_run(self, run: hub.RunInfo, settings: LogFolder) -> hub.Native:
+        from hub_tensorboard.native import open_writer
+
+        return open_writer(run, settings)
+
+    @hub.hookimpl
+    def hub_open(self, run: hub.RunInfo, settings: LogFolder, state: dict[str, Any]) -> str:
         from hub_tensorboard.event_files import EventFiles
         from hub_tensorboard.hparams import HParams
 
         self._buffer = WriteBuffer(settings.log_dir, state)
-        self._files = EventFiles(run_folder(to_path(settings.log_dir), run), self._buffer)
+        self._files = EventFiles(run, settings, self._buffer)
         self._hparams = HParams(self._files, self._buffer.state)
         self._kinds: dict[str, str] = self._buffer.state.setdefault("kinds", {})
         for value in self._files.unchecked():
             self._hparams.found(value)
             if kind := _KINDS.get(value.WhichOneof("value")):
                 self._kinds.setdefault(value.tag, kind)
-        if self._files.is_first:
-            self._start_at(0)  # One of TensorBoard's loaders ignores a run's first start event.
         return f"tensorboard --logdir {shlex.quote(settings.log_dir)}"
 
     @hub.hookimpl
     def hub_rewind(self, step: int) -> None:
+        self._buffer.flush(self._write, now=True)
         self._buffer.forget_after(step)
-        self._start_at(step + 1)
+        self._files.abandon_after(step)
+        self._buffer.flush(self._write, now=True)
 
     @hub.hookimpl
     def hub_log_params(self, params: hub.Params) -> None:
@@ -124,11 +128,6 @@ class TensorBoardTracker:
     def _write(self, data: bytes) -> tuple[str, int]:
         self._hparams.write_changes()
         return self._files.write(data)
-
-    def _start_at(self, step: int) -> None:
-        """Readers drop what they have from this step on."""
-        self._files.add(step, session_log={"status": "START"})
-        self._buffer.flush(self._write, now=True)
 
     def _add(self, event: hub.Image | hub.Histogram, field: str, content: Any) -> None:
         if self._buffer.is_new(event):

@@ -1,7 +1,7 @@
 """The run's row on the Hyper Parameters page.
 
 VisualDL shows the first record that is tagged ``hparam``, and only the metrics that it lists. Both
-can grow during a run, so a new record is added and the one before it is given another tag.
+can grow during a run, so a new record is added and the one before it is blanked.
 """
 
 import math
@@ -11,7 +11,7 @@ from typing import Any
 from hub.plugins import to_json
 from hub_visualdl.record_file import RecordFile
 
-TAG, RETIRED = "hparam", "former"  # Of one length, so that a record can be retagged in place.
+TAG = "hparam"
 METRICS = 100
 """The page reloads the logs once for each metric that it lists."""
 
@@ -21,14 +21,14 @@ class HParams:
         self._file, self._name = file, name
         self._params: dict[str, tuple[str, Any]] = {}
         self._metrics: list[str] = []
-        self._shown: list[tuple[int, Any]] = []
         self._changed_at: int | None = None
+        file.replaceable.clear()
 
     def found(self, place: int, value: Any) -> None:
         """Take in a record that the file has already."""
-        if self._shown:  # A courier died between adding one and retiring the other.
+        if self._file.replaceable:  # A courier died between adding one and blanking the other.
             self._changed_at = value.timestamp
-        self._shown.append((place, value))
+        self._file.replaceable.append(place)
         for info in value.hparam.hparamInfos:
             field = info.WhichOneof("type")
             self._params[info.name] = field, getattr(info, field)
@@ -47,20 +47,14 @@ class HParams:
             self._changed_at = timestamp
 
     def write(self) -> None:
-        from visualdl.proto.record_pb2 import Record
-
         if self._changed_at is None or not self._params:
             return
-        for place, value in self._shown:
-            value.tag = RETIRED
-            self._file.overwrite(place, value)
         hparam = {
             "name": self._name,
             "hparamInfos": [{"name": key, field: v} for key, (field, v) in self._params.items()],
             "metricInfos": [{"name": tag, "float_value": 0} for tag in self._metrics],
         }
-        fields = {"id": 1, "tag": TAG, "timestamp": self._changed_at, "hparam": hparam}
-        self._shown = [(self._file.add_placed(**fields), Record.Value(**fields))]
+        self._file.replace(id=1, tag=TAG, timestamp=self._changed_at, hparam=hparam)
         self._changed_at = None
 
 

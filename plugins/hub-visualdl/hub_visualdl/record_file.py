@@ -1,61 +1,70 @@
-"""A run's one record file, written synchronously. VisualDL shows only a folder's newest file.
+"""A run's record file, written synchronously.
 
 VisualDL's own writer works on a thread that only prints an I/O error, so it cannot confirm.
-A running server keeps a byte offset into the file, so no record in it may ever move.
+VisualDL shows only a folder's newest file, so hub adds to that one, whoever else does. A running
+server keeps a byte offset into it, so no record may ever move: one that must go is blanked.
 """
 
 import contextlib
+import hashlib
+import io
 import os
-import re
-import struct
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import hub
-from hub.plugins import WriteBuffer, append_durably, names_in, updating, write_whole, writing
+from hub.plugins import LogFolder, WriteBuffer, append_durably, is_url, names_in, updating, writing
+from hub_visualdl.records import LENGTH, frame, values
 
-_LENGTH = struct.Struct("<Q")
-_NAME = re.compile(r"vdlrecords\.(\d{10})\.log")
-_DRAFT = "draft.tmp"
+META = "meta_data_tag"
+_SETTLE_SECONDS = 1.0
+"""A record that has not grown for this long is torn, and not being written."""
+# Readers pass over fields that they do not know. Number 15 names the run, and 14 is padding.
+_MARK_FIELD, _PADDING_FIELD = b"\x7d", b"\x72"
+
+
+def shown_file(folder: Path, run: hub.RunInfo) -> Path:
+    """The file that VisualDL shows. If there is none, every writer of the run gets one name."""
+    with writing(folder, "log_dir"):
+        names = [name for name in names_in(folder) if "vdlrecords" in name]
+    return folder / max(names, default=f"vdlrecords.{int(run.created):010d}.log")
 
 
 class RecordFile:
-    """The newest file in ``folder``. Go through ``read`` before adding to it."""
+    """The run's part of the file that its folder shows. Go through ``read`` before adding to it."""
 
-    def __init__(self, folder: Path, buffer: WriteBuffer) -> None:
+    def __init__(self, run: hub.RunInfo, settings: LogFolder, buffer: WriteBuffer) -> None:
         from visualdl.proto.record_pb2 import Record
 
-        self._record = Record
-        self._buffer = buffer
-        self._patches: list[tuple[int, bytes]] = []
+        self._record, self._run, self._buffer = Record, run, buffer
+        self._shared = settings.shared
+        self._mark = _MARK_FIELD + hashlib.sha256(run.id.encode()).digest()[:4]
+        self._path = shown_file(settings.of(run), run)
         self._size = 0
-        with writing(folder, "log_dir"):
-            earlier = [name for name in names_in(folder) if _NAME.fullmatch(name)]
-            self._path = folder / max(earlier, default=_name(int(time.time())))
-            if not earlier:
-                with updating(self._path):
-                    pass
+        """Up to here, the records are known to be whole."""
+        self.replaceable: list[int] = []
+        """The places of the stored records that ``replace`` blanks."""
+        self._replacement = b""
+        if not (self._shared or self._exists()):  # The run is listed even before it has data.
+            self._store(b"")
 
-    def read(self) -> Iterator[tuple[int, Any]]:
-        """Each stored value, with its place. Writing goes on after the last that is whole."""
-        from google.protobuf.message import DecodeError
-
+    def read(self) -> Iterator[tuple[int, Any, bool]]:
+        """Each stored value, with its place and whether hub wrote it for this run."""
         self._size = 0
+        if not self._exists():
+            return
+        # In the run's own folder, only a native writer's records of this attempt are another's.
+        unmarked_are_own = not self._shared
         with writing(self._path, "log_dir"), self._path.open("rb") as file:
-            end = file.seek(0, os.SEEK_END)
-            file.seek(0)
-            while len(head := file.read(_LENGTH.size)) == _LENGTH.size:
-                (length,) = _LENGTH.unpack(head)
-                if file.tell() + length > end:
-                    return
-                try:
-                    value = self._record.FromString(file.read(length)).values[0]
-                except (DecodeError, IndexError):  # VisualDL cannot read past this either.
-                    return
+            for payload, value in values(file):
                 place, self._size = self._size, file.tell()
-                yield place, value
+                marked = payload.endswith(self._mark)
+                if not value.HasField("meta_data"):
+                    yield place, value, marked or unmarked_are_own
+                elif not marked and value.timestamp > self._run.start.time * 1000:
+                    unmarked_are_own = False  # A LogWriter begins with its metadata.
 
     def found(self, place: int, value: Any) -> None:
         """If the saved state does not know of this stored value, it is not written again."""
@@ -66,51 +75,75 @@ class RecordFile:
     def add(self, **fields: Any) -> None:
         self._buffer.add(self._encode(fields), fields["id"])
 
-    def add_placed(self, **fields: Any) -> int:
-        """Add a value that may be overwritten later, and return its place."""
-        place = self._size + len(self._buffer.pending)
-        self._buffer.pending += self._encode(fields)
-        return place
-
-    def overwrite(self, place: int, value: Any) -> None:
-        """Replace a value with one of the same length."""
-        self._patches.append((place, self._encode(value)))
+    def replace(self, **fields: Any) -> None:
+        """The next write stores this value, and blanks the one that was stored so before."""
+        self._replacement = self._encode(fields)
 
     def write(self, data: bytes) -> tuple[str, int]:
         """After a failure it can be called again, and repeats nothing."""
-        if data:  # A patch never comes without the value that succeeds it.
-            with writing(self._path, "log_dir"), updating(self._path, "r+") as file:
-                if file.seek(0, os.SEEK_END) < self._size:
-                    raise hub.StopError(
-                        f"{self._path} was cut short. `hub sync --from-start` restores its data"
-                    )
-                size = append_durably(file, data, at=self._size)
-                for place, patch in self._patches:  # One that is lost is made again on opening.
-                    file.seek(place)
-                    file.write(patch)
-            self._size = size
-            self._patches.clear()
+        if data or self._replacement:
+            newest = self._path if is_url(self._path) else shown_file(self._path.parent, self._run)
+            if newest.name > self._path.name or (newest != self._path and not self._size):
+                self._path, self._size, self.replaceable = newest, 0, []
+            self._store(data)
         return self._path.name, self._size
 
     def drop(self, unwanted: Callable[[Any], bool]) -> None:
-        """Go on in a newer file without these values, if there are any. Nothing may be pending."""
-        if not sum(unwanted(value) for _, value in self.read()):
-            return
-        old = self._path
-        # It must sort last even if another machine's clock ran ahead.
-        new = old.with_name(_name(max(int(time.time()), int(old.name.split(".")[1]) + 1)))
-        with writing(new, "log_dir"), write_whole(new, draft=_DRAFT) as file:
-            file.writelines(self._encode(v) for _, v in self.read() if not unwanted(v))
-            size = file.tell()
-        self._path, self._size = new, size
-        # Emptied, since a running server fails if a file that it knows is gone.
-        with contextlib.suppress(OSError), write_whole(old, draft=_DRAFT):
-            pass
+        """Blank those of the run's values that are unwanted. Nothing may be pending."""
+        if places := [place for place, value, own in self.read() if own and unwanted(value)]:
+            with writing(self._path, "log_dir"), updating(self._path, "r+") as file:
+                _blank(file, places)
+                os.fsync(file.fileno())
+
+    def _store(self, data: bytes) -> None:
+        path, last = self._path, self._replacement
+        with writing(path, "log_dir"), updating(path) as file:
+            if (end := file.seek(0, os.SEEK_END)) < self._size:
+                raise hub.StopError(
+                    f"{path} was cut short. `hub sync --from-start` restores its data"
+                )
+            if is_url(path):  # An upload that seemed to fail may have arrived.
+                end = file.truncate(self._size)
+            elif end > self._size:
+                end = self._cut_torn_end(file)
+            head = {"tag": META, "timestamp": round(self._run.created * 1000), "meta_data": {}}
+            size = append_durably(file, (b"" if end else self._encode(head)) + data + last)
+            if last:  # One that stays is blanked by the next courier.
+                with contextlib.suppress(OSError), io.FileIO(file.name, "r+") as again:
+                    _blank(again, self.replaceable)
+        self._size = size
+        if last:
+            self.replaceable, self._replacement = [size - len(last)], b""
+
+    def _cut_torn_end(self, file: io.FileIO) -> int:
+        """Go through what others have added. One that was killed may have left half a record."""
+        whole = self._size
+        with open(file.name, "rb") as reader:
+            while (end := file.seek(0, os.SEEK_END)) > whole:
+                reader.seek(whole)
+                for _ in values(reader):
+                    whole = reader.tell()
+                if whole >= end:
+                    break
+                time.sleep(_SETTLE_SECONDS)
+                if file.seek(0, os.SEEK_END) == end:
+                    file.truncate(whole)
+        return whole
+
+    def _exists(self) -> bool:
+        with writing(self._path, "log_dir"):
+            return self._path.name in names_in(self._path.parent)
 
     def _encode(self, value: Any) -> bytes:
-        data: bytes = self._record(values=[value]).SerializeToString()
-        return _LENGTH.pack(len(data)) + data
+        return frame(self._record(values=[value]).SerializeToString() + self._mark)
 
 
-def _name(stamp: int) -> str:
-    return f"vdlrecords.{stamp:010d}.log"
+def _blank(file: io.FileIO, places: list[int]) -> None:
+    """Make each record an empty piece of metadata, with the rest of its bytes as padding."""
+    from visualdl.proto.record_pb2 import Record
+
+    start = Record(values=[{"meta_data": {}}]).SerializeToString() + _PADDING_FIELD
+    for place in places:
+        file.seek(place)
+        rest = LENGTH.unpack(file.read(LENGTH.size))[0] - len(start) - 5
+        file.write(start + bytes(rest >> 7 * i & 0x7F | 0x80 * (i < 4) for i in range(5)))

@@ -9,64 +9,61 @@ import msgspec
 
 import hub
 from hub.plugins import (
+    LogFolder,
     WriteBuffer,
-    absolute,
     check_storage,
     is_in_memory,
     rename,
     require,
-    run_folder,
     to_json,
-    to_path,
 )
 from hub_visualdl import hparams
-from hub_visualdl.record_file import RecordFile
+from hub_visualdl.record_file import META, RecordFile
 
 CONFIG = "config"
-_META = "meta_data_tag"
-_RESERVED = dict.fromkeys((CONFIG, _META, hparams.TAG, hparams.RETIRED), "reserved")
+_RESERVED = dict.fromkeys((CONFIG, META, hparams.TAG, "former"), "reserved")
 
 
 class Options(msgspec.Struct, kw_only=True):
     log_dir: str | None = None
     dir: str | None = None
     """Another name for ``log_dir``."""
-
-
-class Settings(msgspec.Struct):
-    log_dir: str
+    run_dir: str | None = None
+    """The very folder of the run's files. It wins over ``log_dir``."""
 
 
 class VisualDLTracker:
     @hub.hookimpl
     def hub_check(self, options: Options) -> hub.Unavailable | None:
-        return require("visualdl") or check_storage(options.log_dir or options.dir)
-
-    @hub.hookimpl
-    def hub_prepare(self, run: hub.RunInfo, options: Options) -> hub.Prepared:
-        log_dir = absolute(options.log_dir or options.dir or run.start.log_dir or "runs")
-        return hub.Prepared(
-            destination=log_dir, settings=Settings(log_dir), inline=is_in_memory(log_dir)
+        return require("visualdl") or check_storage(
+            options.run_dir or options.log_dir or options.dir
         )
 
     @hub.hookimpl
-    def hub_open(self, run: hub.RunInfo, settings: Settings, state: dict[str, Any]) -> str:
+    def hub_prepare(self, run: hub.RunInfo, options: Options) -> hub.Prepared:
+        folder = LogFolder.choose(run, options.log_dir or options.dir, options.run_dir)
+        return hub.Prepared(
+            destination=folder.log_dir, settings=folder, inline=is_in_memory(folder.log_dir)
+        )
+
+    @hub.hookimpl
+    def hub_native_run(self, run: hub.RunInfo, settings: LogFolder) -> hub.Native:
+        from hub_visualdl.native import open_writer
+
+        return open_writer(run, settings)
+
+    @hub.hookimpl
+    def hub_open(self, run: hub.RunInfo, settings: LogFolder, state: dict[str, Any]) -> str:
         self._id = run.id
         self._buffer = WriteBuffer(settings.log_dir, state)
-        self._file = RecordFile(run_folder(to_path(settings.log_dir), run), self._buffer)
-        if not self._load(first=True):
-            self._file.add(tag=_META, id=0, timestamp=_milliseconds(run.created), meta_data={})
-        self._flush(now=True)
+        self._file = RecordFile(run, settings, self._buffer)
+        self._load(first=True)
         return f"visualdl --logdir {shlex.quote(settings.log_dir)}"
 
     @hub.hookimpl
     def hub_rewind(self, step: int) -> None:
         self._flush(now=True)
-        self._file.drop(
-            lambda value: (
-                value.tag == hparams.RETIRED or (value.id > step and value.tag not in _RESERVED)
-            )
-        )
+        self._file.drop(lambda value: value.id > step and value.tag not in _RESERVED)
         self._buffer.forget_after(step)
         self._load(first=False)
 
@@ -113,21 +110,19 @@ class VisualDLTracker:
         self._hparams.write()
         return self._buffer.flush(self._file.write, now=now)
 
-    def _load(self, *, first: bool) -> bool:
-        """Go on from what the file holds. Returns whether that is anything."""
+    def _load(self, *, first: bool) -> None:
+        """Go on from what the file holds."""
         self._hparams = hparams.HParams(self._file, self._id)
         self._kinds = dict(_RESERVED)
         self._tags: dict[tuple[str, str], str] = {}
-        place = None
-        for place, value in self._file.read():
+        for place, value, own in self._file.read():
             kind = value.WhichOneof("one_value")
-            if value.tag == hparams.TAG:
+            if own and value.tag == hparams.TAG:
                 self._hparams.found(place, value)
-            elif first:
+            elif own and first:
                 self._file.found(place, value)
             if value.tag not in self._kinds:
                 self._claim(value.tag, kind, value.timestamp)
-        return place is not None
 
     def _add(
         self,
