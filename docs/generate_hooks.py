@@ -13,8 +13,9 @@ import hub.plugins
 from hub.callbacks.selection import CALLBACK
 from hub.discovery.entries import Kind
 from hub.discovery.plugin import FRAMEWORK, TRACKER
+from hub.importing.sources import SOURCE
 
-SPECS = dict([TRACKER, FRAMEWORK, CALLBACK])
+SPECS = dict([TRACKER, FRAMEWORK, SOURCE, CALLBACK])
 PAGE = Path(__file__).with_name("hooks.md")
 FAILURES = ("RetryError", "RejectError", "StopError", "OptionError")
 INTRODUCTION = """\

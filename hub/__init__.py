@@ -16,6 +16,7 @@ from hub.errors import (
     RunNotFoundError,
     SelectionError,
     SettingsError,
+    SourceError,
     StopError,
     TrackerError,
     UsageError,
@@ -31,14 +32,33 @@ from hub.start.init import init
 from hub.start.registry import current_run
 
 if TYPE_CHECKING:
+    from hub.hookspecs.source import (
+        Copy,
+        Damage,
+        LeftOut,
+        Restart,
+        SourceArtifact,
+        SourceItem,
+        SourceMedia,
+        SourceRun,
+        Wanted,
+    )
+    from hub.importing.differences import Verdict
+    from hub.importing.places import import_runs
+    from hub.importing.report import Imported
+    from hub.importing.verify import verify
     from hub.training.enabling import enable
     from hub.training.manager import MetricManager
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Copy",
+    "Damage",
     "HubError",
+    "Imported",
     "JournalError",
+    "LeftOut",
     "LogModel",
     "Media",
     "MetricManager",
@@ -49,6 +69,7 @@ __all__ = [
     "Prepared",
     "RejectError",
     "Request",
+    "Restart",
     "RetryError",
     "Run",
     "RunExistsError",
@@ -57,27 +78,56 @@ __all__ = [
     "RunRecord",
     "SelectionError",
     "SettingsError",
+    "SourceArtifact",
+    "SourceError",
+    "SourceItem",
+    "SourceMedia",
+    "SourceRun",
     "Status",
     "StopError",
     "TrackerError",
     "TrainerState",
     "Unavailable",
     "UsageError",
+    "Verdict",
+    "Wanted",
     "Watch",
     "current_run",
     "enable",
     "hookimpl",
+    "import_runs",
     "init",
     "list_runs",
     "read_run",
+    "verify",
 ]
 __all__ += events.__all__
 
-_LAZY = {"MetricManager": "hub.training.manager", "enable": "hub.training.enabling"}
+_LAZY = {
+    "Imported": "hub.importing.report",
+    "MetricManager": "hub.training.manager",
+    "Verdict": "hub.importing.differences",
+    "enable": "hub.training.enabling",
+    "import_runs": "hub.importing.places",
+    "verify": "hub.importing.verify",
+} | dict.fromkeys(
+    (
+        "Copy",
+        "Damage",
+        "LeftOut",
+        "Restart",
+        "SourceArtifact",
+        "SourceItem",
+        "SourceMedia",
+        "SourceRun",
+        "Wanted",
+    ),
+    "hub.hookspecs.source",
+)
 
 
 def __getattr__(name: str) -> object:
-    """A plain ``init``, and every courier, starts sooner without what adapters need."""
+    """A plain ``init``, and every courier, starts sooner without what adapters and sources need."""
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_LAZY[name]), name)

@@ -43,6 +43,10 @@ class RunNotFoundError(JournalError, LookupError):
     """No run, or more than one, goes by that name."""
 
 
+class SourceError(HubError):
+    """A place cannot be imported, or one of its runs cannot be read."""
+
+
 class TrackerError(HubError):
     """Base of the ways in which a tracker hook can fail."""
 

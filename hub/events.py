@@ -77,6 +77,8 @@ class Start(Event, kw_only=True):
     output_dir: str | None = None
     log_dir: str | None = None
     capture: PartChoices = {}
+    source: str | None = None
+    """The source and store that the attempt was imported from. The process is the importer."""
 
 
 class End(Event, kw_only=True):

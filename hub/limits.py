@@ -9,6 +9,9 @@ KEY_LENGTH = 1_000
 KEYS_PER_CALL = 100_000
 """Keys in one ``log`` call, or values in one config."""
 
+KEYS_PER_IMPORT = 200_000
+"""Keys in one imported run."""
+
 TEXT_LENGTH = 1_000_000
 """Characters in one text or config value."""
 

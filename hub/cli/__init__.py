@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import hub
-from hub.cli import compare, export, ls, new_plugin, plugins, run, show, sync
+from hub.cli import compare, export, import_, ls, new_plugin, plugins, run, show, sync, verify
 from hub.errors import HubError
 from hub.names import printable
 
@@ -24,6 +24,8 @@ app.command("show")(show.show)
 app.command("compare")(compare.compare)
 app.command("export")(export.export)
 app.command("sync")(sync.sync)
+app.command("import", short_help="Bring runs in from a tracker's store.")(import_.import_)
+app.command("verify", short_help="Compare runs with their trackers' copies.")(verify.verify)
 app.command(
     "run", context_settings=run.CONTEXT_SETTINGS, short_help="Track an unmodified training script."
 )(run.run)

@@ -15,6 +15,7 @@ from hub.discovery.entries import Kind, by_name, installed
 from hub.discovery.plugin import FRAMEWORK, TRACKER, Role
 from hub.discovery.selection import check, merge_options
 from hub.hookspecs.tracker import Unavailable
+from hub.importing.sources import SOURCE
 from hub.names import encodable
 from hub.plugins import require
 from hub.settings import load_settings
@@ -55,7 +56,7 @@ def plugins(json: Json = False) -> None:
     without their hub plugin are listed too.
     """
     with contextlib.redirect_stdout(sys.stderr):  # A plugin may print as it is imported.
-        rows = [row for role in (TRACKER, FRAMEWORK, CALLBACK) for row in _rows(role)]
+        rows = [row for role in (TRACKER, FRAMEWORK, SOURCE, CALLBACK) for row in _rows(role)]
     if json:
         print(ascii_json(msgspec.to_builtins(rows), indent=2))
         return

@@ -1,11 +1,12 @@
 """``hub sync``."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from hub.capture.parts import read_choices, with_known_names
 from hub.capture.secrets import mask
+from hub.cli.options import parse_options
 from hub.delivery.sync import PlannedJob, plan, send
 from hub.discovery.selection import tracker_names
 from hub.errors import JournalError, UsageError
@@ -65,7 +66,7 @@ def sync(
     """Send trackers what they lack. Exits with 1 if anything is left."""
     if mark_killed and not runs:
         raise UsageError("--mark-killed needs the runs' names: others may still be training.")
-    settings, options = load_settings(), _parse_options(option or [])
+    settings, options = load_settings(), parse_options(option or [])
     parts = with_known_names(
         read_choices(capture, "--capture", UsageError), tracker_names(settings)
     )
@@ -121,17 +122,6 @@ def _up_to_date(job: PlannedJob) -> str:
     skipped = backlog_of(job.destination).skipped
     note = f" (it has no place for {', '.join(skipped)} data)" if skipped else ""
     return f"is up to date{note}" + (f": {job.link}" if job.link else "")
-
-
-def _parse_options(texts: list[str]) -> dict[str, dict[str, Any]]:
-    options: dict[str, dict[str, Any]] = {}
-    for text in texts:
-        path, equals, value = text.partition("=")
-        name, _, key = path.strip().partition(".")
-        if not (equals and name and key):
-            raise UsageError(f"--option takes NAME.KEY=VALUE, not {mask([text])[0]!r}.")
-        options.setdefault(name, {})[key] = value
-    return options
 
 
 def _mark_killed(folder: RunFolder) -> None:

@@ -139,6 +139,19 @@ def send(planned: Sequence[PlannedJob], *, timeout: float, **switches: bool) -> 
             )
 
 
+def restored_settings(
+    destination: Destination, settings: Settings, servers: Collection[str]
+) -> dict[str, Any]:
+    """A destination's settings with their secrets, for use in this process and its environment."""
+    job = PlannedJob(destination, destination.address())
+    known = by_name(installed("tracker", settings))
+    entry = find("tracker", job.address.tracker, known)
+    _restore(job, entry, merge_options(settings, None, known).get(entry.name, {}), servers)
+    if job.unnamed:
+        raise SelectionError(f"It would use your credentials. {_naming(job.unnamed)}")
+    return job.address.settings
+
+
 def _is_settled(job: PlannedJob, entry: Entry | None) -> bool:
     """The plugin is loaded only to ask whether it has a hook for something that was skipped."""
     plugin = cache(lambda: entry and load(TRACKER, entry))

@@ -20,6 +20,9 @@ FRAMEWORKS: dict[str, str | None] = {
 }
 
 
+SOURCES = {"mlflow", "tensorboard", "visualdl", "wandb"}
+"""The trackers whose plugin has a source too."""
+
 OTHER_MODULES = ("pytorch_lightning", "tensorboardX")
 """More that the shipped plugins act on."""
 

@@ -11,7 +11,7 @@ from hub.settings import Settings, split_names
 if TYPE_CHECKING:
     from importlib_metadata import EntryPoint
 
-Kind = Literal["tracker", "framework", "callback"]
+Kind = Literal["tracker", "framework", "callback", "source"]
 _ALIASES = "hub.aliases"
 _RESERVED = ("all", "none", "hub")
 

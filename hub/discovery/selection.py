@@ -130,7 +130,7 @@ def tracker_names(settings: Settings, chosen: Iterable[Chosen] = ()) -> dict[str
 def find(kind: Kind, name: str, known: Mapping[str, Entry]) -> Entry:
     if name in known:
         return known[name]
-    shipped = catalog.TRACKERS if kind == "tracker" else {}
+    shipped = {"tracker": {*catalog.TRACKERS}, "source": catalog.SOURCES}.get(kind, set())
     hint = (
         f" {catalog.install_hint(name)}" if name in shipped else suggest(name, [*known, *shipped])
     )

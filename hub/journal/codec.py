@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Sequence
 from functools import cache, reduce
 from typing import Any, get_args
 
@@ -14,7 +15,8 @@ _FLOAT = "$float"
 UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 """What decoding raises for bad input."""
 
-_encode = msgspec.json.Encoder().encode
+_encoder = msgspec.json.Encoder()
+_encode = _encoder.encode
 # Lax decoding is what reads "NaN" and "Infinity" into float fields.
 _decode = msgspec.json.Decoder(reduce(operator.or_, _KNOWN.values()), strict=False).decode
 
@@ -62,6 +64,11 @@ def encode(event: Event) -> bytes:
         free, fields = _free_form(type(event)), msgspec.to_builtins(event)
         line = _encode({key: _spell_all(fields[key], tagged=key in free) for key in fields})
     return line + b"\n"
+
+
+def encode_all(events: Sequence[Event]) -> bytes:
+    lines = _encoder.encode_lines(events)
+    return b"".join(map(encode, events)) if b"null" in lines else lines
 
 
 def decode(line: bytes, time: float) -> Event:

@@ -49,6 +49,15 @@ def copy_in(folder: RunFolder, source: Path, shelf: str = FILES) -> tuple[str, i
     return target.relative_to(folder.path).as_posix(), size
 
 
+def move_in(folder: RunFolder, source: Path) -> tuple[str, int]:
+    """As ``copy_in``, for what hub has put on the folder's own disk."""
+    name = mask_certain(source.name).replace(MASK, "___")
+    target = folder.path / FILES / disk.token(12) / name
+    disk.make_folder(target.parent)
+    source.rename(target)
+    return target.relative_to(folder.path).as_posix(), measure(target)[0]
+
+
 def measure(source: Path) -> tuple[int, float]:
     """The size of a file or folder, and when anything in it last changed."""
     stats = [file.stat() for file in _walk(source, None)]

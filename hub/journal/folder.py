@@ -58,7 +58,7 @@ class RunFolder:
     def exists(self) -> bool:
         return os.path.isfile(self.path / HEADER)
 
-    def create(self, header: Header, *, resume: bool) -> None:
+    def create(self, header: Header, *, resume: bool, durable: bool = True) -> None:
         """Make the folder, or on a resume bring its header up to date."""
         try:
             disk.make_folder(self.path)
@@ -76,7 +76,8 @@ class RunFolder:
                 f"Cannot create the run's folder {self.path}: {error.strerror}."
                 " Set HUB_DIR, or pass dir=, to a folder that can be written."
             ) from None
-        disk.sync_to_disk(self.path / HEADER)
+        if durable:
+            disk.sync_to_disk(self.path / HEADER)
 
     def exists_error(self, id: str) -> RunExistsError:
         return RunExistsError(

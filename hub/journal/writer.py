@@ -13,7 +13,7 @@ from typing import NamedTuple
 from hub import limits, notices
 from hub.events import End, Event
 from hub.journal import disk
-from hub.journal.codec import encode
+from hub.journal.codec import encode, encode_all
 
 
 class _Waiting(NamedTuple):
@@ -44,7 +44,7 @@ class SegmentWriter:
 
     def append(self, event: Event, before: Iterable[Event] = ()) -> None:
         """Hand an event's line to the OS, in one write with those that go ``before`` it."""
-        data = b"".join([*map(encode, before), encode(event)]) if before else encode(event)
+        data = encode_all([*before, event]) if before else encode(event)
         written, file = 0, self._file
         if file is not None and not self.waiting and len(data) <= limits.LINE_BYTES:
             try:

@@ -27,6 +27,7 @@ from hub.plugins.storage import (
     upload,
     write_whole,
 )
+from hub.plugins.untrusted import copy_within, read_within, within
 from hub.processes import Process
 from hub.settings import absolute, env_choice, env_flag, env_text, is_url
 from hub.start.registry import open_run
@@ -49,6 +50,7 @@ __all__ = [
     "cell_text",
     "check_storage",
     "claim_run_id",
+    "copy_within",
     "env_choice",
     "env_flag",
     "env_text",
@@ -67,6 +69,7 @@ __all__ = [
     "read_gif",
     "read_table",
     "read_wav",
+    "read_within",
     "rename",
     "report_progress",
     "require",
@@ -81,6 +84,7 @@ __all__ = [
     "updating",
     "upload",
     "warn",
+    "within",
     "write_whole",
     "writing",
 ]

@@ -1,0 +1,1 @@
+"""Reads runs out of backends: to import them, and to verify what was delivered."""

@@ -1,0 +1,187 @@
+"""Compares a run's journal with what a source reads back of its copy."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from hub.capture.config import to_params
+from hub.events import Artifact, Data, HasValues, Metrics, Params, Stepped, Text, kind_of
+from hub.hookspecs.source import Copy, Damage, SourceArtifact, SourceItem, SourceMedia
+from hub.importing.tally import Series, Tally, marks_of, point_mark, step_mark
+from hub.names import shortened
+from hub.notices import Once
+
+EXAMPLES = 3
+
+
+class Verdict(Struct, kw_only=True):
+    """Whether one destination holds a run as its journal does."""
+
+    tracker: str
+    destination: str
+    compared: int = 0
+    """How many items."""
+    differences: list[str] = []
+    not_compared: list[str] = []
+    """The kinds that cannot be read back, or why nothing can."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.differences
+
+
+class _Item(NamedTuple):
+    series: Series
+    mark: int
+    step: int | None
+    value: Any
+    time: float
+
+
+class Comparison:
+    """``due`` are the events that the backend must have, and ``allowed`` those that it may.
+
+    ``due`` is gone through twice. A key that the journal lacks is the backend's own affair.
+    """
+
+    def __init__(self, copy: Copy, due: Iterable[Data], allowed: Iterable[Data]) -> None:
+        self._copy, self._events = copy, due
+        self._due, self._allowed = Tally(), Tally()
+        self._params: dict[str, Any] = {}
+        self._times: dict[Series, float] = defaultdict(float)
+        self._counts: Counter[Series] = Counter()
+        self._origin: float | None = None
+        self.unreadable: set[str] = set()
+        for item, is_due in self._expected(due):
+            (self._due if is_due else self._allowed).add(item.series, item.mark)
+            self._counts[item.series] += 1
+            self._add_time(item, 1)
+        for item, _ in self._expected(allowed, keep_params=False):
+            self._allowed.add(item.series, item.mark)
+
+    @property
+    def count(self) -> int:
+        return self._counts.total() + len(self._params)
+
+    def differences(self, found: Iterable[SourceItem]) -> list[str]:
+        params: dict[str, Any] = {}
+        extra: dict[Series, list[_Item]] = defaultdict(list)
+        surplus: Counter[Series] = Counter()
+        lines = []
+        for each in found:
+            if isinstance(each, Damage):
+                lines.append(each.message)
+            elif isinstance(each, Params):
+                params |= to_params(each.values, Once(lambda _: None))
+            for item in _found_items(each):
+                if item.series not in self._due:
+                    continue
+                if self._due.take(item.series, item.mark):
+                    self._add_time(item, -1)
+                elif not self._allowed.take(item.series, item.mark):
+                    surplus[item.series] += 1
+                    extra[item.series][EXAMPLES - 1 :] = [item]
+        lacking = self._due.left()
+        for series, items in self._examples(lacking).items():
+            lines.append(
+                _line(series, f"lacks {lacking[series]:,} of", items, self._counts[series])
+            )
+        for series, count in surplus.items():
+            if series[0] != kind_of(Artifact):
+                lines.append(
+                    _line(series, f"has {count:,} besides", extra[series], self._counts[series])
+                )
+        return [*lines, *self._time_differences(lacking), *self._param_differences(params)]
+
+    def _expected(
+        self, events: Iterable[Data], *, keep_params: bool = True
+    ) -> Iterator[tuple[_Item, bool]]:
+        """Each item as it should read back, and whether it must."""
+        copy, last = self._copy, dict[Series, Any]()
+        for event in events:
+            if (kind := kind_of(event)) not in copy.kinds:
+                self.unreadable.add(kind)
+            elif isinstance(event, Params):
+                self._params |= event.values if keep_params else {}
+            else:
+                for item in _items(event, copy):
+                    repeats = kind in copy.merges_repeats and last.get(item.series) == item.value
+                    last[item.series] = item.value
+                    again = isinstance(event, Artifact) and self._counts[item.series] > 0
+                    yield item, not (repeats or again)
+
+    def _add_time(self, item: _Item, sign: int) -> None:
+        """Sums stand for the times, which as marks could not allow for rounding."""
+        if item.series[0] == kind_of(Metrics):
+            self._origin = item.time if self._origin is None else self._origin
+            self._times[item.series] += sign * (item.time - self._origin)
+
+    def _examples(self, lacking: Collection[Series]) -> dict[Series, list[_Item]]:
+        """What is still not ticked off."""
+        examples: dict[Series, list[_Item]] = {series: [] for series in lacking}
+        for item, _ in self._expected(self._events, keep_params=False) if lacking else ():
+            wanted = len(examples.get(item.series, [item] * EXAMPLES)) < EXAMPLES
+            if wanted and self._due.take(item.series, item.mark):
+                examples[item.series].append(item)
+        return examples
+
+    def _time_differences(self, lacking: Collection[Series]) -> Iterator[str]:
+        error = self._copy.time_error
+        for series, total in self._times.items() if error is not None else ():
+            merged = series[0] in self._copy.merges_repeats
+            mean = total / self._counts[series]
+            if abs(mean) > (error or 0) + 1e-5 and series not in lacking and not merged:
+                yield f"{series[1]!r} has times that are off by {-mean:+.3f} s on average"
+
+    def _param_differences(self, found: dict[str, Any]) -> Iterator[str]:
+        due = (
+            self._copy.params(self._params) if self._copy.params and self._params else self._params
+        )
+        for key, value in due.items():
+            if key not in found:
+                yield f"the param {key!r} is missing"
+            elif found[key] != value and str(found[key]) != str(value):
+                yield f"the param {key!r} is {_shown(found[key])}, not {_shown(value)}"
+
+
+def _items(event: Data, copy: Copy | None) -> Iterator[_Item]:
+    """With a ``copy``, as its backend changes them."""
+    kind, step = kind_of(event), event.step if isinstance(event, Stepped) else None
+    rename, number = (copy.key, copy.number) if copy else (None, None)
+    for (_, key), mark in marks_of(event):
+        value = event.values[key] if isinstance(event, HasValues) else None
+        if type(event) is Metrics and number:
+            if (value := number(event.values[key])) is None:
+                continue
+            mark = point_mark(event.step, value)
+        value = event.value if type(event) is Text else value
+        yield _Item((kind, rename(kind, key) if rename else key), mark, step, value, event.time)
+
+
+def _found_items(item: SourceItem) -> Iterator[_Item]:
+    if isinstance(item, list):
+        for row in item:
+            yield from _items(row, None)
+    elif isinstance(item, SourceMedia):
+        yield _Item((item.kind, item.key), step_mark(item.step), item.step, None, item.time)
+    elif isinstance(item, SourceArtifact):
+        yield _Item((kind_of(Artifact), item.name), 0, None, None, item.time)
+    elif isinstance(item, Data) and not isinstance(item, Params):
+        yield from _items(item, None)
+
+
+def _line(series: Series, problem: str, items: list[_Item], total: int) -> str:
+    kind, key = series
+    name = repr(key) if kind == kind_of(Metrics) else f"the {kind} {key!r}"
+    places = [
+        f"step {item.step}" + ("" if item.value is None else f" ({_shown(item.value)})")
+        for item in items
+        if item.step is not None
+    ]
+    return f"{name} {problem} the journal's {total:,}" + f": {', '.join(places)}" * bool(places)
+
+
+def _shown(value: object) -> str:
+    return shortened(repr(value), 60)
