@@ -13,7 +13,7 @@ import hub
 from hub.journal.destinations import Destination
 from hub.query.backlog import backlog_of
 from hub.testing import run_python, wait_until
-from hub.training import Lifecycle, Setup, native_run, route, stand_in
+from hub.training import Lifecycle, Setup, native_run, own_calls, route, stand_in
 
 
 @pytest.fixture(autouse=True)
@@ -286,3 +286,42 @@ def test_a_built_in_that_stays_keeps_its_tracker_out_of_all():
     assert routed.built_in == ["shared"]
     with hub.init(report_to=routed.to_hub) as run:
         assert run.trackers == ["notebook"]
+
+
+def test_a_built_in_that_stays_gets_nothing_twice_from_a_run_that_its_sdk_opened(fakes):
+    shared.init("own")
+    shared.log({"early": 1}, 0)
+    lifecycle = Lifecycle("toy", report_to=["hub", "-shared"])
+    lifecycle.begin(Setup())
+    lifecycle.log({"x": 2}, 1, section=None)
+    shared.log({"x": 2}, 1)
+    hub.current_run().log({"y": 3}, 1)
+    shared.finish()
+    id = lifecycle.run.id
+    assert (fakes.points(id), fakes.points(id, name="shared", dir="own")) == ([(1, 2)], [])
+    assert fakes.points(id, "y", "shared", "own") == [(1, 3)]
+
+
+def test_an_adapter_gives_a_row_to_an_sdk_itself_and_hub_to_the_rest(fakes):
+    lifecycle = Lifecycle("toy")
+    lifecycle.begin(Setup())
+    sdk = native_run(lifecycle.run, "shared")
+    with lifecycle.already_in(["shared"]), own_calls:
+        lifecycle.log({"x": 1}, 1, section=None)
+        sdk.log({"x": 10}, 1)
+    lifecycle.log({"x": 2}, 2, section=None)
+    lifecycle.finish()
+    id = lifecycle.run.id
+    assert (fakes.points(id), fakes.points(id, name="shared")) == ([(1, 1), (2, 2)], [(2, 2)])
+    assert hub.read_run(id).summary == {"x": 2}
+
+
+def test_a_trainer_adds_the_tracker_of_the_sdk_that_opened_the_run(fakes, monkeypatch):
+    monkeypatch.setenv("HUB_REPORT_TO", "none")
+    shared.init()
+    shared.log({"x": 1}, 0)
+    lifecycle = Lifecycle("toy", report_to="shared")
+    lifecycle.begin(Setup())
+    lifecycle.log({"x": 2}, 1, section=None)
+    shared.finish()
+    assert fakes.points(lifecycle.run.id, name="shared") == [(1, 2)]

@@ -64,7 +64,9 @@ class Twins:
 
     def send(self, event: Event) -> None:
         """See what the recorder writes."""
-        if isinstance(event, Data) and not event.origin and self.admits(event):
+        if not (isinstance(event, Data) and self.admits(event)):
+            return
+        if not event.origin or event.origin is self._recorder.origin:  # No mirror has made it.
             self.waits = True
             self._note(event, _HUB)
 

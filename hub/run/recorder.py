@@ -4,13 +4,14 @@ import os
 import threading
 import weakref
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from time import time
 from typing import Protocol
 
 from hub import limits, notices
 from hub.capture.values import to_step
-from hub.events import Captured, Event, Metrics, Status, Text
+from hub.events import Captured, Data, Event, Metrics, Status, Text
 from hub.journal.attempt_writer import AttemptWriter
 
 
@@ -34,6 +35,8 @@ class Recorder:
         self.step = step
         self.ended = False
         self.inline: Sequence[Listener] = ()
+        self.origin: tuple[str, ...] = ()
+        """The trackers that have what is logged now. It is set only while the lock is held."""
         self._inline_had_all = True
         self._unoffered: deque[Event] = deque()
         self._once = notices.Once()
@@ -51,7 +54,7 @@ class Recorder:
             notes: Sequence[Text] = ()
             if texts:
                 notes = [Text(time=now, step=step, key=k, value=v) for k, v in texts.items()]
-            if numbers and not (self.inline or self.ended):
+            if numbers and not (self.inline or self.ended or self.origin):
                 self.writer.segment.append(row, notes)
             else:
                 self.record(*notes, *([row] if numbers else []))
@@ -68,9 +71,21 @@ class Recorder:
                     " its journal, and reaches the trackers only with `hub sync`.",
                 )
             for event in events:
+                if self.origin and isinstance(event, Data) and not event.origin:
+                    event.origin = self.origin
                 self.writer.append(event)
             if self.inline:  # Only now: an inline tracker may end the process.
                 self.offer(*events)
+
+    @contextmanager
+    def already_in(self, trackers: tuple[str, ...]) -> Iterator[None]:
+        """What this thread logs within is not sent to these trackers."""
+        with self.writer.lock:
+            earlier, self.origin = self.origin, tuple(dict.fromkeys(self.origin + trackers))
+            try:
+                yield
+            finally:
+                self.origin = earlier
 
     def record_captured(self, event: Captured) -> None:
         """From hub's own threads, in which no inline tracker is called: it gets the event later."""

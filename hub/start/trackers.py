@@ -25,10 +25,10 @@ def point_tracker(
     """
     session = opened.session
     delivery, recorder, selection = session.delivery, session.recorder, session.selection
-    if delivery is None or recorder is None or tracker in opened.pointed:
+    old = [each for each in selection.chosen if each.name == tracker]
+    if delivery is None or recorder is None or (old and tracker in opened.pointed):
         return
     report_to = tracker if named else opened.arguments["report_to"]
-    old = [each for each in selection.chosen if each.name == tracker]
     found = select_trackers(
         report_to,
         {tracker: options},

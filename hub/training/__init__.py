@@ -1,5 +1,6 @@
 """What framework adapters share, so that an adapter only translates."""
 
+from hub.discovery.own_calls import own_calls
 from hub.mirror.natives import native_run, stand_in
 from hub.training.arguments import checked_arguments, given_arguments
 from hub.training.enabling import Routed, route, when_imported
@@ -21,6 +22,7 @@ __all__ = [
     "given_arguments",
     "metric_name",
     "native_run",
+    "own_calls",
     "read_config",
     "route",
     "stand_in",

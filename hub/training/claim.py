@@ -1,5 +1,7 @@
 """An adapter's hold on a run, and where its training stands."""
 
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
@@ -60,6 +62,8 @@ class Claim:
     """The user chose the run's id."""
     takes_models: dict[str, LogModel | None] = field(default_factory=dict)
     """The trackers that take artifacts, each with what its own variables ask for."""
+    left_out: tuple[str, ...] = ()
+    """Trackers of a borrowed run that write where a built-in does, and so get nothing twice."""
     fallback: "Claim | None" = None
     """The training before, which gets what this provisional run holds if none follows."""
     phase: Phase = Phase.WAITING
@@ -87,6 +91,10 @@ class Claim:
     def is_current(self) -> bool:
         """Outside training, a run that the user has opened since takes this one's place."""
         return self.run.is_open and (self.training or registry.users_run() in (None, self.users))
+
+    def already_in(self, trackers: Iterable[str] = ()) -> AbstractContextManager[None]:
+        recorder, names = self.opened.session.recorder, (*self.left_out, *trackers)
+        return recorder.already_in(names) if names and recorder else nullcontext()
 
     def identity(self) -> dict[str, str]:
         info = self.run.info

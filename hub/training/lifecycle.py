@@ -1,7 +1,8 @@
 """What adapters call: a trainer's events, passed on to its run, callbacks and model uploads."""
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -169,6 +170,13 @@ class Lifecycle:
         except SystemExit as error:  # An inline tracker is ending the process, as Ray Tune does.
             self.fail(error)
             raise
+
+    def already_in(self, trackers: Iterable[str] = ()) -> AbstractContextManager[None]:
+        """What is logged within is kept from ``trackers``, whose SDKs the adapter gives it to.
+
+        It is kept from those whose built-ins stay at work too, as by ``log``.
+        """
+        return self._at().claim.already_in(trackers)
 
     def gradients_ready(self, step: int) -> None:
         """The update that will be ``step`` has its gradients: the moment for ``watch``."""

@@ -78,7 +78,9 @@ class Opener:
                 self._add_trackers(users, setup)
             if not rank:
                 self._explain_borrowing(users.run, saved if step else None)
-            return Claim(users, False, users, setup, rank, step, takes_models=model_takers(users))
+            claim = Claim(users, False, users, setup, rank, step, takes_models=model_takers(users))
+            claim.left_out = self._left_out(users)
+            return claim
 
         for each in reversed(registry.open_runs()):
             if each.holder is Holder.NOBODY:
@@ -120,6 +122,12 @@ class Opener:
             if name in names:
                 options = (plan.options or {}).get(names[name], {})
                 point_tracker(opened, names[name], options, named=True, info=info)
+
+    def _left_out(self, opened: Opened) -> tuple[str, ...]:
+        """The trackers with a ``-`` in ``report_to`` that write into a run of the script's own."""
+        names, _ = parse_plugins(self.arguments.get("report_to"), "report_to")
+        inline = {each.name for each in opened.session.selection.chosen if each.inline}
+        return tuple(n[1:] for n in names if n[0] == "-" and (opened.mirrored or n[1:] in inline))
 
     def _explain_borrowing(self, run: Run, saved: Saved) -> None:
         names, _ = parse_plugins(self.arguments.get("report_to"), "report_to")

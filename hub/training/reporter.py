@@ -70,7 +70,8 @@ class Reporter:
             if session.prefix:
                 self.state.run.log(numbers | others, step)
         elif session.recorder:
-            log_row(session, session.recorder, numbers, others, step)
+            with self.claim.already_in():
+                log_row(session, session.recorder, numbers, others, step)
 
     def fire(self, hook: str, **arguments: Any) -> Request:
         """Returns the requests that can be honoured; once training is over, hardly any can."""
