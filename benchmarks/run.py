@@ -17,6 +17,7 @@ NAMES = [
     "training_step",
     "capture_overhead",
     "transformers_total",
+    "mirror_call",
     "delivery",
     "mixed_kinds",
     "table_append",
