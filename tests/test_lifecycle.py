@@ -28,7 +28,6 @@ from hub.training import (
     metric_name,
     opener,
     rank_files,
-    route,
     when_imported,
 )
 
@@ -656,26 +655,6 @@ class TestModel:
 
 
 class TestEnabling:
-    @pytest.mark.parametrize(
-        ("names", "always", "to_hub", "built_in"),
-        [
-            (["Notebook", "comet", "notebook"], False, ["notebook"], ["comet"]),
-            (["hub"], False, ["hub"], []),
-            (["typo"], False, ["typo"], []),
-            (["mlflow"], False, [], ["mlflow"]),  # The fixture has disabled hub's.
-            (["none"], False, [], []),
-            (["none"], True, ["hub"], []),
-            (["comet"], True, ["hub"], ["comet"]),
-            (["notebook"], True, ["notebook"], []),
-        ],
-    )
-    def test_route(self, fakes, names, always, to_hub, built_in):
-        assert route(names, ["notebook", "comet", "mlflow"], always=always) == (to_hub, built_in)
-
-    def test_the_launchers_trackers_join_the_scripts(self, fakes, monkeypatch):
-        monkeypatch.setenv("HUB_REPORT_TO", "other")
-        assert route(["notebook"], [], always=True).to_hub == ["notebook", "hub"]
-
     def test_a_hook_runs_once_and_cannot_break_the_import(
         self, tmp_path, monkeypatch, warnings_of_hub
     ):

@@ -39,6 +39,8 @@ class Unavailable(Struct, frozen=True):
 
     reason: str
     remedy: str
+    turned_off: bool = False
+    """The user has turned the SDK off: its calls do nothing, and neither prompt nor fail."""
 
     def __str__(self) -> str:
         return f"{self.reason.rstrip('.')}. {self.remedy}"

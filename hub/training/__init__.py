@@ -3,10 +3,11 @@
 from hub.discovery.own_calls import own_calls
 from hub.mirror.natives import native_run, stand_in
 from hub.training.arguments import checked_arguments, given_arguments
-from hub.training.enabling import Routed, route, when_imported
+from hub.training.enabling import when_imported
 from hub.training.lifecycle import Lifecycle
 from hub.training.naming import metric_name
 from hub.training.rank_files import RankFiles
+from hub.training.routing import Routed, route
 from hub.training.setup import Setup, read_config
 from hub.training.transformers_style.callback import ControlAdapter
 from hub.training.transformers_style.report_to import ReportToRouter

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from hub.settings import split_names
-from hub.training.enabling import route
+from hub.training.routing import route
 from hub.training.transformers_style.callback import ControlAdapter
 
 

@@ -46,10 +46,13 @@ def _filter_trackers(
     # accelerate's names are case-sensitive, and `route` would lower these.
     cased = [n for n in names if n in known and n != n.lower()]
     ours = next((each for each in objects if isinstance(each, HubTracker)), None)
-    routed = route([n for n in names if n not in cased], known, always=_always and not ours)
+    routed = route(
+        [n for n in names if n not in cased],
+        known,
+        always=_always and not ours,
+        available=installed,
+    )
     theirs = routed.built_in
-    if "all" in routed.to_hub:
-        theirs += route(installed, known).built_in
     if ours:
         ours.stand_in_for([*routed.to_hub, "hub"])
     elif routed.to_hub:

@@ -77,10 +77,12 @@ def why_disabled(options: Options) -> hub.Unavailable | None:
         return hub.Unavailable("WANDB_DISABLED is set", "Unset it.")
     if borrows(options):
         if open_run().settings.mode == "disabled":
-            return hub.Unavailable("the open wandb.run is disabled", "Open it in another mode.")
+            return hub.Unavailable(
+                "the open wandb.run is disabled", "Open it in another mode.", turned_off=True
+            )
     elif mode(options) == "disabled":
         remedy = "Change WANDB_MODE or the option mode, or run `wandb enabled`."
-        return hub.Unavailable("its mode is 'disabled'", remedy)
+        return hub.Unavailable("its mode is 'disabled'", remedy, turned_off=True)
     return None
 
 
