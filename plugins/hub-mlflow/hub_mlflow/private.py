@@ -1,5 +1,7 @@
 """Every use of a name that MLflow does not document."""
 
+import threading
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -83,3 +85,37 @@ def databricks_variables(uri: str) -> dict[str, str]:
         return dict(get_databricks_env_vars(uri))
     except MlflowException:
         return {}
+
+
+@private_api(MLFLOW)
+def active_run_variables() -> tuple[Any, Any]:
+    """What holds each thread's stack of active runs, and the id of its last one."""
+    from mlflow.tracking import fluent
+
+    return fluent._active_run_stack, fluent._last_active_run_id
+
+
+@private_api(MLFLOW)
+def active_runs(thread: int) -> list[Any]:
+    """A thread's stack itself, oldest first."""
+    stacks, _ = active_run_variables()
+    if thread == threading.get_ident():
+        return type(stacks).get(stacks)  # type: ignore[no-any-return]  # Past hub's own patch.
+    return stacks.get_all_thread_values().get(thread, [])  # type: ignore[no-any-return]
+
+
+@private_api(MLFLOW)
+def before_last_run_is_read(find: Callable[[], str | None]) -> None:
+    """``last_active_run`` takes the id that ``find`` gives, if it gives one."""
+    _, last = active_run_variables()
+    get = last.get
+    last.get = lambda: find() or get()
+
+
+@private_api(MLFLOW)
+def default_experiment(find: Callable[[], str | None]) -> None:
+    """Where neither ``set_experiment`` nor a variable names one, ask ``find`` first."""
+    from mlflow.tracking.default_experiment import registry
+
+    get = registry.get_experiment_id
+    registry.get_experiment_id = lambda: find() or get()

@@ -44,6 +44,13 @@ def find_or_create(
     return native
 
 
+def look_up(client: Any, run: hub.RunInfo, settings: Settings) -> Any:
+    """The MLflow run that a courier has filled, if there is one."""
+    if settings.run_id:
+        return client.get_run(settings.run_id)
+    return find(client, _experiment(client, settings), run.id)
+
+
 def find(client: Any, experiment: str, hub_id: str) -> Any:
     from mlflow.entities import ViewType
     from mlflow.exceptions import MlflowException

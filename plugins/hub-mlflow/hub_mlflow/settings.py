@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import unquote, urlsplit
@@ -13,6 +14,7 @@ import msgspec
 import hub
 from hub.plugins import Variable, absolute, claim_run_id, env_flag, env_text
 from hub_mlflow import databricks
+from hub_mlflow.limits import AZURE, Limits
 
 SQLITE = "sqlite:///"
 
@@ -62,6 +64,10 @@ class Settings(msgspec.Struct, kw_only=True, omit_defaults=True):
         where = f"id {self.experiment_id}" if self.experiment_id else f"of {self.parent_run_id}"
         return f"{self.tracking_uri} experiment {where}"
 
+    def limits(self) -> Limits:
+        limits = AZURE if self.azure else Limits()
+        return limits if self.max_params is None else replace(limits, params=self.max_params)
+
     def is_local(self) -> bool:
         """Whether the store is files, rather than a server."""
         return urlsplit(self.tracking_uri).scheme.partition("+")[0] in ("sqlite", "file") or (
@@ -70,14 +76,15 @@ class Settings(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 def tracking_uri(options: Options) -> str:
-    native = _imported_mlflow()
+    native = imported_mlflow()
     in_code = native.get_tracking_uri() if native and native.is_tracking_uri_set() else None
     return absolute_uri(
         options.tracking_uri or in_code or env_text("MLFLOW_TRACKING_URI") or _default()
     )
 
 
-def resolve(run: hub.RunInfo, options: Options) -> Settings:
+def resolve(run: hub.RunInfo, options: Options, active: Any) -> Settings:
+    """``active`` is the run that the script has open in MLflow, if any."""
     uri = tracking_uri(options)
     settings = Settings(
         tracking_uri=uri,
@@ -87,7 +94,7 @@ def resolve(run: hub.RunInfo, options: Options) -> Settings:
         azure=uri.startswith("azureml:") or env_text("AML_CloudName") == "AzureCloud",
         max_params=options.max_params,
     )
-    _choose_run(settings, run, options)
+    _choose_run(settings, run, options, active)
     if not (settings.experiment_name or settings.run_id or settings.parent_run_id):
         settings.experiment_id = env_text("MLFLOW_EXPERIMENT_ID")  # As `set_experiment` sets it.
         if databricks.is_databricks(uri) and not (settings.experiment_id or run.project[0] == "/"):
@@ -122,18 +129,24 @@ def absolute_uri(uri: str) -> str:
     return absolute(uri)
 
 
-def _imported_mlflow() -> Any:
+def is_current_store(uri: str) -> bool:
+    """Whether MLflow's fluent calls go there. It escapes the spaces in its default URI."""
+    import mlflow
+
+    return unquote(absolute_uri(mlflow.get_tracking_uri())) == unquote(uri)
+
+
+def imported_mlflow() -> Any:
     """MLflow, if the user has imported it."""
     native = sys.modules.get("mlflow")
     return native if hasattr(native, "active_run") else None
 
 
-def _choose_run(settings: Settings, run: hub.RunInfo, options: Options) -> None:
+def _choose_run(settings: Settings, run: hub.RunInfo, options: Options, active: Any) -> None:
     """Log into, or nest under, the run that is given or that the user has open."""
-    native, nested = _imported_mlflow(), options.nested_run
-    # MLflow escapes the spaces in its default URI.
-    theirs = native and unquote(absolute_uri(native.get_tracking_uri()))
-    active = native.active_run() if theirs == unquote(settings.tracking_uri) else None
+    nested = options.nested_run
+    if active and not is_current_store(settings.tracking_uri):
+        active = None
     given = env_text("MLFLOW_RUN_ID")
     # A platform's run is for the process's first run. Later ones, such as trials, nest under it.
     taken = given is not None and claim_run_id("MLFLOW_RUN_ID", run) is None

@@ -8,12 +8,14 @@ from typing import Any
 
 import hub
 from hub.plugins import env_flag, file_name, require, to_json, warn
-from hub_mlflow import databricks, runs
+from hub.training import when_imported
+from hub_mlflow import databricks, in_script, runs
+from hub_mlflow.active_run import Training
 from hub_mlflow.artifacts import ArtifactStore, Upload, as_file
 from hub_mlflow.connection import Connection
-from hub_mlflow.limits import AZURE, BATCH_PARAMS, Limits, fit_key, stated_param_limit
+from hub_mlflow.limits import BATCH_PARAMS, fit_key, stated_param_limit
 from hub_mlflow.params import fit_params
-from hub_mlflow.settings import Options, Settings, resolve, tracking_uri
+from hub_mlflow.settings import Options, Settings, imported_mlflow, resolve, tracking_uri
 
 CONFIG_FILE = "hub_config.json"
 _STATUSES = {"finished": "FINISHED", "failed": "FAILED", "killed": "KILLED"}
@@ -31,19 +33,29 @@ class MlflowTracker:
 
     @hub.hookimpl
     def hub_prepare(self, run: hub.RunInfo, options: Options) -> hub.Prepared:
-        settings = resolve(run, options)
+        active = in_script.active_runs.scripts_own() if imported_mlflow() else None
+        settings = resolve(run, options, active)
+        self._training = Training(run, settings)
+        in_script.active_runs.prepared(self._training)
         return hub.Prepared(
             destination=settings.destination(),
             settings=settings,
             log_model="checkpoint" if env_flag("HF_MLFLOW_LOG_ARTIFACTS") else None,
+            store=settings.tracking_uri,
         )
+
+    @hub.hookimpl
+    def hub_mirror(self) -> None:
+        when_imported("mlflow", in_script.patch)
+
+    @hub.hookimpl
+    def hub_native_run(self, state: dict[str, Any]) -> hub.Native:
+        return in_script.open_native(self._training, state)
 
     @hub.hookimpl
     def hub_open(self, run: hub.RunInfo, settings: Settings, state: dict[str, Any]) -> str:
         self._run, self._settings, self._state = run, settings, state
-        self._limits = AZURE if settings.azure else Limits()
-        if settings.max_params is not None:
-            self._limits = dataclasses.replace(self._limits, params=settings.max_params)
+        self._limits = settings.limits()
         connection = Connection(settings)
         self._client, self._calling = connection.client, connection.calling
         with self._calling():
