@@ -1,41 +1,9 @@
 """The contract that every tracker keeps."""
 
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
-
-import pytest
-
-from hub.testing import fixtures
 from hub.testing.kind_tests import MEDIA, PARTS, KindTests
 from hub.testing.metric_tests import MetricTests
 from hub.testing.run_tests import RunTests
-
-
-class TrackerContract(KindTests, RunTests, MetricTests):
-    """Subclass it as ``TestSomething``, set ``tracker``, and implement ``read_metrics``.
-
-    Each test has an empty working folder, real couriers and real entry points. The tests of a
-    ``read_*`` method or a fault that is not overridden are left out.
-    """
-
-    @pytest.fixture(autouse=True)
-    def hub_sandbox(
-        self,
-        tmp_path: Path,
-        tmp_path_factory: pytest.TempPathFactory,
-        monkeypatch: pytest.MonkeyPatch,
-    ) -> Iterator[Path]:
-        yield from fixtures.sandbox(tmp_path, tmp_path_factory.mktemp("home"), monkeypatch)
-
-    def __init_subclass__(cls, **arguments: Any) -> None:
-        super().__init_subclass__(**arguments)
-        for test, parts in _NEEDS.items():
-            if not any(map(cls._overrides, parts)):
-                setattr(cls, test, None)
-            elif getattr(cls, test) is None:
-                setattr(cls, test, getattr(TrackerContract, test))
-
+from hub.testing.suite import Suite
 
 _NEEDS = {
     "test_everything_arrives_once_after_an_outage": ["outage"],
@@ -51,4 +19,13 @@ _NEEDS = {
     "test_tables_and_media_arrive": list(MEDIA.values()),
     "test_what_a_run_records_by_itself_arrives": list(PARTS.values()),
 }
-"""The tests that are left out unless one of these is overridden."""
+
+
+class TrackerContract(KindTests, RunTests, MetricTests, Suite):
+    """Subclass it as ``TestSomething``, set ``tracker``, and implement ``read_metrics``.
+
+    Each test has an empty working folder, real couriers and real entry points. The tests of a
+    ``read_*`` method or a fault that is not overridden are left out.
+    """
+
+    _needs = _NEEDS

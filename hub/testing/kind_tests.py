@@ -1,6 +1,5 @@
 """The contract for what is not a number. New kinds share a run: a courier is slow to start."""
 
-import base64
 import io
 import math
 import time
@@ -12,6 +11,7 @@ from typing import Any
 
 import hub
 from hub.testing.backend import Backend
+from hub.testing.samples import GIF
 
 MEDIA = {"table": "read_tables", "audio": "read_audio", "video": "read_video", "html": "read_html"}
 PARTS = {
@@ -23,7 +23,6 @@ _ROWS = [["héllo 世界", 0.5], ["a | b *c* <i>d</i> & `e`", -2], ["two\nlines"
 _MARKUP = "<h1>héllo</h1>"
 _COMMIT = "5f0c1e9a" * 5
 _PATCH = "--- a/train.py\n+++ b/train.py\n@@ -1 +1 @@\n-lr = 1\n+lr = 2\n"
-_GIF = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///ywAAAAAAQABAAACAUQAOw==")
 
 
 class KindTests(Backend):
@@ -82,7 +81,7 @@ class KindTests(Backend):
                     tone = np.sin(np.arange(400 * step) / 5)
                     run.log_audio("samples/voice", tone, step, sample_rate=8000, caption="a tone")
                 if "video" in kinds:
-                    clip = np.eye(16) * np.ones((step, 1, 1)) if find_spec("av") else _GIF
+                    clip = np.eye(16) * np.ones((step, 1, 1)) if find_spec("av") else GIF
                     run.log_video("samples/clip", clip, step, caption="a line")
                 if "html" in kinds:
                     run.log_html("samples/page", f"{_MARKUP}<p>{step}</p>", step)
