@@ -19,3 +19,7 @@ class Description:
     notes: str | None
     shares: bool
     reads: tuple[str, ...]
+    default_name: str | None = None
+    """For a hub run that is opened for this one, unless another SDK's run has a name."""
+    from_step: int | None = None
+    """If ``id`` is resumed, its later steps were abandoned."""

@@ -78,7 +78,10 @@ class MirroredRun:
         if time is not None and isinstance(recorder := run._recorder, MirrorRecorder):
             with recorder.writer.lock:
                 recorder.time = time if 0 < time < 1e11 else None
-                run.log(values, step)
+                try:
+                    run.log(values, step)
+                finally:
+                    recorder.time = None
         else:
             run.log(values, step)
 
@@ -175,10 +178,15 @@ class _Waiting:
         self.lock, self._runs = threading.RLock(), {}
 
     def planning(self, plan: RunPlan, holder: Holder) -> None:
-        """A trainer's run is called what the script has called it."""
-        for about in (run._about for run in self._runs) if holder is Holder.ADAPTER else ():
-            if not plan.resume:
-                plan.project, plan.name = plan.project or about.project, plan.name or about.name
+        """A trainer's run, or that of an SDK without names, is called what the script has said."""
+        if plan.resume:
+            return
+        default = self.next._about.default_name if self.next and plan.mirrored else None
+        for about in (r._about for r in self._runs) if default or holder is Holder.ADAPTER else ():
+            plan.project, plan.name = plan.project or about.project, plan.name or about.name
+            if default:
+                plan.group, plan.tags = plan.group or about.group, plan.tags or about.tags
+        plan.name = plan.name or default
 
     def opened(self, opened: Opened) -> None:
         with self.lock, own_calls:

@@ -29,11 +29,13 @@ _count = itertools.count()
 
 def open_for(native: Description, parent: str | None) -> Opened:
     id = None if unclaimed_run_id() else native.id
+    resume = bool(id and RunFolder.of(load_settings().root(), id).exists())
     plan = RunPlan(
         project=native.project,
         name=native.name,
         id=id,
-        resume=bool(id and RunFolder.of(load_settings().root(), id).exists()),
+        resume=resume,
+        from_step=native.from_step if resume else None,
         tags=native.tags,
         notes=native.notes,
         group=native.group,

@@ -18,7 +18,7 @@ class MirrorRecorder(Recorder):
     ) -> None:
         self.writer, self.step, self.inline, self.ended = own.writer, None, (), False
         self.time: float | None = None
-        """Of the next row, if the script gave one."""
+        """Of the row that is being logged, if the script gave one."""
         self._own, self._twins, self._origin = own, twins, (tracker,)
         self._on_first_row: Callable[[], None] | None = on_first_row
 
@@ -27,7 +27,7 @@ class MirrorRecorder(Recorder):
             step = self.step_or_last(step)
         with self.writer.lock:
             self.step, origin, twins = step, self._origin, self._twins
-            now, self.time = self.time or time(), None
+            now = self.time or time()
             for key, value in texts.items():
                 twins.add(Text(time=now, step=step, key=key, value=value, origin=origin))
             if not numbers:
@@ -44,5 +44,5 @@ class MirrorRecorder(Recorder):
         with self.writer.lock:
             for event in events:
                 assert isinstance(event, Data)
-                event.origin = self._origin
+                event.origin, event.time = self._origin, self.time or event.time
                 self._twins.add(event)

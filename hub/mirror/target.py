@@ -49,6 +49,10 @@ class Target:
         same = [each for each in self._joined if each.tracker == new.tracker]
         return not same or new.shares or any(each.id and each.id == new.id for each in same)
 
+    def is_only_for(self, tracker: str) -> bool:
+        """Whether the run was opened for this tracker's SDK, and no other has joined it."""
+        return self.opened.mirrored and all(each.tracker == tracker for each in self._joined)
+
     def join(self, new: Description, prefix: str) -> Run:
         """Returns the run as that SDK's mirror is to log to it."""
         opened, twins = self.opened, self._twins

@@ -8,11 +8,14 @@ from hub.journal.disk import atomic_write
 from hub.journal.lock import Lock
 from hub.journal.table_formats import cell_text, escape_markdown, table_html, table_markdown
 from hub.journal.tables import Rows, read_table
+from hub.mirror.folder_group import Stream
+from hub.mirror.folders import FolderMirror
 from hub.mirror.mirror import Mirror
 from hub.mirror.mirrored import MirroredRun
 from hub.names import file_name, rename
 from hub.notices import say, warn
 from hub.plugins.buffer import WriteBuffer
+from hub.plugins.captured import CapturedText, captured_text
 from hub.plugins.files import LogFolder, append_durably, run_folder, writing
 from hub.plugins.http import http_error
 from hub.plugins.libraries import private_api, require
@@ -34,19 +37,23 @@ from hub.start.registry import open_run
 from hub.variables import Variable
 
 __all__ = [
+    "CapturedText",
     "CellImage",
+    "FolderMirror",
     "Lock",
     "LogFolder",
     "Mirror",
     "MirroredRun",
     "Process",
     "Rows",
+    "Stream",
     "Variable",
     "Wav",
     "WriteBuffer",
     "absolute",
     "append_durably",
     "atomic_write",
+    "captured_text",
     "cell_text",
     "check_storage",
     "claim_run_id",

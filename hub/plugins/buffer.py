@@ -59,6 +59,12 @@ class WriteBuffer:
         later = bisect_right(self._rows, time, key=lambda row: row.time)
         return self._rows[later - 1].step if later else self._step_before
 
+    def timed_step(self, key: str, seconds: float) -> int:
+        """For what has no step: its whole seconds into the run, and always after the key's last."""
+        steps: dict[str, int] = self.state.setdefault("timed", {})
+        steps[key] = max(int(seconds), steps.get(key, -1) + 1)
+        return steps[key]
+
     def found(self, record: bytes, step: int) -> None:
         """The files have this record, so ``add`` passes over it once."""
         self._present[step, hash(record)] += 1

@@ -14,7 +14,6 @@ from tensorboard.compat.proto.event_pb2 import Event
 
 import hub
 from hub.plugins import (
-    LogFolder,
     WriteBuffer,
     append_durably,
     is_url,
@@ -23,11 +22,13 @@ from hub.plugins import (
     write_whole,
     writing,
 )
-from hub_tensorboard.file_names import FileNames
+from hub_tensorboard import summaries
+from hub_tensorboard.file_names import FileNames, Settings
 from hub_tensorboard.records import frame, payloads
 
 _DRAFT = "draft.tmp"
 """Readers take any name with ``tfevents`` in it for an event file."""
+_NO_STEP = -(2**63)
 _UPLOAD_BYTES = 2**21
 """At a URL a larger file is left as it is, so that an upload's cost does not grow with the run."""
 
@@ -35,11 +36,12 @@ _UPLOAD_BYTES = 2**21
 class EventFiles:
     """Reads what the run's earlier couriers wrote, and adds to a new file after theirs."""
 
-    def __init__(self, run: hub.RunInfo, settings: LogFolder, buffer: WriteBuffer) -> None:
+    def __init__(self, run: hub.RunInfo, settings: Settings, buffer: WriteBuffer) -> None:
         self._folder, self._buffer = settings.of(run), buffer
-        self._names = FileNames(run.id, self._folder, shared=settings.shared)
+        self._names = FileNames(run.id, self._folder, settings)
         self._earlier = self._names.own()
         self._size = 0
+        self._may_overtake = not is_url(self._folder)
         self._start_file()
         self._moment = Event()
         if not (settings.shared or self._earlier):  # The run is listed even before it has data.
@@ -52,11 +54,19 @@ class EventFiles:
             for payload in _read(self._folder / name, size if name == last else 0):
                 event = Event.FromString(payload)
                 if event.HasField("summary"):
-                    self._buffer.found(frame(payload), event.step)
+                    self._buffer.found(frame(payload), _abandonable_step(event))
                     yield from event.summary.value
 
     def add(self, step: int, **fields: Any) -> None:
         self._buffer.add(_record(step=step, **fields), step)
+
+    def add_value(self, tag: str, value: summaries.Value, time: float, step: int) -> None:
+        self.add(step, wall_time=time, summary={"value": [value | {"tag": tag}]})
+
+    def add_timed(self, tag: str, value: summaries.Value, time: float, step: int) -> None:
+        """For what the run records by itself, which no resume abandons."""
+        summary = {"value": [summaries.timed(value) | {"tag": tag}]}
+        self._buffer.add(_record(step=step, wall_time=time, summary=summary), _NO_STEP)
 
     def add_text(self, tag: str, text: str, time: float, step: int) -> None:
         """A label may come at every step. Two messages in a row read as one, so it is reused."""
@@ -72,22 +82,28 @@ class EventFiles:
 
     def abandon_after(self, step: int) -> None:
         """Nothing may be pending."""
-        if not self._names.others():
+        if not (self._names.others() or "system" in self._buffer.state["kinds"].values()):
             for _ in range(2):  # One of TensorBoard's loaders ignores the first that it meets.
                 self.add(step + 1, session_log={"status": "START"})
             return
-        # A start event would make readers drop other writers' steps too.
+
+        def stays(payload: bytes) -> bool:
+            return _abandonable_step(Event.FromString(payload)) <= step
+
+        # A start event would make readers drop other writers' steps too, and the system's samples.
         for path in (self._folder / name for name in self._names.own()):
-            if any(Event.FromString(payload).step > step for payload in _read(path)):
-                kept = (each for each in _read(path) if Event.FromString(each).step <= step)
+            if not all(map(stays, _read(path))):
                 with writing(path, "log_dir"), write_whole(path, draft=_DRAFT) as file:
-                    file.writelines(map(frame, kept))
+                    file.writelines(map(frame, filter(stays, _read(path))))
         self._start_file()
 
     def write(self, data: bytes) -> tuple[str, int]:
         """After a failure it can be called again, and repeats nothing."""
         if data:
             if is_url(self._path) and self._size > _UPLOAD_BYTES:
+                self._start_file()
+            elif self._may_overtake and self._names.is_overtaken(self._path.name):
+                self._may_overtake = False  # Once, lest two writers make a file for each value.
                 self._start_file()
             self._append(data)
         return self._path.name, self._size
@@ -104,6 +120,10 @@ class EventFiles:
         self._path, self._size = self._folder / self._names.new(), 0
 
 
+def _abandonable_step(event: Any) -> int:
+    return event.step if event.HasField("summary") and not summaries.is_timed(event) else _NO_STEP
+
+
 def _read(path: Path, start: int = 0) -> Iterator[bytes]:
     with writing(path, "log_dir"), path.open("rb") as file:
         file.seek(start)
@@ -112,8 +132,7 @@ def _read(path: Path, start: int = 0) -> Iterator[bytes]:
 
 @lru_cache(maxsize=16)
 def _text_summary(tag: str, text: str) -> bytes:
-    tensor = {"dtype": "DT_STRING", "string_val": [text.encode()]}
-    value = {"tag": tag, "metadata": {"plugin_data": {"plugin_name": "text"}}, "tensor": tensor}
+    value = summaries.text(text) | {"tag": tag}
     return bytes(Event(summary={"value": [value]}).SerializeToString())
 
 

@@ -7,11 +7,11 @@ values go in a file that sorts before all others, which a server reads when it s
 from collections.abc import Mapping
 from typing import Any
 
-from tensorboard.plugins.hparams import metadata
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
 from hub.plugins import to_json
 from hub_tensorboard.event_files import EventFiles
+from hub_tensorboard.translation import hparams_in
 
 
 class HParams:
@@ -22,11 +22,9 @@ class HParams:
 
     def found(self, value: Any) -> None:
         """Take in a summary's value that the files have already."""
-        if value.tag == metadata.SESSION_START_INFO_TAG:
+        if (stored := hparams_in(value)) is not None:
             self._state["has_hparams"] = True
-            info = metadata.parse_session_start_info_plugin_data(value.metadata.plugin_data.content)
-            for key, stored in info.hparams.items():
-                self._values.setdefault(key, getattr(stored, stored.WhichOneof("kind")))
+            self._values.update(stored | self._values)
 
     def add(self, values: Mapping[str, Any], time: float) -> None:
         typed = {key: _typed(value) for key, value in values.items()}

@@ -2,6 +2,7 @@
 
 import hub
 from hub.plugins import LogFolder, require
+from hub_tensorboard.mirror import install, mirror
 
 
 def open_writer(run: hub.RunInfo, settings: LogFolder) -> hub.Native:
@@ -11,5 +12,6 @@ def open_writer(run: hub.RunInfo, settings: LogFolder) -> hub.Native:
         raise hub.PluginError(f"A SummaryWriter needs torch or tensorboardX. {missing.remedy}")
     else:
         from tensorboardX import SummaryWriter
-    writer = SummaryWriter(str(settings.of(run)))
-    return hub.Native(writer, end=lambda _: writer.close())
+    install()
+    writer = SummaryWriter(folder := str(settings.of(run)))
+    return mirror.native(run, folder, writer)

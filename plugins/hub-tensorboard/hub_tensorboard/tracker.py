@@ -1,7 +1,6 @@
 """The hooks."""
 
 import shlex
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,19 +9,26 @@ import msgspec
 
 import hub
 from hub.plugins import (
-    LogFolder,
+    CapturedText,
     Variable,
     WriteBuffer,
+    captured_text,
     check_storage,
+    escape_markdown,
     is_in_memory,
+    read_gif,
+    read_table,
+    read_wav,
     rename,
     require,
     to_json,
 )
+from hub_tensorboard import summaries
+from hub_tensorboard.file_names import Settings
+from hub_tensorboard.mirror import install, mirror
+from hub_tensorboard.translation import TEXT_SUFFIX
 
-_TEXT = "/text_summary"
-"""Ends a text's tag, as it does in torch."""
-_KINDS = {"simple_value": "scalar", "image": "image", "histo": "histogram"}
+_KINDS = {"simple_value": "scalar", "image": "image", "histo": "histogram", "audio": "audio"}
 """By the field of a summary that holds them."""
 
 
@@ -43,29 +49,38 @@ class TensorBoardTracker:
 
     @hub.hookimpl
     def hub_prepare(self, run: hub.RunInfo, options: Options) -> hub.Prepared:
-        folder = LogFolder.choose(run, options.log_dir or options.dir, options.run_dir)
+        folder = Settings.choose(run, options.log_dir or options.dir, options.run_dir)
+        folder.yields = folder.shared and mirror.is_filling(folder.log_dir)
         return hub.Prepared(
             destination=folder.log_dir, settings=folder, inline=is_in_memory(folder.log_dir)
         )
 
     @hub.hookimpl
-    def hub_native_run(self, run: hub.RunInfo, settings: LogFolder) -> hub.Native:
+    def hub_mirror(self) -> None:
+        mirror.enabled = True
+        install()
+
+    @hub.hookimpl
+    def hub_native_run(self, run: hub.RunInfo, settings: Settings) -> hub.Native:
         from hub_tensorboard.native import open_writer
 
         return open_writer(run, settings)
 
     @hub.hookimpl
-    def hub_open(self, run: hub.RunInfo, settings: LogFolder, state: dict[str, Any]) -> str:
+    def hub_open(self, run: hub.RunInfo, settings: Settings, state: dict[str, Any]) -> str:
         from hub_tensorboard.event_files import EventFiles
         from hub_tensorboard.hparams import HParams
 
+        self._began = run.created
         self._buffer = WriteBuffer(settings.log_dir, state)
         self._files = EventFiles(run, settings, self._buffer)
         self._hparams = HParams(self._files, self._buffer.state)
         self._kinds: dict[str, str] = self._buffer.state.setdefault("kinds", {})
         for value in self._files.unchecked():
             self._hparams.found(value)
-            if kind := _KINDS.get(value.WhichOneof("value")):
+            if value.metadata.summary_description == summaries.TIMED:
+                self._kinds.setdefault(value.tag, "system")
+            elif kind := _KINDS.get(value.WhichOneof("value")):
                 self._kinds.setdefault(value.tag, kind)
         return f"tensorboard --logdir {shlex.quote(settings.log_dir)}"
 
@@ -80,9 +95,9 @@ class TensorBoardTracker:
     def hub_log_params(self, params: hub.Params) -> None:
         if self._buffer.is_new(params):
             self._hparams.add(params.values, params.time)
-            block = textwrap.indent(to_json(params.values, indent=2), "    ")
+            block = summaries.verbatim(to_json(params.values, indent=2))
             step = self._buffer.step_at(params.time)
-            self._files.add_text("config" + _TEXT, block, params.time, step)
+            self._files.add_text("config" + TEXT_SUFFIX, block, params.time, step)
 
     @hub.hookimpl
     def hub_log_metrics(self, batch: Sequence[hub.Metrics]) -> None:
@@ -97,24 +112,61 @@ class TensorBoardTracker:
     @hub.hookimpl
     def hub_log_text(self, text: hub.Text) -> None:
         if self._buffer.is_new(text):
-            self._files.add_text(text.key + _TEXT, text.value, text.time, text.step)
+            self._files.add_text(text.key + TEXT_SUFFIX, text.value, text.time, text.step)
 
     @hub.hookimpl
     def hub_log_image(self, image: hub.Image, path: Path) -> None:
-        self._add(image, "image", {"encoded_image_string": path.read_bytes()})
+        self._add(image, "image", summaries.image(path.read_bytes()), image.caption)
+
+    @hub.hookimpl
+    def hub_log_audio(self, audio: hub.Audio, path: Path) -> None:
+        self._add(audio, "audio", summaries.audio(read_wav(path)), audio.caption)
+
+    @hub.hookimpl
+    def hub_log_video(self, video: hub.Video, path: Path) -> None:
+        self._add(video, "image", summaries.image(read_gif(path)), video.caption)
 
     @hub.hookimpl
     def hub_log_histogram(self, histogram: hub.Histogram) -> None:
-        histo = {
-            "min": histogram.min,
-            "max": histogram.max,
-            "num": sum(histogram.counts),
-            "sum": histogram.sum,
-            "sum_squares": histogram.sum_squares,
-            "bucket_limit": histogram.edges[1:],
-            "bucket": histogram.counts,
-        }
-        self._add(histogram, "histo", histo)
+        self._add(histogram, "histogram", summaries.histogram(histogram))
+
+    @hub.hookimpl
+    def hub_log_table(self, table: hub.Table, path: Path) -> None:
+        markdown, images = summaries.table(read_table(path))
+        if self._buffer.is_new(table):
+            key = self._part(table)
+            self._files.add_value(
+                key + TEXT_SUFFIX, summaries.text(markdown), table.time, table.step
+            )
+            if images:
+                tag = self._tag(f"{key}/images", "cells")
+                self._files.add_value(tag, summaries.images(images), table.time, table.step)
+
+    @hub.hookimpl
+    def hub_log_system(self, system: hub.System) -> None:
+        if self._buffer.is_new(system):
+            for key, value in system.values.items():
+                self._add_timed(f"system/{key}", {"simple_value": value}, system.time)
+
+    @hub.hookimpl
+    def hub_log_console(self, console: hub.Console) -> None:
+        self._add_captured(console)
+
+    @hub.hookimpl
+    def hub_log_git(self, git: hub.Git) -> None:
+        self._add_captured(git)
+
+    @hub.hookimpl
+    def hub_log_diff(self, diff: hub.Diff, path: Path) -> None:
+        self._add_captured(diff, path)
+
+    @hub.hookimpl
+    def hub_log_versions(self, versions: hub.Versions) -> None:
+        self._add_captured(versions)
+
+    @hub.hookimpl
+    def hub_log_traceback(self, traceback: hub.Traceback) -> None:
+        self._add_captured(traceback)
 
     @hub.hookimpl
     def hub_flush(self) -> dict[str, int] | None:
@@ -129,10 +181,35 @@ class TensorBoardTracker:
         self._hparams.write_changes()
         return self._files.write(data)
 
-    def _add(self, event: hub.Image | hub.Histogram, field: str, content: Any) -> None:
+    def _add(
+        self,
+        event: hub.Image | hub.Audio | hub.Video | hub.Histogram,
+        kind: str,
+        value: summaries.Value,
+        caption: str | None = None,
+    ) -> None:
         if self._buffer.is_new(event):
-            value = {"tag": self._tag(event.key, _KINDS[field]), field: content}
-            self._files.add(event.step, wall_time=event.time, summary={"value": [value]})
+            self._files.add_value(tag := self._tag(event.key, kind), value, event.time, event.step)
+            if caption:  # TensorBoard has a description for a tag, but none for a step.
+                text = escape_markdown(caption)
+                self._files.add_text(f"{tag}/caption{TEXT_SUFFIX}", text, event.time, event.step)
+
+    def _add_captured(self, event: CapturedText, path: Path | None = None) -> None:
+        key, text = captured_text(event, path)
+        if self._buffer.is_new(event):
+            self._add_timed(key, summaries.text(summaries.verbatim(text)), event.time)
+
+    def _add_timed(self, key: str, value: summaries.Value, time: float) -> None:
+        step = self._buffer.timed_step(key, time - self._began)
+        self._files.add_timed(self._tag(key, "system"), value, time, step)
+
+    def _part(self, table: hub.Table) -> str:
+        """The page shows one text for a tag and step, so a step's further rows get further tags."""
+        parts = self._buffer.state.setdefault("parts", {})
+        step, count = parts.get(table.key, (None, 0))
+        count = count + 1 if table.append and step == table.step else 1
+        parts[table.key] = table.step, count
+        return table.key if count == 1 else f"{table.key}/part {count}"
 
     def _tag(self, key: str, kind: str) -> str:
         """TensorBoard shows only the kind of data that a tag had first."""

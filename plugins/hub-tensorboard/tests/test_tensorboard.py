@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorboard_backend as backend
+from captured_texts import CapturedTexts
 from file_faults import FileFaults
 from tensorboard.backend.event_processing import plugin_event_accumulator
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -15,7 +16,7 @@ from hub.testing import TrackerContract, wait_until
 from hub_tensorboard.records import frame, payloads
 
 
-class TestContract(FileFaults, TrackerContract):
+class TestContract(FileFaults, CapturedTexts, TrackerContract):
     tracker = "tensorboard"
     hides_abandoned = True
 
@@ -29,8 +30,22 @@ class TestContract(FileFaults, TrackerContract):
         return [point.wall_time for point in backend.events(run_id).Scalars(key)]
 
     def read_text(self, run_id, key):
-        texts = backend.events(run_id).Tensors(f"{key}/text_summary")
-        return [(text.step, text.tensor_proto.string_val[0].decode()) for text in texts]
+        return backend.texts(run_id)[f"{key}/text_summary"]
+
+    def read_html(self, run_id, key):
+        return self.read_text(run_id, key)
+
+    def read_tables(self, run_id, key):
+        return backend.table(run_id, key)
+
+    def read_audio(self, run_id, key):
+        return [(a.step, a.encoded_audio_string) for a in backend.events(run_id).Audio(key)]
+
+    def read_video(self, run_id, key):
+        return self.read_images(run_id, key)
+
+    def read_captured(self, run_id, key):
+        return "".join(backend.rendered(text, "code")[0] for _, text in backend.texts(run_id)[key])
 
     def read_images(self, run_id, key):
         return [(i.step, i.encoded_image_string) for i in backend.events(run_id).Images(key)]
@@ -103,6 +118,24 @@ def test_a_key_of_several_kinds_gets_a_tag_for_each_in_every_attempt():
         tag.split("--")[0] for kind in ("scalars", "histograms", "images") for tag in tags[kind]
     ]
     assert found == ["w", "w (histogram)", "w (image)"]
+
+
+def test_captions_and_a_tables_images_are_shown_and_a_resume_keeps_system_use():
+    asked = {"report_to": "tensorboard", "capture": {"system": ["tensorboard"]}}
+    with hub.init(id="r", **asked) as run:
+        run.log_image("digit", np.eye(2), 0, caption="*one* <b>")
+        picture = hub.Media("image", np.eye(2), {"caption": "eye"})
+        run.log_table("seen", [{"in": picture}, {"in": picture}], 0)
+        run.log({"x": 1, "system/load": 2}, 5)
+        run._recorder.record(hub.System(time=run.info.created + 60.5, values={"load": 7}))
+    hub.init(id="r", resume=True, from_step=0, **asked).finish()
+    ((_, caption),) = backend.texts("r")["digit/caption/text_summary"]
+    assert backend.rendered(caption, "p") == ["*one* <b>"]
+    assert backend.table("r", "seen") == [{"in": f"[image {n}: eye]"} for n in (1, 2)]
+    (images,) = backend.events("r").Tensors("seen/images")
+    assert [data[:4] for data in images.tensor_proto.string_val[2:]] == [b"\x89PNG"] * 2
+    scalars = {tag.split("--")[0]: points for tag, points in backend.scalars("r").items()}
+    assert (scalars["system/load (system)"], "x" in scalars) == ([(60, 7)], False)
 
 
 def test_records_are_framed_as_by_tensorboards_own_writer():

@@ -12,7 +12,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import hub
 from hub.plugins import LogFolder, WriteBuffer, append_durably, is_url, names_in, updating, writing
@@ -21,8 +21,19 @@ from hub_visualdl.records import LENGTH, frame, values
 META = "meta_data_tag"
 _SETTLE_SECONDS = 1.0
 """A record that has not grown for this long is torn, and not being written."""
-# Readers pass over fields that they do not know. Number 15 names the run, and 14 is padding.
-_MARK_FIELD, _PADDING_FIELD = b"\x7d", b"\x72"
+# Readers pass over fields that they do not know. Number 15 names the run, 14 is padding, and 13
+# says that a record's step is a time.
+_MARK_FIELD, _PADDING_FIELD, _TIMED = b"\x7d", b"\x72", b"\x68\x01"
+_NO_STEP = -(2**63)
+
+
+class Stored(NamedTuple):
+    place: int
+    value: Any
+    own: bool
+    """Whether it is the run's."""
+    timed: bool
+    """Whether the run recorded it by itself, so that no resume abandons it."""
 
 
 def shown_file(folder: Path, run: hub.RunInfo) -> Path:
@@ -50,8 +61,7 @@ class RecordFile:
         if not (self._shared or self._exists()):  # The run is listed even before it has data.
             self._store(b"")
 
-    def read(self) -> Iterator[tuple[int, Any, bool]]:
-        """Each stored value, with its place and whether hub wrote it for this run."""
+    def read(self) -> Iterator[Stored]:
         self._size = 0
         if not self._exists():
             return
@@ -62,18 +72,23 @@ class RecordFile:
                 place, self._size = self._size, file.tell()
                 marked = payload.endswith(self._mark)
                 if not value.HasField("meta_data"):
-                    yield place, value, marked or unmarked_are_own
+                    timed = payload.endswith(_TIMED + self._mark)
+                    yield Stored(place, value, marked or unmarked_are_own, timed)
                 elif not marked and value.timestamp > self._run.start.time * 1000:
                     unmarked_are_own = False  # A LogWriter begins with its metadata.
 
-    def found(self, place: int, value: Any) -> None:
+    def found(self, stored: Stored) -> None:
         """If the saved state does not know of this stored value, it is not written again."""
         name, size = self._buffer.state.get("checked", ("", 0))
-        if name != self._path.name or place >= size:
-            self._buffer.found(self._encode(value), value.id)
+        if name != self._path.name or stored.place >= size:
+            step = _NO_STEP if stored.timed else stored.value.id
+            self._buffer.found(self._encode(stored.value, _TIMED * stored.timed), step)
 
     def add(self, **fields: Any) -> None:
         self._buffer.add(self._encode(fields), fields["id"])
+
+    def add_timed(self, **fields: Any) -> None:
+        self._buffer.add(self._encode(fields, _TIMED), _NO_STEP)
 
     def replace(self, **fields: Any) -> None:
         """The next write stores this value, and blanks the one that was stored so before."""
@@ -90,7 +105,8 @@ class RecordFile:
 
     def drop(self, unwanted: Callable[[Any], bool]) -> None:
         """Blank those of the run's values that are unwanted. Nothing may be pending."""
-        if places := [place for place, value, own in self.read() if own and unwanted(value)]:
+        stepped = (each for each in self.read() if each.own and not each.timed)
+        if places := [each.place for each in stepped if unwanted(each.value)]:
             with writing(self._path, "log_dir"), updating(self._path, "r+") as file:
                 _blank(file, places)
                 os.fsync(file.fileno())
@@ -134,8 +150,8 @@ class RecordFile:
         with writing(self._path, "log_dir"):
             return self._path.name in names_in(self._path.parent)
 
-    def _encode(self, value: Any) -> bytes:
-        return frame(self._record(values=[value]).SerializeToString() + self._mark)
+    def _encode(self, value: Any, flag: bytes = b"") -> bytes:
+        return frame(self._record(values=[value]).SerializeToString() + flag + self._mark)
 
 
 def _blank(file: io.FileIO, places: list[int]) -> None:

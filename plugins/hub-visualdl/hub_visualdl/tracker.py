@@ -9,19 +9,28 @@ import msgspec
 
 import hub
 from hub.plugins import (
+    CapturedText,
     LogFolder,
     WriteBuffer,
+    captured_text,
     check_storage,
     is_in_memory,
+    read_gif,
+    read_table,
+    read_wav,
     rename,
     require,
     to_json,
 )
 from hub_visualdl import hparams
+from hub_visualdl.mirror import install, mirror
 from hub_visualdl.record_file import META, RecordFile
+from hub_visualdl.tables import table_text
 
 CONFIG = "config"
 _RESERVED = dict.fromkeys((CONFIG, META, hparams.TAG, "former"), "reserved")
+
+Media = hub.Image | hub.Audio | hub.Video
 
 
 class Options(msgspec.Struct, kw_only=True):
@@ -47,6 +56,11 @@ class VisualDLTracker:
         )
 
     @hub.hookimpl
+    def hub_mirror(self) -> None:
+        mirror.enabled = True
+        install()
+
+    @hub.hookimpl
     def hub_native_run(self, run: hub.RunInfo, settings: LogFolder) -> hub.Native:
         from hub_visualdl.native import open_writer
 
@@ -54,7 +68,7 @@ class VisualDLTracker:
 
     @hub.hookimpl
     def hub_open(self, run: hub.RunInfo, settings: LogFolder, state: dict[str, Any]) -> str:
-        self._id = run.id
+        self._id, self._began = run.id, run.created
         self._buffer = WriteBuffer(settings.log_dir, state)
         self._file = RecordFile(run, settings, self._buffer)
         self._load(first=True)
@@ -88,14 +102,64 @@ class VisualDLTracker:
 
     @hub.hookimpl
     def hub_log_image(self, image: hub.Image, path: Path) -> None:
-        if self._buffer.is_new(image):
-            self._add(image, image.key, "image", {"encoded_image_string": path.read_bytes()})
+        self._add_media(image, "image", {"encoded_image_string": path.read_bytes()})
+
+    @hub.hookimpl
+    def hub_log_video(self, video: hub.Video, path: Path) -> None:
+        self._add_media(video, "image", {"encoded_image_string": read_gif(path)})
+
+    @hub.hookimpl
+    def hub_log_audio(self, audio: hub.Audio, path: Path) -> None:
+        wav = read_wav(path)
+        content = {
+            "sample_rate": wav.sample_rate,
+            "num_channels": wav.channels,
+            "length_frames": wav.frames,
+            "encoded_audio_string": wav.data,
+            "content_type": "audio/wav",
+        }
+        self._add_media(audio, "audio", content)
+
+    @hub.hookimpl
+    def hub_log_table(self, table: hub.Table, path: Path) -> None:
+        text, images = table_text(read_table(path))
+        if self._buffer.is_new(table):
+            self._add(table, table.key, "text", {"encoded_text_string": text})
+            for number, data in enumerate(images, 1):
+                key = f"{table.key}/image {number}"
+                self._add(table, key, "image", {"encoded_image_string": data})
+
+    @hub.hookimpl
+    def hub_log_system(self, system: hub.System) -> None:
+        if self._buffer.is_new(system):
+            for key, value in system.values.items():
+                self._add_timed(f"system/{key}", system.time, value=value)
 
     @hub.hookimpl
     def hub_log_histogram(self, histogram: hub.Histogram) -> None:
         if self._buffer.is_new(histogram):
             bins = {"hist": histogram.counts, "bin_edges": histogram.edges}
             self._add(histogram, histogram.key, "histogram", bins)
+
+    @hub.hookimpl
+    def hub_log_console(self, console: hub.Console) -> None:
+        self._add_captured(console)
+
+    @hub.hookimpl
+    def hub_log_git(self, git: hub.Git) -> None:
+        self._add_captured(git)
+
+    @hub.hookimpl
+    def hub_log_diff(self, diff: hub.Diff, path: Path) -> None:
+        self._add_captured(diff, path)
+
+    @hub.hookimpl
+    def hub_log_versions(self, versions: hub.Versions) -> None:
+        self._add_captured(versions)
+
+    @hub.hookimpl
+    def hub_log_traceback(self, traceback: hub.Traceback) -> None:
+        self._add_captured(traceback)
 
     @hub.hookimpl
     def hub_flush(self) -> dict[str, int] | None:
@@ -115,18 +179,19 @@ class VisualDLTracker:
         self._hparams = hparams.HParams(self._file, self._id)
         self._kinds = dict(_RESERVED)
         self._tags: dict[tuple[str, str], str] = {}
-        for place, value, own in self._file.read():
-            kind = value.WhichOneof("one_value")
+        for stored in self._file.read():
+            place, value, own, timed = stored
+            kind = "system" if timed else value.WhichOneof("one_value")
             if own and value.tag == hparams.TAG:
                 self._hparams.found(place, value)
             elif own and first:
-                self._file.found(place, value)
+                self._file.found(stored)
             if value.tag not in self._kinds:
                 self._claim(value.tag, kind, value.timestamp)
 
     def _add(
         self,
-        event: hub.Metrics | hub.Text | hub.Image | hub.Histogram,
+        event: hub.Metrics | hub.Text | hub.Histogram | hub.Table | Media,
         key: str,
         kind: str,
         content: Any,
@@ -134,6 +199,24 @@ class VisualDLTracker:
         timestamp = _milliseconds(event.time)
         tag = self._tags.get((key, kind)) or self._choose_tag(key, kind, timestamp)
         self._file.add(tag=tag, id=event.step, timestamp=timestamp, **{kind: content})
+
+    def _add_media(self, event: Media, kind: str, content: Any) -> None:
+        if self._buffer.is_new(event):
+            self._add(event, event.key, kind, content)
+            if event.caption:
+                self._add(
+                    event, f"{event.key}/caption", "text", {"encoded_text_string": event.caption}
+                )
+
+    def _add_captured(self, event: CapturedText, path: Path | None = None) -> None:
+        key, text = captured_text(event, path)
+        if self._buffer.is_new(event):
+            self._add_timed(key, event.time, text={"encoded_text_string": text})
+
+    def _add_timed(self, key: str, time: float, **content: Any) -> None:
+        timestamp, step = _milliseconds(time), self._buffer.timed_step(key, time - self._began)
+        tag = self._tags.get((key, "system")) or self._choose_tag(key, "system", timestamp)
+        self._file.add_timed(tag=tag, id=step, timestamp=timestamp, **content)
 
     def _choose_tag(self, key: str, kind: str, timestamp: int) -> str:
         """VisualDL reads ``%`` as ``/``, and all of a tag's values as the kind of its first."""

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import visualdl_backend as backend
+from captured_texts import CapturedTexts
 from file_faults import FileFaults
 
 import hub
@@ -14,7 +15,7 @@ from hub_visualdl import VisualDLTracker
 from hub_visualdl.tracker import Options
 
 
-class TestContract(FileFaults, TrackerContract):
+class TestContract(FileFaults, CapturedTexts, TrackerContract):
     tracker = "visualdl"
     hides_abandoned = True
 
@@ -29,6 +30,22 @@ class TestContract(FileFaults, TrackerContract):
 
     def read_text(self, run_id, key):
         return backend.texts(run_id)[key]
+
+    def read_html(self, run_id, key):
+        return self.read_text(run_id, key)
+
+    def read_tables(self, run_id, key):
+        texts = self.read_text(run_id, key)
+        return [json.loads(line) for _, text in texts for line in text.split("\n")]
+
+    def read_audio(self, run_id, key):
+        return [(a.id, a.audio.encoded_audio_string) for a in backend.records(run_id, "audio")[key]]
+
+    def read_video(self, run_id, key):
+        return self.read_images(run_id, key)
+
+    def read_captured(self, run_id, key):
+        return "".join(text for _, text in self.read_text(run_id, key))
 
     def read_images(self, run_id, key):
         return [(i.id, i.image.encoded_image_string) for i in backend.records(run_id, "image")[key]]
@@ -72,6 +89,7 @@ def test_the_server_shows_all_of_a_run_that_crashed_and_was_resumed():
         run.log({"eval/loss": 3, "test/loss": 4}, 8)
 
     assert running.curve("test/loss") == [(8, 4)]
+    assert running.curve("train/loss").count((1, 1)) == 1
     board = Board()
     assert board.curve("train/loss") == [(step, 1 + (step > 4)) for step in range(1, 9)]
     assert board.hparams() == ({"lr": 0.25}, {"train/loss": 2, "eval/loss": 3, "test/loss": 4})
@@ -110,6 +128,21 @@ def test_a_key_of_two_kinds_and_visualdls_own_tags_harm_nothing():
         found = {t.split("--")[0]: len(v) for t, v in backend.records("r", kind).items()}
         assert found[f"w ({kind})"] == 2
     assert backend.hparams("r") == {"lr": 1}
+
+
+def test_captions_and_a_tables_images_are_shown_and_a_resume_keeps_system_use():
+    asked = {"report_to": "visualdl", "capture": {"system": ["visualdl"]}}
+    with hub.init(id="r", **asked) as run:
+        run.log_image("digit", np.eye(2), 0, caption="one")
+        run.log_table("seen", [{"in": hub.Media("image", np.eye(2), {"caption": "eye"})}], 0)
+        run.log({"x": 1}, 5)
+        run._recorder.record(hub.System(time=run.info.created + 60.5, values={"load": 7}))
+    hub.init(id="r", resume=True, from_step=0, **asked).finish()
+    table = '{"in": "[image 1: eye]"}'
+    assert backend.texts("r") == {"digit/caption": [(0, "one")], "seen": [(0, table)]}
+    assert backend.records("r", "image").keys() == {"digit", "seen/image 1"}
+    scalars = backend.scalars("r")
+    assert (scalars["system/load"], "x" in scalars) == ([(60, 7)], False)
 
 
 def test_a_torn_record_is_cut_off_before_the_run_goes_on():

@@ -43,4 +43,5 @@ def test_a_native_writer_and_the_courier_fill_one_file(option, id, capsys):
     expected = {f"x{n}": [(n, n)] for n in range(3)} | {"native": [(0, 0), (1, 1), (2, 2)]}
     assert backend.scalars(id, "here") == expected
     assert len(backend.records(id, "hyper_parameters", "here")["hparam"]) == 1
+    assert len(hub.read_run("r").history("native")) == 3
     assert (len(os.listdir(backend.folder(id, "here"))), capsys.readouterr().out) == (1, "")

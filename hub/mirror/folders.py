@@ -1,0 +1,131 @@
+"""``FolderMirror``: for an SDK that has no runs, only writers that each fill a folder."""
+
+import os
+import threading
+import weakref
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any
+
+from hub.events import RunInfo, Status
+from hub.hookspecs.tracker import Native
+from hub.mirror.folder_group import FolderGroup, Stream
+from hub.mirror.mirror import Mirror
+from hub.settings import absolute, is_url
+
+Options = Callable[[str], Mapping[str, Any]]
+
+
+class _Call(threading.local):
+    held: list[Any] | None = None
+
+
+class FolderMirror(Mirror):
+    """Decides which writers are one training, and gives each the ``Stream`` to log to.
+
+    ``options`` gives, for a folder, those that make the tracker write into it.
+    """
+
+    def __init__(self, tracker: str, options: Options) -> None:
+        super().__init__(tracker)
+        self.enabled = False
+        """Until ``hub_mirror`` sets this, only native writers are followed."""
+        self.call = _Call()
+        """Within a method given to ``around``, its ``held`` is a list for what is written."""
+        self._options = options
+        self._groups: list[FolderGroup] = []
+        self._by_folder: dict[str, Stream] = {}
+        self._by_writer: weakref.WeakKeyDictionary[Any, Stream] = weakref.WeakKeyDictionary()
+        self._native: str | None = None
+        """The native writer's folder, until a training of the script's own has joined it."""
+        self._lock = threading.RLock()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._forked)
+
+    def stream(self, writer: Any, *, stores: bool = True) -> Stream | None:
+        """The stream of a file writer, which has ``get_logdir``. Call it as the writer opens."""
+        if stream := self._by_writer.get(writer):
+            return stream
+        folder = _location(writer.get_logdir())
+        with self._lock:
+            if (stream := self._by_folder.get(folder)) is None and self.enabled:
+                stream = self._by_folder[folder] = self._group_for(folder, stores).add(folder)
+            if stream:
+                self._by_writer[writer] = stream
+                stream.open(writer)
+        return stream
+
+    def closed(self, writer: Any) -> None:
+        """The script has closed a file writer."""
+        if stream := self._by_writer.pop(writer, None):
+            stream.close(writer)
+
+    def share_with_forks(self, writer: Any) -> None:
+        """Before a fork: open the writer's hub run, so that the children have none of their own."""
+        if (stream := self._by_writer.get(writer)) and stream.group.run:
+            _ = stream.group.run.run
+
+    def native(self, run: RunInfo, folder: str, writer: Any) -> Native:
+        """For ``hub_native_run`` to return. It makes all writers in ``folder`` the run's."""
+        folder = _location(folder)
+        with self._lock:
+            group = FolderGroup(self._tracker, folder, {}, self._lock, native=run)
+            stream = self._by_folder[folder] = group.add(folder)
+            group.start()
+            self._native = folder
+
+        def end(status: Status) -> None:
+            with self._lock:
+                if self._by_folder.get(folder) is stream:
+                    del self._by_folder[folder]
+                if self._native == folder:
+                    self._native = None
+            writer.close()
+
+        return Native(writer, end)
+
+    def is_filling(self, folder: str) -> bool:
+        """Whether a writer of the script's own is open in this folder."""
+        stream = self._by_folder.get(folder)
+        return bool(stream and stream.writers and not stream.group.native)
+
+    def around(self, owner: type, name: str, function: Callable[..., object]) -> None:
+        """As ``after``, for a method that knows more than what it writes shows.
+
+        In the result's place, ``function`` gets what was put in ``call.held`` meanwhile.
+        """
+        original, guarded, call = getattr(owner, name), self.guarded(function), self.call
+
+        @wraps(original)
+        def patched(*args: Any, **kwargs: Any) -> Any:
+            if call.held is not None:
+                return original(*args, **kwargs)
+            held: list[Any] = []
+            call.held = held
+            try:
+                return original(*args, **kwargs)
+            finally:
+                call.held = None
+                if held:
+                    guarded(held, *args, **kwargs)
+
+        setattr(owner, name, patched)
+
+    def _group_for(self, folder: str, stores: bool) -> FolderGroup:
+        if group := next((each for each in reversed(self._groups) if each.takes(folder)), None):
+            return group
+        options = self._options(folder) if stores else None
+        group = FolderGroup(self._tracker, folder, options, self._lock, earlier=self._groups)
+        group.shares, self._native = self._native is not None, None
+        self._groups.append(group)
+        return group
+
+    def _forked(self) -> None:
+        self._lock = threading.RLock()
+        for stream in self._by_folder.values():
+            stream.group.lock = self._lock
+
+
+def _location(folder: Any) -> str:
+    text = os.fsdecode(folder).removeprefix("file://")
+    return absolute(text).rstrip("/") if is_url(text) else os.path.abspath(text)
