@@ -227,6 +227,29 @@ def test_a_provisional_run_hands_on_its_console_and_doubles_nothing():
     assert len(recorded("r", Versions)) == len(recorded("r", Start)) == 2
 
 
+def test_a_worker_that_trains_in_the_run_of_its_parent_records_its_console_there():
+    script = """
+        import multiprocessing, hub
+        from hub.training import Lifecycle, Setup
+
+        def work(lifecycle):
+            lifecycle.begin(Setup())
+            print("training")
+            lifecycle.end()
+
+        if __name__ == "__main__":
+            with hub.init(id="r", report_to="none"):
+                for method in ("spawn", "fork"):
+                    context = multiprocessing.get_context(method)
+                    child = context.Process(target=work, args=[Lifecycle("loop")])
+                    child.start()
+                    child.join()
+    """
+    run_python(script)
+    assert printed("r", "stdout") == "training\n" * 2
+    assert len(recorded("r", Versions)) == 1
+
+
 def test_an_adapter_passes_the_choice_on():
     lifecycle = Lifecycle("loop", report_to="none", id="r", capture="none,console")
     lifecycle.begin(Setup())

@@ -15,6 +15,7 @@ from hub.journal import disk, files
 from hub.journal.attempt import Attempt
 from hub.journal.attempt_writer import AttemptWriter
 from hub.journal.codec import encode
+from hub.recording import streams
 from hub.recording.console import ConsoleRecorder
 from hub.recording.git import Repository, places_of_script
 from hub.recording.system import Sampler, pauses
@@ -131,6 +132,7 @@ class Recording:
         saved: Console | None = None
         due = 0.0
         while not self._ending.wait(CONSOLE_SECONDS):
+            streams.keep_listening()
             with self._writer.lock:
                 console.tick()
                 self.flush()

@@ -39,7 +39,6 @@ class ConsoleRecorder:
         streams.listen(self._writes)
 
     def tick(self) -> None:
-        streams.keep_listening()
         for screen in self._screens.values():
             screen.tick()
 

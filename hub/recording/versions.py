@@ -5,6 +5,7 @@ import platform
 import re
 import time
 from functools import lru_cache
+from pathlib import Path
 
 from hub.discovery.entries import path_state
 from hub.events import Versions
@@ -48,9 +49,8 @@ def _names_in(folder: str) -> list[str]:
 
 def _declared(metadata: str) -> str:
     """A package that setuptools installed in place has no version in its folder's name."""
-    from importlib_metadata import Distribution
-
     try:
-        return str(Distribution.at(metadata).version or "unknown")
-    except Exception:  # Each release raises something else for missing metadata.
+        text = Path(metadata, "PKG-INFO").read_text(errors="replace")
+    except OSError:
         return "unknown"
+    return found[1] if (found := re.search(r"(?m)^Version: *(\S+)", text)) else "unknown"
