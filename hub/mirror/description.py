@@ -1,5 +1,6 @@
 """What a plugin says of a run that the script has started in its SDK."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,3 +24,4 @@ class Description:
     """For a hub run that is opened for this one, unless another SDK's run has a name."""
     from_step: int | None = None
     """If ``id`` is resumed, its later steps were abandoned."""
+    before_end: Callable[[], object] | None = None

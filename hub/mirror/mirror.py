@@ -8,7 +8,7 @@ from hub import notices
 from hub.capture.secrets import mask_text
 from hub.discovery.own_calls import own_calls
 from hub.errors import describe
-from hub.events import RunInfo
+from hub.events import RunInfo, Status
 from hub.mirror import natives
 from hub.mirror.description import Description
 from hub.mirror.mirrored import MirroredRun
@@ -76,6 +76,13 @@ class Mirror:
         """
         return natives.on_demand(self._tracker)
 
+    def finish_native_run(self, status: Status | None = None) -> None:
+        """For where the script ends the SDK's run, and none is open. Call it guarded.
+
+        If hub stands in for the built-in, that run is over without ever being opened.
+        """
+        natives.close_unopened(self._tracker, status)
+
     def start(
         self,
         *,
@@ -92,6 +99,7 @@ class Mirror:
         shares: bool = False,
         reads: Collection[str] = (),
         run: RunInfo | None = None,
+        before_end: Callable[[], object] | None = None,
     ) -> MirroredRun:
         """The script has started a run of the SDK. Call it from a guarded function.
 
@@ -100,7 +108,7 @@ class Mirror:
         first data. ``store`` is where the SDK puts the data, and ``None`` if it is disabled.
         ``options`` make this tracker write into the script's run. ``prefix`` goes before each key.
         ``reads`` names trackers whose data the SDK takes in by itself. In ``hub_native_run``, pass
-        that hook's ``run``.
+        that hook's ``run``. ``before_end`` logs what you have kept back, before either run ends.
         """
         description = Description(
             tracker=self._tracker,
@@ -114,5 +122,6 @@ class Mirror:
             notes=notes,
             shares=shares,
             reads=tuple(reads),
+            before_end=before_end,
         )
         return MirroredRun(description, parent, prefix, run)

@@ -114,6 +114,7 @@ class MirroredRun:
 
         Without ``status``, an exception that is under way decides.
         """
+        self._log_the_rest()
         with _waiting.lock:
             _waiting.discard(self)
             failed = (status or self._errors.status()) not in (None, "finished")
@@ -122,6 +123,14 @@ class MirroredRun:
         if (opened := self._opened) and opened.session.is_open:
             target = Target.of(opened)
             (target.leave_native if self._on_demand else target.leave)(self._about, status)
+
+    def _log_the_rest(self) -> None:
+        if before_end := self._about.before_end:
+            try:
+                with own_calls:
+                    before_end()
+            except Exception as error:  # The plugin boundary.
+                notices.warn(f"hub could not follow an SDK's run: {mask_text(describe(error))}")
 
     def _bind(self) -> None:
         if self._failure:  # Trying again would cost every call of the script as much.
@@ -148,6 +157,8 @@ class MirroredRun:
     def _join(self, opened: Opened) -> None:
         self._view = Target.of(opened).join(self._about, self._prefix)
         self._opened, self._own = opened, opened.session.recorder
+        if self._about.before_end:  # First, since events that wait for a twin are written then.
+            opened.session.before_end.insert(0, self._log_the_rest)
         params, self._params = self._params, {}
         self._view.log_params(params)
 

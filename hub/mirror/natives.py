@@ -11,11 +11,12 @@ from hub.capture.secrets import mask_text
 from hub.discovery.entries import by_name, installed
 from hub.discovery.own_calls import own_calls
 from hub.errors import describe
+from hub.events import Status
 from hub.hookspecs.tracker import Native
 from hub.run import Run
 from hub.settings import load_settings
 from hub.start import registry
-from hub.start.registry import Opened
+from hub.start.registry import Holder, Opened
 
 _stand_ins: dict[str, Callable[[], Run | None]] = {}
 _lock = threading.RLock()
@@ -41,6 +42,17 @@ def on_demand(tracker: str) -> Any:
     """The native run, if hub stands in for the tracker's built-in."""
     run = find() if (find := _stand_ins.get(tracker)) else None
     return None if run is None else native_run(run, tracker)
+
+
+def close_unopened(tracker: str, status: Status | None) -> None:
+    """The script ends the built-in's run, for which it has never looked."""
+    for opened in registry.open_runs() if tracker in _stand_ins else ():
+        chosen = (each.name for each in opened.session.selection.chosen)
+        if opened.holder is Holder.USER or tracker in opened.natives or tracker not in chosen:
+            continue
+        opened.natives[tracker] = None
+        if opened.holder is Holder.NOBODY:
+            opened.run.finish(None if status == "finished" else status)
 
 
 def native_run(run: Run, tracker: str) -> Any:
