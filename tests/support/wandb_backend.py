@@ -127,3 +127,9 @@ def files_with(secret, *folders):
     paths = [path for folder in folders for path in Path(folder).rglob("*") if path.is_file()]
     assert paths
     return [path for path in paths if secret.encode() in path.read_bytes()]
+
+
+def console(hub_id, dir=".", id=None):
+    """What the SDK captured, and what it was given."""
+    kinds = ("output_raw", "output_logger")
+    return "".join(each.line for kind in kinds for each in records(hub_id, kind, dir, id))

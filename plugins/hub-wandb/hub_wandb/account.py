@@ -45,6 +45,12 @@ def base_url() -> str | None:
     return url and url.rstrip("/")
 
 
+def server_name(url: str | None) -> str:
+    """One name for a server, however it was given."""
+    host = urlsplit(url or "").netloc
+    return _CLOUD_HOSTS[0] if host in ("", *_CLOUD_HOSTS) else host
+
+
 def has_credentials() -> bool:
     return has_own_credentials() or bool(setting("api_key") or setting("identity_token_file"))
 

@@ -7,22 +7,25 @@ import hub
 from hub_wandb import artifacts, names, private
 from hub_wandb.config import Config
 from hub_wandb.failures import translated
-from hub_wandb.settings import open_run
+from hub_wandb.open_runs import open_run
 from hub_wandb.step_guard import StepGuard
+from hub_wandb.steps import has_own_axis
 
 
 class BorrowedRun:
     """Adds hub's data to the user's run, and leaves the user's own data as it would have been."""
 
-    def __init__(self) -> None:
+    def __init__(self, run: hub.RunInfo, id: str) -> None:
+        self._run, self._id = run, id
         self._config = Config({})
 
     def open(self) -> str | None:
         """Returns the link."""
-        self._native = native = open_run()
+        self._native = native = open_run(self._id)
         # In the SDK's shared mode the server counts the steps, and drops no row for its step.
-        has_step = native.settings.mode != "shared"
-        self._log = StepGuard.of(native).log_hubs_row if has_step else native.log
+        self._guard = StepGuard.of(native) if native.settings.mode != "shared" else None
+        if has_own_axis(self._run):  # As the trainer's built-in would have done.
+            native.define_metric("*", step_metric=names.STEP, step_sync=True)
         self._on_axis: set[str] = set()
         self._config.send_all(native)
         return None if native.offline else str(native.url)
@@ -30,8 +33,8 @@ class BorrowedRun:
     def current(self) -> Any:
         """The SDK's run. transformers ends a sweep's run as its trial begins, and opens it anew."""
         if private.is_finished(self._native):
-            if (native := open_run()) is None or native.id != self._native.id:
-                raise hub.RetryError(f"the W&B run {self._native.id} has been finished")
+            if open_run(self._id) is None:
+                raise hub.RetryError(f"the W&B run {self._id} has been finished")
             self.open()
         return self._native
 
@@ -48,10 +51,16 @@ class BorrowedRun:
             for key in row.keys() - self._on_axis - {names.STEP, "_timestamp"}:
                 native.define_metric(key, step_metric=names.STEP)
                 self._on_axis.add(key)
-            self._log(row)
+            if self._guard:
+                self._guard.log_hubs_row(row, is_extra=bool(getattr(event, "origin", ())))
+            else:
+                native.log(row)
 
     def log_artifact(self, artifact: hub.Artifact, path: Path) -> None:
         artifacts.log_artifact(self.current(), artifact, path, wait=False)
+
+    def has_stored(self, event: hub.Event) -> None:
+        """Nothing is sent twice here, so no position is kept."""
 
     def flush(self) -> None:
         """The user's SDK uploads when it sees fit."""

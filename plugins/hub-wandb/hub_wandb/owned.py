@@ -1,4 +1,4 @@
-"""A W&B run that hub opens, fills and ends. Only ever in a courier."""
+"""A W&B run that hub opens, fills and ends."""
 
 import os
 from collections.abc import Mapping
@@ -22,12 +22,18 @@ from hub_wandb.settings import Settings
 class OwnedRun:
     """Writes each event with its position in the journal, and confirms what W&B shows of those."""
 
-    def __init__(self, run: hub.RunInfo, settings: Settings, state: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        run: hub.RunInfo,
+        settings: Settings,
+        state: dict[str, Any],
+        session: type[Session] = Session,
+    ) -> None:
         if is_sync() and not settings.offline and not os.access(settings.dir, os.W_OK):
             # Online, the folder is only the SDK's workspace, and the saved one is elsewhere.
             settings = replace(settings, dir=absolute(account.variable("DIR") or "."))
         self._run, self._settings = run, settings
-        self._session = Session(run, settings, state, live=not is_sync())
+        self._session = session(run, settings, state, live=not is_sync())
         self._config = Config(state.setdefault("config", {}))
         self._segments: set[str] = set()
         self._recent = Positions()
@@ -78,13 +84,17 @@ class OwnedRun:
         # Kinds overtake each other, so the row's own position would not vouch for those before it.
         self._recent.move_to(event)
         with translated():
-            self._native.log(row | {ROW_KEY: self._recent.text(IN_A_ROW, self._rows + 1)})
+            self._write_row(row | {ROW_KEY: self._recent.text(IN_A_ROW, self._rows + 1)})
         self._rows += 1
         self._move_to(event)
 
     def log_artifact(self, artifact: hub.Artifact, path: Path) -> None:
         artifacts.log_artifact(self._native, artifact, path, wait=not self._settings.offline)
         self._move_to(artifact)
+
+    def has_stored(self, event: hub.Event) -> None:
+        """For an event that the SDK was given in another form than a row."""
+        self._move_to(event)
 
     def flush(self) -> Mapping[str, int] | None:
         if self._summary_is_behind:
@@ -106,6 +116,9 @@ class OwnedRun:
             session.start(backend.has_run, leaves_open=running)
             session.finish(status)
             session.release()
+
+    def _write_row(self, row: dict[str, Any]) -> None:
+        self._native.log(row)
 
     def _move_to(self, event: hub.Event) -> None:
         self._sent.move_to(event)

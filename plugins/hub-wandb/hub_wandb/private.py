@@ -1,7 +1,9 @@
 """All uses of the SDK's private names, and of the settings that it calls internal (``x_``)."""
 
 import json
+import os
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from hub.plugins import private_api
@@ -155,11 +157,138 @@ def is_finished(native: Any) -> bool:
 
 
 @private_api("wandb")
-def intercept_log(native: Any, replacement: Callable[..., None]) -> Callable[..., None]:
-    """Have the run's ``log`` call ``replacement(data=, step=, commit=)``. Returns the original.
+def own_service() -> int | None:
+    """The pid of the running service, unless another process has started it."""
+    import wandb
+
+    process = wandb.setup().ensure_service()._proc
+    return process and int(process._process.pid)
+
+
+@private_api("wandb")
+def active_runs() -> list[Any]:
+    """Those that this process has started or attached to. Disabled ones are not among them."""
+    from wandb.sdk import wandb_setup
+
+    setup = wandb_setup._singleton
+    return list(setup._active_runs) if setup and setup._pid == os.getpid() else []
+
+
+@private_api("wandb")
+def intercept_rows(native: Any, replacement: Callable[..., None]) -> Callable[..., None]:
+    """Have the run's ``log`` call ``replacement(data, step, commit)``. Returns the original.
 
     ``log`` itself cannot be replaced: ``wandb.log`` and others hold the bound method already.
     """
-    original: Callable[..., None] = native._log
-    native._log = replacement
+    original: Callable[..., None] = native._partial_history_callback
+    native._partial_history_callback = replacement
     return original
+
+
+@private_api("wandb")
+def encoded_row(native: Any, data: Mapping[str, Any]) -> dict[str, Any]:
+    """Saves a row's media, as ``log`` does. The result is plain, and can be logged later."""
+    from wandb.sdk.data_types.utils import history_dict_to_json
+    from wandb.util import json_dumps_safer_history
+
+    row = native._serialize_custom_charts(dict(data))
+    row = history_dict_to_json(native, row, step=native._local_step, ignore_copy_err=True)
+    return dict(json.loads(json_dumps_safer_history(row)))
+
+
+class Seams(NamedTuple):
+    """Where the SDK's public calls meet, each as an owner and the name of its function."""
+
+    started: list[tuple[Any, str]]
+    logged: tuple[Any, str]
+    finishing: tuple[Any, str]
+    logging_artifact: tuple[Any, str]
+    config_updated: tuple[Any, str]
+    summary_updated: tuple[Any, str]
+    globals_unset: tuple[Any, str]
+    disabled_run: Any
+    disabled_summary: Any
+
+
+@private_api("wandb")
+def seams() -> Seams:
+    from wandb import Config, Run
+    from wandb.sdk.lib import disabled, module, noop_run
+    from wandb.sdk.wandb_init import _WandbInit
+
+    found = Seams(
+        started=[(_WandbInit, "init"), (_WandbInit, "make_disabled_run")],
+        logged=(Run, "_log"),
+        finishing=(Run, "_finish"),
+        logging_artifact=(Run, "_log_artifact"),
+        config_updated=(Config, "_update"),
+        summary_updated=(Run, "_summary_update_callback"),
+        globals_unset=(module, "unset_globals"),
+        disabled_run=noop_run.NoopRun,
+        disabled_summary=disabled.SummaryDisabled,
+    )
+    for owner, name in (*found.started, *(each for each in found if isinstance(each, tuple))):
+        getattr(owner, name)
+    return found
+
+
+@private_api("wandb")
+def is_attached(native: Any) -> bool:
+    """Whether another process started the run."""
+    return bool(native._init_pid != os.getpid())
+
+
+@private_api("wandb")
+def media_file(media: Any) -> tuple[Path | None, str | None]:
+    """The file of a media object, unless it only has a URL, and its caption."""
+    path = media._path
+    return Path(path) if path and os.path.isfile(path) else None, media._caption
+
+
+@private_api("wandb")
+def media_base() -> type:
+    from wandb.sdk.data_types.base_types.media import Media
+
+    base: type = Media
+    return base
+
+
+@private_api("wandb")
+def continue_table(table: Any, number: int, earlier: list[str]) -> None:
+    """Make a new incremental table the next piece of one whose earlier pieces have these URLs."""
+    table._increment_num, table._previous_increments_paths = number, list(earlier)
+
+
+@private_api("wandb")
+def table_pieces(table: Any) -> tuple[int, list[str]]:
+    """What ``continue_table`` needs to go on from a table that has been logged."""
+    own = list(filter(None, [table._get_artifact_entry_ref_url()]))
+    if table.log_mode != "INCREMENTAL":
+        return 1, own
+    return table._increment_num + 1, [*table._previous_increments_paths, *own]
+
+
+@private_api("wandb")
+def log_system(native: Any, values: Mapping[str, float], time: float) -> None:
+    interface = native._interface
+    stats = interface._make_stats(dict(values))
+    stats.timestamp.FromMicroseconds(int(time * 1e6))
+    interface._publish(interface._make_record(stats=stats))
+
+
+@private_api("wandb")
+def log_git(native: Any, commit: str, remote: str | None) -> None:
+    native._settings.git_commit, native._settings.git_remote_url = commit, remote
+    native._interface.publish_run(native)
+
+
+@private_api("wandb")
+def records_by_itself(settings: Any) -> set[str]:
+    """The parts that the SDK records of a run with these settings, by hub's names."""
+    parts = {
+        "system": not settings.x_disable_stats,
+        "console": settings.console != "off",
+        "versions": settings.x_save_requirements,
+        "diff": settings.save_code and not (settings.disable_git or settings.x_disable_meta),
+    }
+    return {part for part, recorded in parts.items() if recorded}

@@ -1,4 +1,4 @@
-"""One stretch of a W&B run, from ``wandb.init`` to ``finish``. Only ever in a courier."""
+"""One stretch of a W&B run, from ``wandb.init`` to ``finish``."""
 
 import os
 import sys
@@ -26,12 +26,12 @@ INIT_SECONDS = (10.0, 10.0, 30.0, 90.0)
 
 
 class Session:
-    """Opens and ends the SDK's run. It is ``live`` for the trainer's own courier, not in a sync."""
+    """Opens and ends the SDK's run in a courier. It is ``live`` unless that is a sync's."""
 
     def __init__(
         self, run: hub.RunInfo, settings: Settings, state: dict[str, Any], *, live: bool
     ) -> None:
-        self._run, self._settings, self._state, self._live = run, settings, state, live
+        self._run, self._settings, self.state, self._live = run, settings, state, live
         self._environment = dict(os.environ)
         self._tries = 0
         self._service: Service | None = None
@@ -44,11 +44,8 @@ class Session:
         import wandb
 
         environment = environment_for(self._settings, live=self._live)
-        config = _sagemaker_config() if self._live else None
-        self._refuse_unasked_rewind()
-        _make_writable(account.data_folder(self._settings.dir))
-        if earlier := self._state.get("service_process"):
-            wait_for_exit(msgspec.convert(earlier, Process))
+        config = (_sagemaker_config() if self._live else {}) | self._settings.config
+        self._make_way()
         self._tries += 1
         argv, sys.argv = sys.argv, self._run.start.command[1:] or [""]  # No setting holds these.
         try:
@@ -63,16 +60,14 @@ class Session:
         finally:
             sys.argv = argv
         self.leaves_open = leaves_open
-        self._state.update(opened=True, service_process=msgspec.to_builtins(self._service.process))
-        if self._settings.resume_from:
-            self._state["rewound"] = self._rewind()
+        self._note_opening(self._service.process)
         return self.native
 
     def take_over_media(self) -> None:
         """An earlier courier's rows may have reached the server without their files."""
         # The cursor is part of a folder that may have come from anywhere, so it only picks
         # among this run's own folders.
-        unfinished = self._state.get("files", [])
+        unfinished = self.state.get("files", [])
         own = [path.parent / "files" for path in files_of(self._settings)] if unfinished else []
         earlier = [folder for folder in own if str(folder) in unfinished]
         for folder in earlier:
@@ -80,10 +75,10 @@ class Session:
             for path in (folder / "media").rglob("*"):
                 if path.is_file() and path.resolve() == real / path.relative_to(folder.parent):
                     self.native.save(path, base_path=folder, policy="now", glob=False)
-        self._state["files"] = [*map(str, earlier), self.native.dir]
+        self.state["files"] = [*map(str, earlier), self.native.dir]
 
     def media_is_stored(self) -> None:
-        self._state.pop("files", None)
+        self.state.pop("files", None)
 
     def finish(self, status: hub.Status) -> None:
         """The SDK ignores a second call."""
@@ -97,9 +92,20 @@ class Session:
             service.stop()
         _set_environment(self._environment)
 
+    def _make_way(self) -> None:
+        self._refuse_unasked_rewind()
+        _make_writable(account.data_folder(self._settings.dir))
+        if earlier := self.state.get("service_process"):
+            wait_for_exit(msgspec.convert(earlier, Process))
+
+    def _note_opening(self, service: Process | None) -> None:
+        self.state.update(opened=True, service_process=msgspec.to_builtins(service))
+        if self._settings.resume_from:
+            self.state["rewound"] = self._rewind()
+
     def _starting_point(self, has_run: Callable[[], bool]) -> dict[str, Any]:
         """Forking, rewinding and asking whether the run may exist are for a first opening only."""
-        settings, opened = self._settings, self._state.get("opened")
+        settings, opened = self._settings, self.state.get("opened")
         if self._must_rewind():
             return {"resume_from": settings.resume_from}
         if settings.fork_from and not (opened or has_run()):
@@ -112,7 +118,7 @@ class Session:
         return [self._settings.resume_from, self._run.start.time]
 
     def _must_rewind(self) -> bool:
-        return bool(self._settings.resume_from) and self._state.get("rewound") != self._rewind()
+        return bool(self._settings.resume_from) and self.state.get("rewound") != self._rewind()
 
     def _refuse_unasked_rewind(self) -> None:
         """A rewind deletes rows, and a folder from elsewhere could aim one at any of our runs."""
@@ -132,6 +138,19 @@ class Session:
             defaults = private.online_settings() | {"init_timeout": timeout}
             tuning = {name: value for name, value in defaults.items() if not account.setting(name)}
         return {
+            **self._description(),
+            "silent": True,
+            "stop_fn": _ignore_stop,
+            **tuning,
+            **(settings.sdk if self._live else {}),
+            "console": "off",
+            **private.ending_settings(leaves_open=leaves_open),
+            **trainer_settings(self._run, live=self._live),
+        }
+
+    def _description(self) -> dict[str, Any]:
+        settings = self._settings
+        return {
             "root_dir": settings.dir,
             "api_key": settings.api_key,  # Given here, it is not written to the netrc file.
             "run_name": settings.name,
@@ -140,20 +159,14 @@ class Session:
             "run_notes": settings.notes,
             "run_tags": settings.tags or None,
             "sweep_id": settings.sweep_id,
-            "console": "off",
-            "silent": True,
-            "stop_fn": _ignore_stop,
-            **tuning,
-            **private.ending_settings(leaves_open=leaves_open),
-            **trainer_settings(self._run, live=self._live),
         }
 
 
-def _sagemaker_config() -> dict[str, Any] | None:
+def _sagemaker_config() -> dict[str, Any]:
     """What the SDK would add to the config by itself, but with its secrets masked."""
     from wandb.integration.sagemaker import parse_sm_config
 
-    return mask(parse_sm_config()) if sagemaker.in_job() else None
+    return mask(parse_sm_config()) if sagemaker.in_job() else {}
 
 
 def _make_writable(folder: Path) -> None:

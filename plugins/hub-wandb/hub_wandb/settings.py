@@ -1,14 +1,14 @@
 """From options, W&B's variables and the user's open run to where the data goes."""
 
 import re
-import sys
 from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
 import hub
 from hub.plugins import Variable, absolute, claim_run_id, env_flag
-from hub_wandb import account, names, sagemaker
+from hub_wandb import account, init_arguments, names, sagemaker
+from hub_wandb.open_runs import open_run
 
 Resume = Literal["allow", "must", "never"]
 
@@ -31,6 +31,19 @@ class Options(msgspec.Struct, kw_only=True):
     resume: Annotated[bool | str | None, Variable("WANDB_RESUME")] = None
     mode: Annotated[str | None, Variable("WANDB_MODE")] = None
     api_key: str | None = None
+    group: str | None = None
+    job_type: str | None = None
+    notes: str | None = None
+    tags: list[str] | None = None
+    config: dict[str, Any] | None = None
+    save_code: bool | None = None
+    settings: dict[str, Any] | None = None
+    fork_from: str | None = None
+    resume_from: str | None = None
+    allow_val_change: bool | None = None
+    reinit: bool | str | None = None
+    force: bool | None = None
+    """hub always does what the last three ask for. They are here since ``wandb.init`` has them."""
 
 
 class Settings(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -54,6 +67,9 @@ class Settings(msgspec.Struct, kw_only=True, omit_defaults=True):
     notes: str | None = None
     tags: list[str] = []
     sweep_id: str | None = None
+    config: dict[str, Any] = {}
+    sdk: dict[str, Any] = {}
+    """Further ``wandb.Settings``. They can name files to upload, so a sync passes them over."""
 
     def destination(self) -> str:
         if self.borrowed:
@@ -62,24 +78,23 @@ class Settings(msgspec.Struct, kw_only=True, omit_defaults=True):
         return f"{where} run {'/'.join(filter(None, (self.entity, self.project, self.id)))}"
 
 
-def open_run() -> Any:
-    """The user's ``wandb.run``. There is none unless the user has imported the SDK."""
-    return getattr(sys.modules.get("wandb"), "run", None)
+def store(*, offline: bool, dir: str, base_url: str | None) -> str:
+    """What holds a run: a folder of offline files, or a server."""
+    return absolute(dir) if offline else account.server_name(base_url)
 
 
-def borrows(options: Options) -> bool:
-    native = open_run()
-    return native is not None and _text(options.id) in (None, native.id)
+def borrowed_run(options: Options) -> Any:
+    """The user's open run that hub is to log into, if any."""
+    return open_run(_text(options.id))
 
 
 def why_disabled(options: Options) -> hub.Unavailable | None:
     if env_flag("WANDB_DISABLED"):
         return hub.Unavailable("WANDB_DISABLED is set", "Unset it.")
-    if borrows(options):
-        if open_run().settings.mode == "disabled":
-            return hub.Unavailable(
-                "the open wandb.run is disabled", "Open it in another mode.", turned_off=True
-            )
+    if native := borrowed_run(options):
+        if native.disabled:
+            remedy = "Open it in another mode."
+            return hub.Unavailable("the open wandb.run is disabled", remedy, turned_off=True)
     elif mode(options) == "disabled":
         remedy = "Change WANDB_MODE or the option mode, or run `wandb enabled`."
         return hub.Unavailable("its mode is 'disabled'", remedy, turned_off=True)
@@ -97,10 +112,11 @@ def mode(options: Options) -> str:
 
 
 def resolve(run: hub.RunInfo, options: Options) -> Settings:
-    if borrows(options):
-        return Settings(id=open_run().id, borrowed=True)
+    if native := borrowed_run(options):
+        return Settings(id=native.id, borrowed=True)
     from_environment = claim_run_id("WANDB_RUN_ID", run)
-    fork_from, resume_from = account.variable("FORK_FROM"), claim_run_id("WANDB_RESUME_FROM", run)
+    fork_from = options.fork_from or account.variable("FORK_FROM")
+    resume_from = options.resume_from or claim_run_id("WANDB_RESUME_FROM", run)
     id = _branched_id(_text(options.id) or from_environment, fork_from, resume_from)
     id = _checked("id", id, names.NOT_IN_ID)
     project = _text(options.project) or account.setting("project")
@@ -114,7 +130,9 @@ def resolve(run: hub.RunInfo, options: Options) -> Settings:
     offline = mode(options) == "offline"
     # hub's id is no reason to rename a run that W&B knows already.
     name = None if run.name == run.id and (id or run.resumed) else run.name
-    tags = [tag.strip() for tag in (*run.tags, *(account.variable("TAGS") or "").split(","))]
+    further_tags = options.tags or (account.variable("TAGS") or "").split(",")
+    tags = [tag.strip() for tag in (*run.tags, *further_tags)]
+    group = options.group or account.variable("RUN_GROUP")
     return Settings(
         id=id or names.run_id(run.id),
         offline=offline,
@@ -127,11 +145,13 @@ def resolve(run: hub.RunInfo, options: Options) -> Settings:
         fork_from=fork_from,
         resume_from=resume_from,
         name=_text(options.name) or account.variable("NAME") or name,
-        group=account.variable("RUN_GROUP") or run.group or run.parent or sagemaker.job_name(),
-        job_type=account.variable("JOB_TYPE"),
-        notes=account.variable("NOTES") or run.notes,
+        group=group or run.group or run.parent or sagemaker.job_name(),
+        job_type=options.job_type or account.variable("JOB_TYPE"),
+        notes=options.notes or account.variable("NOTES") or run.notes,
         tags=[names.tag(tag) for tag in dict.fromkeys(tags) if tag],
         sweep_id=account.variable("SWEEP_ID") if from_environment else None,
+        config=init_arguments.config(options.config),
+        sdk=init_arguments.sdk_settings(options.settings, save_code=options.save_code),
     )
 
 

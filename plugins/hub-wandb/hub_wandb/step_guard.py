@@ -16,8 +16,8 @@ _of_runs: WeakKeyDictionary[Any, ref["StepGuard"]] = WeakKeyDictionary()
 class StepGuard:
     """Stands in the run's ``log`` for as long as that run lasts, which may be longer than hub's.
 
-    A row of the user's whose step hub has taken goes to the next free one. The step that it was
-    meant for is in a column, which becomes the axis of its keys.
+    Until hub has a row, it changes nothing. A row of the user's whose step hub has taken goes to
+    the next free one. The step that it was meant for is in a column, which becomes its keys' axis.
     """
 
     @classmethod
@@ -35,21 +35,33 @@ class StepGuard:
         self._actual = self._users = int(native.step)
         """W&B's step, and what it would be without hub's rows."""
         self._open_keys: set[str] = set()
-        """What the user has logged at W&B's step, which is not written yet."""
+        """What was logged at W&B's step, and is not written yet."""
         self._on_axis: set[str] = set()
-        self._log = private.intercept_log(native, self._log_users_row)
+        self._has_hubs_rows = self._user_gives_steps = False
+        self._open_hub_step: int | None = None
+        self._log = private.intercept_rows(native, self._log_users_row)
 
-    def log_hubs_row(self, row: dict[str, Any]) -> None:
+    def log_hubs_row(self, row: dict[str, Any], *, is_extra: bool) -> None:
+        """Where the user's own rows set the pace, it joins the open one and takes up no step.
+
+        A row ``is_extra`` if the script gave it to another SDK, and W&B would not have had it.
+        """
         with self._lock:
-            if not self._open_keys.isdisjoint(row):  # Joined, one value would replace the other.
+            self._has_hubs_rows = True
+            values = row.keys() - {names.STEP, "_timestamp"}
+            other_step = self._open_hub_step not in (None, row[names.STEP])
+            if other_step or not self._open_keys.isdisjoint(values):  # One would replace the other.
                 self._write({}, None, commit=True)
-            self._write(row, None, commit=True)
+            joins = is_extra or self._user_gives_steps
+            self._write(row, None, commit=not joins)
+            if joins:
+                self._open_hub_step = row[names.STEP]
 
     def _log_users_row(
         self, data: Any, step: int | None = None, commit: bool | None = None
     ) -> None:
         with self._lock:
-            if not isinstance(data, Mapping) or (step is not None and step < self._users):
+            if step is not None and step < self._users:
                 self._log(data, step, commit)  # The SDK refuses it, as it would without hub.
                 return
             ends_row = step is None if commit is None else commit
@@ -57,18 +69,25 @@ class StepGuard:
                 self._write(data, None, commit=ends_row)
                 self._users += ends_row
                 return
+            self._user_gives_steps = True
             free = self._actual + (bool(self._open_keys) and step > self._users)
             if step < free:
                 self._move_axis(data)
-            self._write({**data, names.USERS_STEP: step}, max(step, free), commit=ends_row)
+            column = {names.USERS_STEP: step} if self._has_hubs_rows else {}
+            self._write({**data, **column}, max(step, free), commit=ends_row)
             self._users = step + ends_row
 
     def _write(self, data: Mapping[str, Any], step: int | None, *, commit: bool) -> None:
         self._log(data, step, commit)
         if step is not None and step > self._actual:
-            self._actual, self._open_keys = step, set()
-        self._open_keys = set() if commit else self._open_keys | data.keys()
-        self._actual += commit
+            self._begin_row(step)
+        if commit:
+            self._begin_row(self._actual + 1)
+        else:
+            self._open_keys.update(data)
+
+    def _begin_row(self, step: int) -> None:
+        self._actual, self._open_keys, self._open_hub_step = step, set(), None
 
     def _move_axis(self, data: Mapping[str, Any]) -> None:
         for key in data.keys() - self._on_axis:

@@ -1,17 +1,49 @@
 """The hooks."""
 
 import html
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
 import hub
-from hub.plugins import env_choice, require
-from hub_wandb import account, names
-from hub_wandb.settings import SIGN_IN, Options, Settings, borrows, mode, resolve, why_disabled
+from hub.plugins import require
+from hub_wandb import account, captured, names, trainer_variables
+from hub_wandb.settings import (
+    SIGN_IN,
+    Options,
+    Settings,
+    borrowed_run,
+    mode,
+    resolve,
+    store,
+    why_disabled,
+)
 
+if TYPE_CHECKING:
+    from hub_wandb.borrowed import BorrowedRun
+    from hub_wandb.owned import OwnedRun
+
+HEAD_START = 10.0
+"""Seconds. Offline, each writer of a run makes a folder, so the courier gives way to the script."""
+
+E = TypeVar("E", bound=hub.Event)
+Stepped = (
+    hub.Metrics
+    | hub.Text
+    | hub.Image
+    | hub.Histogram
+    | hub.Table
+    | hub.Audio
+    | hub.Video
+    | hub.Html
+)
+
+_followed: list[ModuleType] = []
+"""The SDK, once hub is enabled and the script has imported it."""
 _PAGE = '<meta charset="utf-8"><pre style="white-space: pre-wrap">{}</pre>'
 
 
@@ -19,6 +51,7 @@ class WandbTracker:
     """Turns events into W&B's rows and types, in a run of hub's own or of the user's."""
 
     def __init__(self) -> None:
+        self._run: BorrowedRun | OwnedRun
         self._pages: dict[str, tuple[Any, str, Any]] = {}
         """For each key, the SDK's run, the last text and its page there."""
 
@@ -26,7 +59,7 @@ class WandbTracker:
     def hub_check(self, options: Options) -> hub.Unavailable | None:
         if verdict := why_disabled(options) or require("wandb"):
             return verdict
-        if borrows(options) or mode(options) == "offline":
+        if borrowed_run(options) or mode(options) == "offline":
             return None
         if (options.api_key or "").strip() or account.has_credentials():
             return None
@@ -39,9 +72,40 @@ class WandbTracker:
             destination=settings.destination(),
             settings=settings,
             inline=settings.borrowed,
-            log_model=env_choice("WANDB_LOG_MODEL", get_args(hub.LogModel), if_true="end"),
-            watch=env_choice("WANDB_WATCH", get_args(hub.Watch), if_true="gradients"),
+            log_model=trainer_variables.log_model(),
+            watch=trainer_variables.watch(),
+            captures=[] if settings.borrowed else captured.unasked(settings),
+            store=store(offline=settings.offline, dir=settings.dir, base_url=settings.base_url),
+            one_writer=True,
+            head_start=HEAD_START if _followed else 0,
         )
+
+    @hub.hookimpl
+    def hub_mirror(self) -> None:
+        from hub.training import when_imported
+
+        when_imported("wandb", _follow)
+
+    @hub.hookimpl
+    def hub_convert(self, value: Any) -> hub.Media | None:
+        if "wandb" not in sys.modules:
+            return None
+        from hub_wandb.values import to_media
+
+        return to_media(value)
+
+    @hub.hookimpl
+    def hub_native_run(
+        self, run: hub.RunInfo, settings: dict[str, Any], state: dict[str, Any]
+    ) -> hub.Native:
+        from hub_wandb.native import NativeRun
+
+        typed = msgspec.convert(settings, Settings)
+        if typed.borrowed:
+            return hub.Native(self._run.current())
+        self._run = native = NativeRun(run, typed, state)
+        native.start()
+        return hub.Native(native.current(), end=native.end)
 
     @hub.hookimpl
     def hub_open(
@@ -49,14 +113,19 @@ class WandbTracker:
     ) -> str | None:
         # Not at the top: `init` would feel it, and most trainers never get here.
         from hub_wandb.borrowed import BorrowedRun
+        from hub_wandb.native import NativeRun
         from hub_wandb.owned import OwnedRun
+        from hub_wandb.tables import Tables
 
         if not hasattr(self, "_run"):  # It counts the tries.
             typed = msgspec.convert(settings, Settings)  # Saved ones may have more keys.
-            self._run: BorrowedRun | OwnedRun = (
-                BorrowedRun() if typed.borrowed else OwnedRun(run, typed, state)
-            )
-        return self._run.open()
+            borrowed = typed.borrowed
+            self._run = BorrowedRun(run, typed.id) if borrowed else OwnedRun(run, typed, state)
+        opened = self._run
+        link = opened.keep_state_in(state) if isinstance(opened, NativeRun) else opened.open()
+        self._tables = Tables(state.setdefault("tables", {}))
+        self._captured = captured.Writer(opened.current, state)
+        return link
 
     @hub.hookimpl
     def hub_log_params(self, params: hub.Params) -> None:
@@ -88,10 +157,38 @@ class WandbTracker:
 
         if self._run.is_new(image):
             try:
-                value = wandb.Image(str(path))
+                value = wandb.Image(str(path), caption=image.caption)
             except (OSError, ValueError, SyntaxError) as error:  # Pillow's words for a bad file.
                 raise hub.RejectError(f"the image cannot be read: {error}") from error
             self._log(image, {names.media(image.key): value})
+
+    @hub.hookimpl
+    def hub_log_table(self, table: hub.Table, path: Path) -> None:
+        if self._run.is_new(table):
+            key = names.media(table.key)
+            self._tables.log(key, table, path, lambda value: self._log(table, {key: value}))
+
+    @hub.hookimpl
+    def hub_log_audio(self, audio: hub.Audio, path: Path) -> None:
+        import wandb
+
+        if self._run.is_new(audio):
+            self._log(audio, {names.media(audio.key): wandb.Audio(path, caption=audio.caption)})
+
+    @hub.hookimpl
+    def hub_log_video(self, video: hub.Video, path: Path) -> None:
+        import wandb
+
+        if self._run.is_new(video):
+            self._log(video, {names.media(video.key): wandb.Video(path, caption=video.caption)})
+
+    @hub.hookimpl
+    def hub_log_html(self, html: hub.Html, path: Path) -> None:
+        import wandb
+
+        if self._run.is_new(html):
+            page = wandb.Html(path.read_text("utf-8", "replace"), False, data_is_not_path=True)
+            self._log(html, {names.media(html.key): page})
 
     @hub.hookimpl
     def hub_log_histogram(self, histogram: hub.Histogram) -> None:
@@ -107,6 +204,30 @@ class WandbTracker:
             self._run.log_artifact(artifact, path)
 
     @hub.hookimpl
+    def hub_log_system(self, system: hub.System) -> None:
+        self._store(system, self._captured.system)
+
+    @hub.hookimpl
+    def hub_log_console(self, console: hub.Console) -> None:
+        self._store(console, self._captured.console)
+
+    @hub.hookimpl
+    def hub_log_git(self, git: hub.Git) -> None:
+        self._store(git, self._captured.git)
+
+    @hub.hookimpl
+    def hub_log_diff(self, diff: hub.Diff, path: Path) -> None:
+        self._store(diff, lambda _: self._captured.diff(path))
+
+    @hub.hookimpl
+    def hub_log_versions(self, versions: hub.Versions) -> None:
+        self._store(versions, self._captured.versions)
+
+    @hub.hookimpl
+    def hub_log_traceback(self, traceback: hub.Traceback) -> None:
+        self._store(traceback, self._captured.traceback)
+
+    @hub.hookimpl
     def hub_flush(self) -> Mapping[str, int] | None:
         return self._run.flush()
 
@@ -114,7 +235,18 @@ class WandbTracker:
     def hub_close(self, status: hub.Status) -> None:
         self._run.close(status)
 
-    def _log(
-        self, event: hub.Metrics | hub.Text | hub.Image | hub.Histogram, values: dict[str, Any]
-    ) -> None:
+    def _store(self, event: E, write: Callable[[E], None]) -> None:
+        if self._run.is_new(event):
+            write(event)
+            self._run.has_stored(event)
+
+    def _log(self, event: Stepped, values: dict[str, Any]) -> None:
         self._run.log_row(event, {**values, names.STEP: event.step, "_timestamp": event.time})
+
+
+def _follow(wandb: ModuleType) -> None:
+    from hub_wandb import lookups, mirror
+
+    mirror.install(wandb)
+    lookups.install(wandb)
+    _followed.append(wandb)

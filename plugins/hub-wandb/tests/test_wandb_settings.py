@@ -152,7 +152,6 @@ def test_variables_ask_trainers_for_the_model(monkeypatch, variable, text, field
         ({"resume": "must"}, {}, "no run is named"),
         ({"mode": "shared"}, {}, "online, offline or disabled"),
         ({"projct": "p"}, {}, "projct"),
-        ({}, {"WANDB_LOG_MODEL": "best"}, "end, checkpoint or false"),
         ({}, {"WANDB_FORK_FROM": "a"}, "Write it as RUN_ID"),
         ({}, {"WANDB_RESUME_FROM": "a?step=1"}, "Write it as RUN_ID"),
         ({"id": "a"}, {"WANDB_FORK_FROM": "a?_step=1"}, "fork of itself"),

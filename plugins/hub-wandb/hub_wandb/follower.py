@@ -1,0 +1,153 @@
+"""What one W&B run of the script's is given, passed on to hub."""
+
+import os
+import sys
+import time
+import weakref
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import hub
+from hub.plugins import Mirror
+from hub_wandb import files, private, values
+from hub_wandb.axes import Axes
+from hub_wandb.settings import store
+from hub_wandb.steps import Steps, ends_row, has_own_axis
+
+MIRROR = Mirror("wandb")
+
+_SDKS_KEYS = frozenset({"_step", "_timestamp", "_runtime", "_wandb"})
+_RECOUNT_SECONDS = 1.0
+
+
+class Follower:
+    """Follows one run of the SDK. ``run`` is the hub run, if hub opened this one for the script."""
+
+    def __init__(self, native: Any, run: hub.RunInfo | None = None) -> None:
+        settings, disabled = native.settings, native.disabled
+        self.config, self.summary = native.config, native.summary
+        self.exit_code: int | None = None
+        """Once the script has finished the run."""
+        self.has_copies = private.is_attached(native)
+        """Whether other processes may log to the run too, and so move its step."""
+        self._native, self._pid = weakref.ref(native), os.getpid()
+        self._counts = not disabled and settings.mode != "shared" and run is None
+        self._steps, self._recount_at = Steps(native.step if self._counts else 0), 0.0
+        self._axes, self._saved = Axes(), files.SavedFiles()
+        self._hub_run: hub.Run | None = None
+        self._keys: set[str] = set()
+        self._step: int | None = None
+        self._rows_seen: dict[str, tuple[weakref.ref[Any], int]] = {}
+        where = store(offline=native.offline, dir=settings.root_dir, base_url=settings.base_url)
+        self.mirrored = MIRROR.start(
+            store=None if disabled else where,
+            options={"id": native.id},
+            id=native.id,
+            project=None if native.project in ("dummy", "uncategorized") else native.project,
+            name=None if native.name == f"dummy-{native.id}" else native.name,
+            group=native.group or None,
+            tags=native.tags,
+            notes=native.notes,
+            reads=["tensorboard"] if _reads_tensorboard() and not disabled else [],
+            run=run,
+            before_end=self._log_the_rest,
+        )
+        if run is None and not self.has_copies:
+            self.config_changed(native.config.keys())
+
+    def logged(self, data: Mapping[str, Any], step: int | None, commit: bool | None) -> None:
+        mirrored, steps = self.mirrored, self._steps
+        if not data and self._hub_run is None:  # Not worth opening a hub run for.
+            steps.place(data, step, commit, None)
+            return
+        if (run := mirrored.run) is not self._hub_run:
+            self._hub_run, steps.on_trainers_axis = run, has_own_axis(run.info)
+        if self.has_copies and step is None:
+            self._recount(commit)
+        open_row = steps.next
+        self._step = at = steps.place(data, step, commit, mirrored.trainer_step)
+        self._keys.update(data)
+        if not self._axes.defined and values.is_plain(data) and _SDKS_KEYS.isdisjoint(data):
+            run.log(data, at)
+            return
+        if step is not None and step > open_row:
+            self._log_ready(row_ends=True)
+        self._axes.take(self._translated(data), at)
+        self._log_ready(row_ends=ends_row(step, commit), time=data.get("_timestamp"))
+
+    def defined(self, name: str, step_metric: Any = None, *_: object, **__: object) -> None:
+        if step_metric is not None:
+            self._axes.define(name, getattr(step_metric, "name", step_metric))
+
+    def config_changed(self, keys: Iterable[str]) -> None:
+        changed = {key: self.config[key] for key in keys if key in self.config and key != "_wandb"}
+        if changed:
+            self.mirrored.log_params(changed)
+
+    def summary_changed(self, changed: Mapping[str, Any]) -> None:
+        """A best value would be a wrong point on its key's curve, so it gets a key of its own."""
+        named = {f"summary/{key}" if key in self._keys else key: changed[key] for key in changed}
+        if row := {key: value for key, (_, value) in self._translated(named).items()}:
+            trainers = self.mirrored.trainer_step
+            self.mirrored.log(row, max(self._step or 0, trainers or 0))
+
+    def saved(self, *arguments: Any, **options: Any) -> None:
+        self._log_files(self._saved.add(*arguments, **options))
+
+    def finish(self, exit_code: int | None) -> None:
+        self.exit_code = exit_code or 0
+        self.mirrored.finish(status_of(exit_code))
+
+    def _recount(self, commit: bool | None) -> None:
+        """Asking the SDK's service takes longer than logging, so a busy logger asks seldom."""
+        native = self._native()
+        if native and self._counts and time.monotonic() > self._recount_at:
+            self._steps.next = max(self._steps.next, native.step - ends_row(None, commit))
+            self._recount_at = time.monotonic() + _RECOUNT_SECONDS
+
+    def _translated(self, data: Mapping[str, Any]) -> dict[str, tuple[str, Any]]:
+        row = {}
+        for path, given in values.flattened(data):
+            if path[0] in _SDKS_KEYS:
+                continue
+            name = ".".join(path)
+            for key, value in values.translated("/".join(path), self._new_part(name, given)):
+                if isinstance(value, Path):
+                    name_ = f"{key}/step-{self._step or 0:08d}{''.join(value.suffixes[-2:])}"
+                    self._log_files([(value, name_)])
+                else:
+                    row[key] = name, value
+        return row
+
+    def _new_part(self, name: str, value: Any) -> Any:
+        """Of an incremental table, the rows that were added since it was last logged."""
+        if type(value) is float or getattr(value, "log_mode", None) != "INCREMENTAL":
+            return value
+        table, seen = self._rows_seen.get(name, (None, 0))
+        self._rows_seen[name] = weakref.ref(value), len(value.data)
+        rows = value.data[seen if table and table() is value else 0 :]
+        return values.of_table(value.columns, rows, append=True) if rows else None
+
+    def _log_ready(self, *, row_ends: bool, time: object = None) -> None:
+        for row, step in self._axes.ready(row_ends=row_ends):
+            self.mirrored.log(row, step, time if isinstance(time, int | float) else None)
+
+    def _log_files(self, found: Iterable[tuple[Path, str]]) -> None:
+        for path, name in found:
+            self.mirrored.run.log_artifact(path, name=name)
+
+    def _log_the_rest(self) -> None:
+        self._log_ready(row_ends=True)
+        if self._pid == os.getpid():
+            self._log_files(self._saved.at_end())
+
+
+def status_of(exit_code: int | None) -> hub.Status | None:
+    if exit_code is None:
+        return None
+    return "finished" if not exit_code else "killed" if exit_code == 255 else "failed"
+
+
+def _reads_tensorboard() -> bool:
+    return bool(sys.modules["wandb"].patched["tensorboard"])
