@@ -3,6 +3,7 @@
 from hub.capture.cells import CellImage
 from hub.capture.secrets import mask, mask_text
 from hub.delivery.job_state import report_progress, restart_courier
+from hub.importing.untrusted import copy_within, read_within, within
 from hub.journal.codec import spell, to_json
 from hub.journal.disk import atomic_write
 from hub.journal.lock import Lock
@@ -30,7 +31,6 @@ from hub.plugins.storage import (
     upload,
     write_whole,
 )
-from hub.plugins.untrusted import copy_within, read_within, within
 from hub.processes import Process
 from hub.settings import absolute, env_choice, env_flag, env_text, is_url
 from hub.start.registry import open_run

@@ -1,11 +1,11 @@
 """What framework adapters share, so that an adapter only translates."""
 
 from hub.discovery.own_calls import own_calls
+from hub.metric_names import metric_name
 from hub.mirror.natives import native_run, stand_in
 from hub.training.arguments import checked_arguments, given_arguments
 from hub.training.enabling import when_imported
 from hub.training.lifecycle import Lifecycle
-from hub.training.naming import metric_name
 from hub.training.rank_files import RankFiles
 from hub.training.routing import Routed, route
 from hub.training.setup import Setup, read_config

@@ -6,11 +6,11 @@ from typing import Any
 
 from hub.callbacks.specs import Request, TrainerState
 from hub.discovery.plugin import Plugin
+from hub.metric_names import metric_name
 from hub.notices import Once
 from hub.run.media import log_row
 from hub.settings import is_url
 from hub.training.claim import Claim
-from hub.training.naming import metric_name
 
 _EPOCH = "train/epoch"
 
