@@ -4,7 +4,7 @@ import json
 import math
 import struct
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -42,8 +42,9 @@ class Tally:
             self._marks[series] = array("q", sorted(self._marks[series]))
             taken = self._taken[series] = bytearray(len(self._marks[series]))
         marks = self._marks[series]
-        index = taken.find(0, bisect_left(marks, mark))
-        if found := index >= 0 and marks[index] == mark:
+        # Bounded, or each new item of a grown run would search through all that are ticked off.
+        first = bisect_left(marks, mark)
+        if found := (index := taken.find(0, first, bisect_right(marks, mark, first))) >= 0:
             taken[index] = 1
         return found
 
