@@ -41,6 +41,7 @@ class Plugin:
     def __init__(self, role: Role, name: str, instance: object) -> None:
         self.name = name
         self.instance = instance
+        self._kind = role.kind
         self._manager = pluggy.PluginManager(PROJECT)
         self._manager.add_hookspecs(role.specs)
         try:
@@ -88,7 +89,7 @@ class Plugin:
         type_ = self.annotation(hook, argument)
         if type_ is None:
             return dict(data)
-        return convert(data, type_, f"Options of the tracker {self.name!r}", OptionError)
+        return convert(data, type_, f"Options of the {self._kind} {self.name!r}", OptionError)
 
     def options(self, hook: str, argument: str, given: Mapping[str, Any]) -> Any:
         """As ``typed``, with the environment variables that the fields declare."""

@@ -19,7 +19,7 @@ from hub.importing.report import Imported
 from hub.importing.run_writer import RunWriter
 from hub.journal import disk
 from hub.journal.codec import UNREADABLE
-from hub.journal.folder import Header, RunFolder
+from hub.journal.folder import HEADER, Header, RunFolder
 from hub.journal.lock import Lock
 from hub.names import encodable, shortened
 from hub.notices import Once
@@ -107,6 +107,8 @@ class Importer:
         finally:
             report.added, report.left_out = dict(writer.added), dict(writer.left_out)
             report.problems = writer.problems
+            if not folder.attempts():  # Nothing could be read, so there is no run to list.
+                (folder.path / HEADER).unlink()
         if run.version is not None and writer.complete:
             receipt = _Receipt(
                 run.version, folder.sizes(), self._artifacts, report.left_out, report.problems
