@@ -122,6 +122,34 @@ def test_a_bad_run_stops_no_other_and_an_interrupted_import_goes_on():
         assert (len(run.history("x", abandoned=True)), run.status) == (5, "finished")
 
 
+def test_a_run_of_which_nothing_can_be_read_is_not_listed():
+    shelve("r", lambda: [OSError("gone")])
+    assert ([each.outcome for each in hub.import_runs("shelf:")], hub.list_runs()) == (
+        ["failed"],
+        [],
+    )
+    shelve("r", lambda: rows(1))
+    assert [each.outcome for each in hub.import_runs("shelf:")] == ["new"]
+
+
+def test_a_text_from_a_source_is_never_taken_for_a_path():
+    Path("private.html").write_text("<p>private</p>")
+    page = hub.SourceMedia("html", "h", 0, T, lambda: hub.Media("html", "private.html"))
+    shelve("r", lambda: [page])
+    hub.import_runs("shelf:")
+    (run,) = hub.list_runs()
+    assert [run.file(each).read_text() for each in run.logged(hub.Html)] == ["private.html"]
+
+
+def test_a_patch_is_masked_and_imported_once():
+    shelve("r", lambda: [hub.SourceDiff(T, lambda: b"+\xff\n+password = 'hunter22'\n")])
+    assert [hub.import_runs("shelf:")[0].added for _ in range(2)] == [{"diff": 1}, {}]
+    (run,) = hub.list_runs()
+    (patch,) = (run.file(each).read_bytes() for each in run.logged(hub.Diff))
+    assert patch.startswith(b"+\xff\n+password = ")
+    assert b"hunter22" not in patch
+
+
 def test_filters_and_a_dry_run():
     shelve("a[1]", project="vision", created=1.7e9)
     shelve("b", project="speech", created=1.8e9)

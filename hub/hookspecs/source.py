@@ -49,7 +49,7 @@ class SourceMedia(Struct, frozen=True):
     step: int
     time: float
     load: Callable[[], Media]
-    """Give a file as its bytes, such as ``hub.plugins.read_within`` reads."""
+    """Give a file as its bytes, such as ``hub.plugins.read_within`` reads. A text is no path."""
 
 
 class SourceArtifact(Struct, kw_only=True, frozen=True):
@@ -64,6 +64,13 @@ class SourceArtifact(Struct, kw_only=True, frozen=True):
     kind: str = "file"
     aliases: list[str] = []
     metadata: dict[str, Any] = {}
+
+
+class SourceDiff(Struct, frozen=True):
+    """The patch of what was not committed. ``load`` is called only if it is new."""
+
+    time: float
+    load: Callable[[], bytes]
 
 
 class Restart(Struct, frozen=True):
@@ -87,7 +94,9 @@ class Damage(Struct, frozen=True):
     message: str
 
 
-SourceItem = Data | list[Metrics] | SourceMedia | SourceArtifact | Restart | LeftOut | Damage
+SourceItem = (
+    Data | list[Metrics] | SourceMedia | SourceArtifact | SourceDiff | Restart | LeftOut | Damage
+)
 
 
 class Wanted(Struct, kw_only=True, frozen=True):
@@ -110,6 +119,8 @@ class Copy(Struct, kw_only=True, frozen=True):
     """For a kind and a key, the key that ``hub_read_run`` gives back."""
     number: Callable[[float], float | None] | None = None
     """A metric's value as it reads back, or ``None`` if the backend cannot hold it."""
+    points: Callable[[Metrics], Iterable[tuple[str, float]]] | None = None
+    """The keys and values that a row reads back as, where ``key`` and ``number`` cannot say."""
     params: Callable[[dict[str, Any]], Mapping[str, Any]] | None = None
     """The run's latest params as they read back. Values that are equal as text count as equal."""
     time_error: float | None = 0.001

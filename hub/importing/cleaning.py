@@ -74,7 +74,9 @@ class Cleaner:
     def event(self, event: Data) -> Data | None:
         """For any other event without a file."""
         if isinstance(event, HasFile):
-            raise TypeError(f"a {kind_of(event)} must come as a SourceMedia or a SourceArtifact")
+            raise TypeError(
+                f"a {kind_of(event)} must come as a SourceMedia, SourceArtifact or SourceDiff"
+            )
         event.time = self.time(event.time)
         if isinstance(event, System):
             return self._numbers(event)

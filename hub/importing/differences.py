@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from hub.capture.config import to_params
-from hub.events import Artifact, Data, HasValues, Metrics, Params, Stepped, Text, kind_of
-from hub.hookspecs.source import Copy, Damage, SourceArtifact, SourceItem, SourceMedia
+from hub.events import Artifact, Data, Diff, HasValues, Metrics, Params, Stepped, Text, kind_of
+from hub.hookspecs.source import Copy, Damage, SourceArtifact, SourceDiff, SourceItem, SourceMedia
 from hub.importing.tally import Series, Tally, marks_of, point_mark, step_mark
 from hub.names import shortened
 from hub.notices import Once
@@ -149,6 +149,10 @@ class Comparison:
 def _items(event: Data, copy: Copy | None) -> Iterator[_Item]:
     """With a ``copy``, as its backend changes them."""
     kind, step = kind_of(event), event.step if isinstance(event, Stepped) else None
+    if copy and copy.points and type(event) is Metrics:
+        for key, point in copy.points(event):
+            yield _Item((kind, key), point_mark(event.step, point), step, point, event.time)
+        return
     rename, number = (copy.key, copy.number) if copy else (None, None)
     for (_, key), mark in marks_of(event):
         value = event.values[key] if isinstance(event, HasValues) else None
@@ -168,6 +172,8 @@ def _found_items(item: SourceItem) -> Iterator[_Item]:
         yield _Item((item.kind, item.key), step_mark(item.step), item.step, None, item.time)
     elif isinstance(item, SourceArtifact):
         yield _Item((kind_of(Artifact), item.name), 0, None, None, item.time)
+    elif isinstance(item, SourceDiff):
+        yield _Item((kind_of(Diff), ""), 0, None, None, item.time)
     elif isinstance(item, Data) and not isinstance(item, Params):
         yield from _items(item, None)
 

@@ -1,25 +1,28 @@
 """Adds to a run's journal what a source has and the journal lacks."""
 
+import contextlib
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from hub.capture.config import to_plain
+from hub.capture.contents import check_size
 from hub.capture.parts import PARTS
 from hub.capture.secrets import mask_arguments, mask_text
 from hub.capture.values import to_label, to_names
 from hub.errors import JournalError, SourceError, describe
-from hub.events import Artifact, Data, HasValues, Metrics, Start, Status, kind_of
+from hub.events import Artifact, Data, Diff, HasValues, Metrics, Start, Status, kind_of
 from hub.hookspecs.source import (
     Damage,
     LeftOut,
     Restart,
     SourceArtifact,
+    SourceDiff,
     SourceItem,
     SourceMedia,
     SourceRun,
@@ -105,19 +108,29 @@ class RunWriter:
             self._note_problem(item.message)
         elif isinstance(item, Restart):
             self._restart(item)
-        elif isinstance(item, SourceMedia | SourceArtifact):
-            try:
-                self._take_media(item) if isinstance(item, SourceMedia) else self._fetch(item)
-            except JournalError:
-                raise
-            except Exception as error:  # The plugin boundary. The run's other data is good.
-                name = item.key if isinstance(item, SourceMedia) else item.name
-                self.complete = False
-                self._note_problem(f"The {item.kind} {name!r} is left out: {describe(error)}")
+        elif isinstance(item, SourceMedia):
+            with self._leaving_out(f"The {item.kind} {item.key!r}"):
+                self._take_media(item)
+        elif isinstance(item, SourceArtifact):
+            with self._leaving_out(f"The {item.kind} {item.name!r}"):
+                self._fetch(item)
+        elif isinstance(item, SourceDiff):
+            with self._leaving_out("The patch"):
+                self._take_diff(item)
         elif not isinstance(item, Data):
             raise TypeError(f"hub_read_run cannot yield a {type(item).__name__}")
         elif (event := self._clean.event(item)) and (event := self._new_part(event)):
             self._append(event)
+
+    @contextlib.contextmanager
+    def _leaving_out(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except JournalError:
+            raise
+        except Exception as error:  # The plugin boundary. The run's other data is good.
+            self.complete = False
+            self._note_problem(f"{what} is left out: {describe(error)}")
 
     def _write_rows(self) -> None:
         given, self._rows = self._rows, []
@@ -149,9 +162,20 @@ class RunWriter:
             return
         if not self._known.take((item.kind, key), step_mark(item.step)):
             media = item.load()
+            if isinstance(media.value, str):  # `Run` would take it for a path, and read that.
+                media = replace(media, value=encodable(media.value).encode())
             self._writer(time)
             assert self._session is not None
             self._append(make_event(self._session, media, time=time, step=item.step, key=key))
+
+    def _take_diff(self, item: SourceDiff) -> None:
+        if not self._known.take((kind_of(Diff), ""), 0):
+            check_size(len(patch := item.load()))
+            masked = mask_text(patch.decode(errors="surrogateescape"))
+            self._writer(time := self._clean.time(item.time))
+            assert self._session is not None
+            path = self._session.save_file(masked.encode(errors="surrogateescape"), ".patch")
+            self._append(Diff(time=time, path=path))
 
     def _fetch(self, item: SourceArtifact) -> None:
         name, aliases = to_label(item.name), to_names(item.aliases, "aliases")
