@@ -133,3 +133,23 @@ def console(hub_id, dir=".", id=None):
     """What the SDK captured, and what it was given."""
     kinds = ("output_raw", "output_logger")
     return "".join(each.line for kind in kinds for each in records(hub_id, kind, dir, id))
+
+
+def tables(hub_id, key, dir=".", id=None):
+    """Each table or increment that a key was given, as a list of dicts."""
+    found = [json.loads(fields["data"]) for _, fields in media(hub_id, key, dir, id)]
+    return [[dict(zip(t["columns"], row, strict=True)) for row in t["data"]] for t in found]
+
+
+def system(hub_id, dir=".", id=None):
+    found = {}
+    for sample in records(hub_id, "stats", dir, id):
+        for item in sample.item:
+            found.setdefault(item.key, []).append(json.loads(item.value_json))
+    return found
+
+
+def saved(hub_id, name, dir=".", id=None):
+    """A file of the run that `wandb sync` would upload."""
+    assert any(f.path == name for each in records(hub_id, "files", dir, id) for f in each.files)
+    return (files(hub_id, dir, id)[-1].parent / "files" / name).read_bytes()

@@ -13,7 +13,7 @@ from hub.plugins import Mirror
 from hub_wandb import files, private, values
 from hub_wandb.axes import Axes
 from hub_wandb.settings import store
-from hub_wandb.steps import Steps, ends_row, has_own_axis
+from hub_wandb.steps import Steps, ends_row, has_own_axis, next_step
 
 MIRROR = Mirror("wandb")
 
@@ -29,11 +29,11 @@ class Follower:
         self.config, self.summary = native.config, native.summary
         self.exit_code: int | None = None
         """Once the script has finished the run."""
-        self.has_copies = private.is_attached(native)
-        """Whether other processes may log to the run too, and so move its step."""
+        self._has_copies = private.is_attached(native)
         self._native, self._pid = weakref.ref(native), os.getpid()
         self._counts = not disabled and settings.mode != "shared" and run is None
-        self._steps, self._recount_at = Steps(native.step if self._counts else 0), 0.0
+        is_first = self._counts and not self._has_copies
+        self._steps, self._recount_at = Steps(next_step(native) if is_first else 0), 0.0
         self._axes, self._saved = Axes(), files.SavedFiles()
         self._hub_run: hub.Run | None = None
         self._keys: set[str] = set()
@@ -53,7 +53,7 @@ class Follower:
             run=run,
             before_end=self._log_the_rest,
         )
-        if run is None and not self.has_copies:
+        if run is None and not self._has_copies:
             self.config_changed(native.config.keys())
 
     def logged(self, data: Mapping[str, Any], step: int | None, commit: bool | None) -> None:
@@ -63,7 +63,7 @@ class Follower:
             return
         if (run := mirrored.run) is not self._hub_run:
             self._hub_run, steps.on_trainers_axis = run, has_own_axis(run.info)
-        if self.has_copies and step is None:
+        if self._has_copies and step is None:
             self._recount(commit)
         open_row = steps.next
         self._step = at = steps.place(data, step, commit, mirrored.trainer_step)
@@ -94,6 +94,12 @@ class Follower:
 
     def saved(self, *arguments: Any, **options: Any) -> None:
         self._log_files(self._saved.add(*arguments, **options))
+
+    def copied(self, *, opens_run: bool) -> None:
+        """Another process may now log to the run too. It can join only a hub run that is open."""
+        self._has_copies, self._recount_at = True, 0.0
+        if opens_run and self.exit_code is None:
+            self.mirrored.run  # noqa: B018
 
     def finish(self, exit_code: int | None) -> None:
         self.exit_code = exit_code or 0

@@ -12,7 +12,10 @@ from hub_wandb import files, private
 from hub_wandb.follower import MIRROR, Follower
 from hub_wandb.open_runs import global_run
 
+_TRAINERS = ("transformers", "paddlenlp", "lightning", "pytorch_lightning", "accelerate")
+
 followers: WeakKeyDictionary[Any, Follower] = WeakKeyDictionary()
+_disabled: list[Any] = []
 
 
 def install(wandb: ModuleType) -> None:
@@ -38,9 +41,9 @@ def install(wandb: ModuleType) -> None:
         MIRROR.after(wandb.Config, name, _config_set)
     MIRROR.after(*seams.summary_updated, _summary_updated)
     _follow_disabled_summary(seams.disabled_summary)
-    MIRROR.after(wandb.Run, "__getstate__", lambda _, native: _copied([native]))
+    MIRROR.after(wandb.Run, "__getstate__", _pickled)
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=lambda: _copied(list(followers)))
+        os.register_at_fork(before=_forking)
     for native in {*private.active_runs(), global_run()} - {None}:
         MIRROR.guarded(_started)(native)
         if native.disabled:  # It is the SDK's method as it was before the patch.
@@ -69,9 +72,10 @@ def _open(native: Any) -> Follower | None:
 def _started(native: Any, *_: object, **__: object) -> None:
     if native in followers:  # `wandb.init` has returned the run that was open.
         return
-    for earlier in list(followers) if native.disabled else ():
-        if earlier.disabled:  # The SDK just forgets it.
-            _finishing(earlier, 0)
+    if native.disabled and native.settings.reinit != "create_new":
+        while _disabled:  # The SDK just forgets the one that this replaces.
+            _finishing(_disabled.pop(), 0)
+        _disabled.append(native)
     followers[native] = Follower(native)
 
 
@@ -174,6 +178,17 @@ def _follow_disabled_summary(owner: Any) -> None:
     owner.update, owner.__setitem__, owner.__setattr__ = update, set_, set_
 
 
-def _copied(natives: list[Any]) -> None:
-    for follower in filter(None, map(followers.get, natives)):
-        follower.has_copies = True
+def _pickled(_: object, native: Any) -> None:
+    if follower := followers.get(native):
+        follower.copied(opens_run=not _trainer_may_follow())
+
+
+@MIRROR.guarded
+def _forking() -> None:
+    for follower in list(followers.values()):
+        follower.copied(opens_run=not _trainer_may_follow())
+
+
+def _trainer_may_follow() -> bool:
+    """Its adapter knows better which hub run this is, and datasets fork before it begins."""
+    return any(name in sys.modules for name in _TRAINERS)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from hub_wandb import names, private
-from hub_wandb.steps import Steps, ends_row
+from hub_wandb.steps import Steps, ends_row, next_step
 
 
 class ScriptRows:
@@ -26,7 +26,8 @@ class ScriptRows:
         self.lock = threading.RLock()
         self._native, self._steps, self._trainers_step = native, steps, trainers_step
         self._count = count
-        self._free = int(native.step)
+        self._free = next_step(native)
+        self._has_written = False
         self._row: dict[str, Any] = {}
         self._given: int | None = None
         """The ``step=`` of the open row."""
@@ -38,7 +39,9 @@ class ScriptRows:
         """Write a whole row. It gets W&B's ``step`` if that is still free."""
         step = step if step is not None and step > self._free else None
         self._log(row, step, True)
-        self._free = (step or self._free) + 1
+        # Only now is the SDK sure of the step at which a resumed run has gone on.
+        self._free = (step or self._free) + 1 if self._has_written else next_step(self._native)
+        self._has_written = True
 
     def make_way(self, step: int, time: float) -> None:
         """For a row of hub's. Without hub, the trainer's next row would have ended the open one."""

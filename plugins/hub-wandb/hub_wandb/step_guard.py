@@ -9,6 +9,7 @@ from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 from hub_wandb import names, private
+from hub_wandb.steps import next_step
 
 _of_runs: WeakKeyDictionary[Any, ref["StepGuard"]] = WeakKeyDictionary()
 
@@ -32,7 +33,7 @@ class StepGuard:
     def __init__(self, native: Any) -> None:
         self._native = native
         self._lock = threading.RLock()
-        self._actual = self._users = int(native.step)
+        self._actual = self._users = next_step(native)
         """W&B's step, and what it would be without hub's rows."""
         self._open_keys: set[str] = set()
         """What was logged at W&B's step, and is not written yet."""

@@ -13,6 +13,16 @@ def has_own_axis(run: hub.RunInfo) -> bool:
     return run.start.framework in ("transformers", "paddlenlp", "lightning")
 
 
+def next_step(native: Any) -> int:
+    """W&B's step of the open row. Of a run that goes on, the SDK says 0 until its first row."""
+    settings = native.settings
+    if step := int(native.step):
+        return step
+    if point := settings.fork_from or settings.resume_from:
+        return int(point.value) + 1
+    return int(native.summary.get("_step", -1)) + 1 if native.resumed else 0
+
+
 def ends_row(step: int | None, commit: bool | None) -> bool:
     return step is None if commit is None else bool(commit)
 

@@ -44,6 +44,36 @@ class TestContract(TrackerContract):
     def read_images(self, run_id, key):
         return [(step, image["data"]) for step, image in backend.media(run_id, key)]
 
+    def read_tables(self, run_id, key):
+        return [row for piece in backend.tables(run_id, key) for row in piece]
+
+    def read_audio(self, run_id, key):
+        return self.read_images(run_id, key)
+
+    def read_video(self, run_id, key):
+        return self.read_images(run_id, key)
+
+    def read_html(self, run_id, key):
+        return [(step, page.decode()) for step, page in self.read_images(run_id, key)]
+
+    def read_system(self, run_id):
+        return backend.system(run_id)
+
+    def read_console(self, run_id):
+        return backend.console(run_id)
+
+    def read_traceback(self, run_id):
+        return backend.console(run_id)
+
+    def read_git(self, run_id):
+        return backend.records(run_id, "run")[-1].git.commit
+
+    def read_diff(self, run_id):
+        return backend.saved(run_id, "diff.patch").decode()
+
+    def read_versions(self, run_id):
+        return backend.saved(run_id, "requirements.txt").decode()
+
     def read_histograms(self, run_id, key):
         return [(step, sum(each["values"])) for step, each in backend.media(run_id, key)]
 
