@@ -11,6 +11,7 @@ from fake_sdk import shared, single
 
 import hub
 from hub.journal.destinations import Destination
+from hub.mirror.natives import end_native_runs
 from hub.query.backlog import backlog_of
 from hub.testing import run_python, wait_until
 from hub.training import Lifecycle, Setup, native_run, own_calls, route, stand_in
@@ -286,6 +287,33 @@ def test_a_built_in_that_stays_keeps_its_tracker_out_of_all():
     assert routed.built_in == ["shared"]
     with hub.init(report_to=routed.to_hub) as run:
         assert run.trackers == ["notebook"]
+
+
+def test_what_a_built_in_that_stays_logs_under_its_own_names_arrives_once():
+    lifecycle = Lifecycle("toy", report_to=["hub", "-shared"])
+    lifecycle.begin(Setup(config=[{"lr": 0.5}]))
+    lifecycle.log({"loss": 1, "eval_loss": 2, "rewards/mean": 3}, 1)
+    shared.init("own")
+    shared.followed.log_params({"lr": "0.5"})
+    shared.log({"loss": 1, "eval_loss": 2, "train/rewards/mean": 3, "extra": 1}, 1)
+    shared.log({"loss": 1}, 2)
+    lifecycle.finish()
+    (run,) = hub.list_runs()
+    assert [(row.step, *row.values) for row in run.rows()] == [
+        (1, "train/loss", "eval/loss", "rewards/mean"),
+        (1, "extra"),
+        (2, "loss"),
+    ]
+    assert run.params == {"lr": 0.5}
+
+
+def test_a_native_run_ends_with_the_training_and_can_be_had_again():
+    with hub.init() as run:
+        native_run(run, "shared")
+        end_native_runs(run, ["shared", "notebook"])
+        assert shared.stored == ["finished"]
+        assert native_run(run, "shared") is shared
+    assert shared.stored == ["finished", "finished"]
 
 
 def test_a_built_in_that_stays_gets_nothing_twice_from_a_run_that_its_sdk_opened(fakes):

@@ -97,3 +97,8 @@ def test_all_stands_for_the_available_built_ins(monkeypatch, variable, always, t
     monkeypatch.setenv(*variable)
     routed = route(["all"], BUILT_IN, always=always, available=["picky", "comet"])
     assert routed == (to_hub, built_in)
+
+
+def test_a_tracker_without_a_native_run_leaves_the_built_in_of_its_name_in_place():
+    assert route(["notebook"], ["notebook"], always=True) == (["hub", "-notebook"], ["notebook"])
+    assert route(["notebook"], []) == (["notebook"], [])

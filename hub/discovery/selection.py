@@ -64,10 +64,12 @@ def select_trackers(
     *,
     strict: bool = True,
     only: str | None = None,
+    projects: Mapping[str, str] | None = None,
 ) -> Selection:
     """Raises for a tracker that was named and cannot be used; ``strict=False`` warns instead.
 
-    A name after ``-`` is left out. With ``only``, so is every tracker but that one.
+    A name after ``-`` is left out. With ``only``, so is every tracker but that one. A tracker
+    in ``projects`` is prepared with that project.
     """
     names, objects = _expand(report_to, settings)
     entries = installed("tracker", settings)
@@ -87,7 +89,9 @@ def select_trackers(
                 seen.add(entry.name)
                 # Offline, credentials need only be there when the run is synced.
                 checked = not (named and settings.offline)
-                result = choose(entry, merged.get(entry.name, {}), run, checked=checked)
+                project = (projects or {}).get(entry.name, run.project)
+                info = msgspec.structs.replace(run, project=project)
+                result = choose(entry, merged.get(entry.name, {}), info, checked=checked)
                 if isinstance(result, Chosen):
                     selection.chosen.append(result)
                 elif named:

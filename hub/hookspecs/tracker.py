@@ -84,7 +84,7 @@ class Native(Struct, frozen=True):
     value: Any
     """The SDK's run or writer, as the framework's built-in would have held it."""
     end: Callable[[Status], None] | None = None
-    """Called in the trainer once the run has ended, unless the script has ended this first."""
+    """Called in the trainer as the run or its training ends, unless the script has ended this."""
 
 
 class Media(Struct, frozen=True):
@@ -167,11 +167,12 @@ class TrackerSpecs:
     def hub_native_run(self, run: RunInfo, settings: Any, state: dict[str, Any]) -> Native | None:
         """Open the SDK's own object for the backend run that hub fills. In the trainer, on demand.
 
-        It fires at most once a run, on the instance that prepared it, when a script looks for what
-        a framework's built-in would have opened. ``state`` is a copy of what the courier has saved
-        after ``hub_open``. With ``Prepared.one_writer``, the courier has let go of the run instead,
-        and the hooks from ``hub_open`` on are then called on this instance, from another thread.
-        Without this hook, hub leaves the built-in of this tracker's name in its place.
+        It fires on the instance that prepared the run, when a script looks for what a framework's
+        built-in would have opened; again only if hub has ended that, as the built-in would have.
+        ``state`` is a copy of what the courier has saved after ``hub_open``. With
+        ``Prepared.one_writer``, the courier has let go of the run instead, and the hooks from
+        ``hub_open`` on are then called on this instance, from another thread. Without this hook,
+        hub leaves the built-in of this tracker's name in its place.
         """
 
     @hookspec

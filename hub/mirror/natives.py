@@ -78,6 +78,15 @@ def native_run(run: Run, tracker: str) -> Any:
     return native and native.value
 
 
+def end_native_runs(run: Run, trackers: Iterable[str]) -> None:
+    """As built-ins do when their training ends. ``run`` goes on, and can be asked for new ones."""
+    for opened in (each for each in registry.open_runs() if each.run.id == run.id):
+        for tracker in opened.natives.keys() & set(trackers):
+            with _lock:
+                _end(opened, tracker, "finished")
+                del opened.natives[tracker]
+
+
 def _open(opened: Opened, tracker: str) -> Native | None:
     session = opened.session
     chosen = next((each for each in session.selection.chosen if each.name == tracker), None)
@@ -94,7 +103,7 @@ def _open(opened: Opened, tracker: str) -> Native | None:
 
 
 def _end(opened: Opened, tracker: str, status: Any) -> None:
-    native, opened.natives[tracker] = opened.natives[tracker], None
+    native, opened.natives[tracker] = opened.natives.get(tracker), None
     if native and native.end:
         try:
             with own_calls:

@@ -11,11 +11,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from hub.events import Captured, Data, Event, HasValues, Metrics, Text, kind_of
+from hub.metric_names import metric_name
 from hub.run.recorder import Recorder
 
 WAIT_SECONDS = 1.0
 REMEMBERED = 4_096
 """Of each key's values."""
+_METRICS = kind_of(Metrics)
 _HUB = ""
 """In the place of an SDK's name, for what was logged to the run itself."""
 
@@ -26,7 +28,8 @@ class _Key:
     """Whose values go under the key's own name."""
     sdks: set[str] = field(default_factory=set)
     """Those that have been given the key."""
-    values: dict[Hashable, None] = field(default_factory=dict)
+    values: dict[Hashable, int | None] = field(default_factory=dict)
+    """The owner's, each with its latest step."""
     time: float = 0.0
     """Of the owner's latest."""
 
@@ -90,19 +93,26 @@ class Twins:
             else:
                 key.sdks.add(source)
             if source == key.owner:
-                key.values[value], key.time = None, event.time
+                key.values[value], key.time = getattr(event, "step", None), event.time
                 if len(key.values) > 2 * REMEMBERED:
-                    key.values = dict.fromkeys(list(key.values)[-REMEMBERED:])
+                    key.values = dict(list(key.values.items())[-REMEMBERED:])
 
     def _release(self, until: float) -> None:
         while self._waiting and self._waiting[0][0] <= until and self._pid == os.getpid():
             self._recorder.record(*self._parts(self._waiting.popleft()[1]))
+
+    def _is_adapters(self, name: str, value: Hashable, step: int) -> bool:
+        """Whether a built-in has logged what an adapter has too, under hub's name for it."""
+        key = self._keys.get((_METRICS, metric_name(name.removeprefix("train/"))))
+        return key is not None and key.owner == _HUB and key.values.get(value) == step
 
     def _parts(self, event: Data) -> list[Data]:
         """What is left of an event without its twins, in one part for each origin."""
         kind, source = kind_of(event), event.origin[0]
         names: dict[tuple[str, ...], dict[str, str]] = {}
         for name, value in _items(event):
+            if type(event) is Metrics and self._is_adapters(name, value, event.step):
+                continue
             key = self._keys[kind, name]
             # Two SDKs encode one image differently, so only its time can tell.
             twin = key.time > event.time - WAIT_SECONDS if value is None else value in key.values

@@ -145,7 +145,9 @@ def _start(plan: RunPlan, holder: Holder) -> Opened:
         return opened
     header = header_for(plan, id, earlier, settings)
     info = header.to_info(folder.path, event, resumed=resume)
-    selection = select_trackers(plan.report_to, plan.options, info, settings, strict=plan.strict)
+    selection = select_trackers(
+        plan.report_to, plan.options, info, settings, strict=plan.strict, projects=plan.projects
+    )
     event.capture = with_known_names(event.capture, tracker_names(settings, selection.chosen))
 
     for each in registry.open_runs():

@@ -52,6 +52,8 @@ class RunPlan:
 
     trainer: dict[str, str | None] = field(default_factory=dict)
     """The ``framework``, ``output_dir`` and ``log_dir`` of the start event."""
+    projects: dict[str, str] = field(default_factory=dict)
+    """For some trackers, the project that they are told in the place of the run's."""
     meeting: str | None = None
     """What all ranks call the run, where they may not open the same number of runs."""
     delay: float = 0

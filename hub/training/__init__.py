@@ -6,6 +6,7 @@ from hub.mirror.natives import native_run, stand_in
 from hub.training.arguments import checked_arguments, given_arguments
 from hub.training.enabling import when_imported
 from hub.training.lifecycle import Lifecycle
+from hub.training.model import Labels
 from hub.training.rank_files import RankFiles
 from hub.training.routing import Routed, route
 from hub.training.setup import Setup, read_config
@@ -14,6 +15,7 @@ from hub.training.transformers_style.report_to import ReportToRouter
 
 __all__ = [
     "ControlAdapter",
+    "Labels",
     "Lifecycle",
     "RankFiles",
     "ReportToRouter",

@@ -64,6 +64,8 @@ class Claim:
     """The trackers that take artifacts, each with what its own variables ask for."""
     left_out: tuple[str, ...] = ()
     """Trackers of a borrowed run that write where a built-in does, and so get nothing twice."""
+    layout: dict[str, str] = field(default_factory=dict)
+    """What a resume needs to find the projects and folders that ``Setup.places`` gave."""
     fallback: "Claim | None" = None
     """The training before, which gets what this provisional run holds if none follows."""
     phase: Phase = Phase.WAITING
@@ -99,7 +101,7 @@ class Claim:
     def identity(self) -> dict[str, str]:
         info = self.run.info
         fields = {"id": info.id, "project": info.project, "name": info.name, "group": info.group}
-        fields["folder"] = self.setup.folder()
+        fields |= {"folder": self.setup.folder(), **self.layout}
         return {} if self.rank else {key: value for key, value in fields.items() if value}
 
     def bookmark(self) -> Bookmark:

@@ -17,7 +17,7 @@ from hub.run import Run
 from hub.run.status import failure_of, status_after
 from hub.settings import is_url, load_settings, split_names
 from hub.training.claim import Claim, Phase
-from hub.training.model import ModelReporter
+from hub.training.model import Labels, ModelReporter
 from hub.training.opener import Opener
 from hub.training.ownership import Ownership
 from hub.training.reporter import Reporter
@@ -202,6 +202,14 @@ class Lifecycle:
             self._ownership.enter(Phase.JUDGED)
         return self._fire("hub_evaluate")
 
+    def uploads_to(self, tracker: str) -> bool:
+        """Whether this rank is to give the tracker the model."""
+        return self._model.goes_to(self._at(), tracker)
+
+    def upload_initial(self, save: Callable[[Path], None], labels: Labels) -> None:
+        """Give the labels' tracker what ``save`` writes about the untrained model."""
+        self._model.initial(self._at(), save, labels)
+
     def checkpoint_saved(
         self,
         path: str | os.PathLike[str],
@@ -209,6 +217,7 @@ class Lifecycle:
         private: Collection[str] = (),
         whole: bool = True,
         wait: Callable[[], None] | None = None,
+        labels: Labels | None = None,
     ) -> Request:
         """A checkpoint is saved. It is uploaded only if ``whole``, without ``private`` files.
 
@@ -217,7 +226,7 @@ class Lifecycle:
         reporter = self._at()
         if wait and (reporter.has_callbacks or self._model.wants_checkpoints(reporter)):
             wait()
-        self._model.checkpoint(reporter, os.fspath(path), private, whole=whole)
+        self._model.checkpoint(reporter, os.fspath(path), private, labels, whole=whole)
         if reporter.has_callbacks and is_url(path):
             from upath import UPath
 
@@ -225,23 +234,30 @@ class Lifecycle:
         return self._fire("hub_checkpoint_saved", path=Path(path))
 
     def end(
-        self, save_model: Callable[[Path], None] | None = None, *, model_step: int | None = None
+        self,
+        save_model: Callable[[Path], None] | None = None,
+        *,
+        model_step: int | None = None,
+        labels: Labels | None = None,
+        wait_for: Collection[str] = (),
     ) -> None:
         """Training is over. ``save_model`` writes the model into a folder, if it is wanted.
 
-        ``model_step`` is the step of its weights, if the trainer has gone back to the best.
+        ``model_step`` is the step of its weights, if the trainer has gone back to the best. It
+        returns once the trackers in ``wait_for`` have everything.
         """
         reporter = self._at()
         claim, session = reporter.claim, reporter.claim.opened.session
         self._fire("hub_train_end")
         if save_model and not claim.failed:
-            self._model.final(reporter, save_model, model_step)
+            self._model.final(reporter, save_model, model_step, labels)
         self._ownership.enter(Phase.OVER)
         if claim.setup.trial is not None:
             self._ownership.conclude()
         else:
             chosen = session.selection.chosen
-            session.wait_for([each.name for each in chosen if each.prepared.wait_at_train_end])
+            slow = [each.name for each in chosen if each.prepared.wait_at_train_end]
+            session.wait_for([*slow, *wait_for])
 
     def fail(self, error: BaseException) -> None:
         """Training ended with this exception."""

@@ -5,8 +5,9 @@ import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from hub import notices
 from hub.errors import describe
@@ -17,6 +18,16 @@ from hub.query.record import RunRecord
 from hub.settings import is_url
 from hub.training.choices import choice
 from hub.training.reporter import Reporter
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labels:
+    """What a framework's built-in calls an upload. They apply if ``tracker`` gets it."""
+
+    tracker: str
+    name: str | None = None
+    aliases: list[str] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
 
 
 class ModelReporter:
@@ -36,7 +47,13 @@ class ModelReporter:
         return bool(self._takers(reporter, "checkpoint"))
 
     def checkpoint(
-        self, reporter: Reporter, path: str, private: Collection[str], *, whole: bool
+        self,
+        reporter: Reporter,
+        path: str,
+        private: Collection[str],
+        labels: Labels | None,
+        *,
+        whole: bool,
     ) -> None:
         state, once = reporter.state, reporter.claim.opened.session.once
         trackers = self._takers(reporter, "checkpoint")
@@ -49,16 +66,29 @@ class ModelReporter:
         elif trackers:
             self._uploaded.add(state.step)
             source = _fetched(path, state.run.dir) if is_url(path) else _without(private, path)
-            _upload(reporter, source, state.step, [f"checkpoint-{state.step}"], trackers)
+            _upload(reporter, source, state.step, [f"checkpoint-{state.step}"], trackers, labels)
             if uploads.make_room(RunFolder(state.run.dir)):
                 once("lag", "Uploads lag and the disk is filling, so checkpoints are passed over.")
 
-    def final(self, reporter: Reporter, save: Callable[[Path], None], step: int | None) -> None:
+    def final(
+        self,
+        reporter: Reporter,
+        save: Callable[[Path], None],
+        step: int | None,
+        labels: Labels | None,
+    ) -> None:
         if not (trackers := self._takers(reporter, "checkpoint", "end")):
             return
         step = reporter.state.step if step is None else step
         aliases = ["final"] + [f"checkpoint-{step}"] * (step not in self._uploaded)
-        _upload(reporter, _saved(save, reporter.state.run.dir), step, aliases, trackers)
+        _upload(reporter, _saved(save, reporter.state.run.dir), step, aliases, trackers, labels)
+
+    def initial(self, reporter: Reporter, save: Callable[[Path], None], labels: Labels) -> None:
+        source, step = _saved(save, reporter.state.run.dir), reporter.state.step
+        _upload(reporter, source, step, [], [labels.tracker], labels)
+
+    def goes_to(self, reporter: Reporter, tracker: str) -> bool:
+        return tracker in self._takers(reporter, "checkpoint", "end")
 
     def _takers(self, reporter: Reporter, *modes: str) -> list[str]:
         return [
@@ -116,6 +146,7 @@ def _upload(
     step: int,
     aliases: list[str],
     trackers: list[str],
+    labels: Labels | None,
 ) -> None:
     """The copy is what makes an upload safe against the trainer's rotation of checkpoints."""
     state = reporter.state
@@ -124,9 +155,13 @@ def _upload(
         metrics = state.metrics if step == state.step else _metrics_at(step, run.dir)
         epoch = state.epoch if step == state.step else metrics.get("train/epoch")
         metadata = {"step": step, "epoch": epoch, **metrics}
+        name = f"model-{run.id}"
+        if labels and labels.tracker in trackers:
+            name, aliases = labels.name or name, [*aliases, *labels.aliases]
+            metadata |= labels.metadata
         with source as path:
             artifact = reporter.claim.opened.session.log_artifact(
-                path, f"model-{run.id}", "model", aliases, metadata, uploads.UPLOADS, trackers
+                path, name, "model", aliases, metadata, uploads.UPLOADS, trackers
             )
         if artifact is not None:
             uploads.remember(folder, artifact)

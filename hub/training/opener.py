@@ -9,6 +9,7 @@ from msgspec.structs import replace as replace_struct
 from hub import notices
 from hub.discovery.selection import parse_plugins, tracker_names
 from hub.journal.disk import token
+from hub.mirror.target import Target
 from hub.run import Run
 from hub.settings import load_settings
 from hub.start import registry
@@ -20,6 +21,7 @@ from hub.start.trackers import point_tracker
 from hub.training.arguments import NAMES, refuse_unknown
 from hub.training.children import Loan
 from hub.training.claim import Claim, model_takers
+from hub.training.places import place
 from hub.training.planning import Saved, plan_run
 from hub.training.provisional import DELAY_SECONDS
 from hub.training.setup import Setup
@@ -102,26 +104,31 @@ class Opener:
             parent = users.run if users else None
             defaults |= {"group": parent.id if parent else self._search, "parent": parent}
         plan = plan_run(self.framework, setup, arguments, defaults, saved, step)
+        layout = place(plan, setup.places, saved)
         plan.meeting = f"{'before' if upcoming else 'after'}-training-{Opener.trainings}"
         if provisional and not named and setup.trial is None:
             plan.delay = DELAY_SECONDS
         opened = start(plan, Holder.ADAPTER)
+        if any(name[0] == "-" for name in parse_plugins(plan.report_to, "report_to")[0]):
+            Target.of(opened)  # A built-in will log the same, and the mirror must recognise that.
         base = saved.get("id") if saved else None
         if base and again is None and not rank:
             _explain_checkpoint(opened.run.id, base, plan.from_step)
         takers = model_takers(opened) or (loan.takes_models if loan else {})
-        return Claim(opened, True, users, setup, rank, step, base, named, takers)
+        return Claim(opened, True, users, setup, rank, step, base, named, takers, layout=layout)
 
     def _add_trackers(self, opened: Opened, setup: Setup) -> None:
         """A run that an SDK's call has opened knows nothing of what the trainer was asked for."""
         plan = plan_run(self.framework, setup, self.arguments, {}, None, None)
+        place(plan, setup.places, None)
         info = opened.session.info
         info = replace_struct(info, start=replace_struct(info.start, **plan.trainer))
         names = tracker_names(load_settings())
         for name in parse_plugins(self.arguments.get("report_to"), "report_to")[0]:
             if name in names:
                 options = (plan.options or {}).get(names[name], {})
-                point_tracker(opened, names[name], options, named=True, info=info)
+                its = replace_struct(info, project=plan.projects.get(name, info.project))
+                point_tracker(opened, names[name], options, named=True, info=its)
 
     def _left_out(self, opened: Opened) -> tuple[str, ...]:
         """The trackers with a ``-`` in ``report_to`` that write into a run of the script's own."""

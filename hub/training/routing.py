@@ -80,7 +80,11 @@ def replaceable_names(names: Collection[str]) -> list[str]:
     """Those for which hub has a tracker that can give a script the SDK's own run."""
     covered = by_name(installed("tracker", load_settings()))
     plugins = {name: load(TRACKER, covered[name]) for name in names if name in covered}
-    return [name for name, plugin in plugins.items() if isinstance(plugin, Plugin)]
+    return [
+        name
+        for name, plugin in plugins.items()
+        if isinstance(plugin, Plugin) and plugin.implements("hub_native_run")
+    ]
 
 
 def _fit(entry: Entry, options: Options | None, settings: Settings) -> _Fit:

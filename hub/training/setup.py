@@ -10,6 +10,7 @@ from hub.capture.secrets import mask_text
 from hub.names import encodable
 from hub.notices import Once
 from hub.settings import absolute, is_url
+from hub.training.places import Places
 
 Folder = str | os.PathLike[str]
 
@@ -33,6 +34,8 @@ class Setup:
     """The output folder as the user chose it, if they did. It tells a branch from a resume."""
     log_dir: Folder | None = None
     """Where the framework was told to put trackers' files."""
+    places: Places | None = None
+    """Where the built-ins that the adapter replaces would have put the run."""
     rank: int | None = None
     trial: Mapping[str, Any] | None = None
     """In a hyperparameter search, this trial's params."""

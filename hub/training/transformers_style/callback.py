@@ -1,5 +1,6 @@
 """The adapter for trainers that call back with ``(args, state, control)``."""
 
+import json
 import os
 import re
 import sys
@@ -13,14 +14,18 @@ from typing import Any, ClassVar, Literal
 from hub.callbacks.specs import Request
 from hub.capture.config import to_plain
 from hub.capture.secrets import MASK
+from hub.discovery.selection import Options, parse_plugins
 from hub.events import Status
+from hub.mirror.natives import end_native_runs, stand_in
 from hub.notices import Once
 from hub.run import Run
 from hub.training.arguments import checked_arguments, given_arguments
 from hub.training.lifecycle import Lifecycle
+from hub.training.model import Labels
+from hub.training.places import Places
 from hub.training.setup import Setup
+from hub.training.transformers_style import built_ins
 
-_LAUNCH_FOLDER = re.compile(r"\w+\d\d_\d\d-\d\d-\d\d_.*")
 _PICKLED_ARGUMENTS = "training_args.bin"
 
 
@@ -28,6 +33,9 @@ class ControlAdapter(ABC):
     """Mix it in before the framework's callback class, and fill in what differs."""
 
     framework: ClassVar[str]
+    wandb_project: ClassVar[str] = "huggingface"
+    """The default of the framework's own W&B callback."""
+    wandb_in_logging_dir: ClassVar[bool] = False
 
     @checked_arguments
     def __init__(
@@ -56,11 +64,18 @@ class ControlAdapter(ABC):
         trial: Mapping[str, Any] | None = None,
     ) -> None:
         self._lifecycle = Lifecycle(self.framework, **given_arguments(locals()))
-        self._names_trackers = report_to is not None
+        self.names_trackers = report_to is not None
+        self.replaced: list[str] = []
+        """The framework's built-ins whose work this does."""
+        self._report_to = self._lifecycle.arguments.get("report_to")
+        self._stands_in: Run | None = None
         self._once = Once()
         self._training: object = None
         """The ``control`` of the trainer that has begun, and has not said that it ended."""
         self._reset()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_stands_in": None}
 
     def _reset(self) -> None:
         self._owed = Request.NONE
@@ -76,10 +91,29 @@ class ControlAdapter(ABC):
         """End the run now, unless it is the user's own."""
         self._lifecycle.finish(status)
 
-    def take_over(self, other: "ControlAdapter") -> None:
-        """Report where ``other`` would have, unless this one was told where."""
-        if not self._names_trackers:
-            self._lifecycle.arguments["report_to"] = other._lifecycle.arguments.get("report_to")
+    @property
+    def is_training(self) -> bool:
+        return self._training is not None and _is_in_train(self._training)
+
+    def replace_built_ins(
+        self, replaced: list[str], report_to: list[str] | None, at_work: list[str]
+    ) -> None:
+        """Take the trainer's ``report_to``, unless this has its own, less those ``at_work``."""
+        if report_to is not None and not self.names_trackers:
+            self._report_to = report_to
+        given = self._report_to
+        if at_work:
+            names, objects = parse_plugins("hub" if given is None else given, "report_to")
+            given = [*names, *objects, *(f"-{name}" for name in at_work)]
+        self._lifecycle.arguments["report_to"], self.replaced = given, replaced
+
+    def options(self, args: Any) -> Options:
+        """The trackers' options, with those that the trainer's arguments hold."""
+        own, theirs = self._lifecycle.arguments.get("options") or {}, self.options_in(args)
+        return {**own, **{name: {**each, **own.get(name, {})} for name, each in theirs.items()}}
+
+    def options_in(self, args: Any) -> Options:
+        return {}
 
     @abstractmethod
     def read_identity(self, state: Any) -> Mapping[str, str] | None:
@@ -108,7 +142,9 @@ class ControlAdapter(ABC):
             model=model,
             output_dir=args.output_dir,
             chosen_dir=args.output_dir,
-            log_dir=_log_dir(args),
+            log_dir=built_ins.log_dir(args),
+            options=self.options_in(args),
+            places=self._places(args, state),
             rank=args.process_index if args.world_size > 1 else None,
             gather=partial(self.gather, args) if args.world_size > 1 else None,
         )
@@ -116,6 +152,15 @@ class ControlAdapter(ABC):
     def checkpoint(self, args: Any, state: Any) -> Path:
         """Where the checkpoint that was just saved lies. No callback is told."""
         return Path(args.output_dir, f"checkpoint-{state.global_step}")
+
+    def wandb_labels(self, args: Any, state: Any, model: Any, *, final: bool) -> Labels:
+        """What the framework's own W&B callback calls a checkpoint, or the final model."""
+        named = args.run_name not in (None, args.output_dir)
+        return Labels(tracker="wandb", name=f"model-{args.run_name}" if named else None)
+
+    def holds_secret(self, args: Any) -> bool:
+        """If they do, the arguments' pickle must not be uploaded."""
+        return MASK in str(to_plain(vars(args), Once(lambda _: None)))
 
     def saves_in_background(self, args: Any) -> bool:
         return False
@@ -134,6 +179,10 @@ class ControlAdapter(ABC):
             saved=self.read_identity(state) if state.global_step else None,
         )
         self.write_identity(state, self._lifecycle.identity())
+        self._stands_in = None
+        self._stand_in()
+        if {*built_ins.WRITERS} & {*self.replaced}:
+            self._log_configs(args, state, given.get("model"))
         self._honour(requests, args, control, given, now=Request.NONE)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
@@ -165,12 +214,12 @@ class ControlAdapter(ABC):
         self._end_step(args, state, control, given)
         self._attach(args, state, control, given)
         self._owed &= ~Request.SAVE
-        secret = MASK in str(to_plain(vars(args), Once(lambda _: None)))
         path = self.checkpoint(args, state)
         requests = self._lifecycle.checkpoint_saved(
             path,
             wait=partial(self.wait_for_ranks, args, path),
-            private=[_PICKLED_ARGUMENTS] if secret else [],
+            private=[_PICKLED_ARGUMENTS] if self.holds_secret(args) else [],
+            labels=self._labels(args, state, given, final=False),
             whole=not self.saves_in_background(args),
         )
         self._honour(requests, args, control, given, now=Request.NONE)
@@ -184,8 +233,43 @@ class ControlAdapter(ABC):
         self._reset()
         self._training = None
         self._lifecycle.end(
-            partial(self.save_model, args, given), model_step=_best_step(args, state)
+            partial(self.save_model, args, given),
+            model_step=_best_step(args, state),
+            labels=self._labels(args, state, given, final=True),
+            wait_for=[name for name in self.replaced if name in built_ins.WRITERS],
         )
+        closed = [name for name in self.replaced if name in built_ins.CLOSED_AT_END]
+        stand_in(closed, None)
+        if self._stands_in:
+            end_native_runs(self._stands_in, closed)
+        self._stands_in = None
+
+    def _stand_in(self) -> None:
+        """From here on, the built-ins would have their SDKs' runs open."""
+        if self.replaced and (run := self._lifecycle.run) is not self._stands_in:
+            self._stands_in = run
+            stand_in(self.replaced, run)
+
+    def _places(self, args: Any, state: Any) -> Places | None:
+        if not self.replaced:
+            return None
+        project, in_logging_dir = self.wandb_project, self.wandb_in_logging_dir
+        return built_ins.places(self.replaced, args, state, project, wandb_logs=in_logging_dir)
+
+    def _labels(
+        self, args: Any, state: Any, given: Mapping[str, Any], *, final: bool
+    ) -> Labels | None:
+        if "wandb" not in self.replaced:
+            return None
+        return self.wandb_labels(args, state, given.get("model"), final=final)
+
+    def _log_configs(self, args: Any, state: Any, model: Any) -> None:
+        """The texts that the built-in writers begin with, but with secrets masked."""
+        configs = {"args": args, "model_config": getattr(model, "config", None)}
+        for key, config in configs.items() if state.is_world_process_zero else ():
+            if self.run and hasattr(config, "to_dict"):
+                plain = to_plain(config.to_dict(), Once(lambda _: None))
+                self.run.log_text(key, json.dumps(plain, indent=2), state.global_step)
 
     def _setup(self, args: Any, state: Any, control: Any, given: Mapping[str, Any]) -> Setup:
         setup = self.setup(args, state, given.get("model"))
@@ -198,6 +282,7 @@ class ControlAdapter(ABC):
             self._lifecycle.finish()
         setup = partial(self._setup, args, state, control, given)
         self._lifecycle.attach(setup, saved=self.read_identity(state))
+        self._stand_in()
 
     def _log(
         self,
@@ -261,12 +346,3 @@ def _best_step(args: Any, state: Any) -> int | None:
     best = state.best_model_checkpoint if args.load_best_model_at_end else None
     match = re.search(r"checkpoint-(\d+)$", str(best))
     return int(match[1]) if match else None
-
-
-def _log_dir(args: Any) -> str | None:
-    """The default ``logging_dir`` is new at each launch, which would split a resumed run."""
-    if not (given := getattr(args, "logging_dir", None)):
-        return None
-    parent, name = os.path.split(given)
-    is_default = os.path.basename(parent) == "runs" and _LAUNCH_FOLDER.fullmatch(name)
-    return str(parent if is_default else given)

@@ -1,6 +1,7 @@
 """What is particular to the PaddleNLP ``Trainer``."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import paddle
 from paddlenlp.trainer import TrainerCallback
 
 import hub
-from hub.training import ControlAdapter, Setup
+from hub.training import ControlAdapter, Labels, Setup
 
 _SAVED_AS = "hub"
 """The key in the state's ``trial_params``, which PaddleNLP keeps for callbacks' own use.
@@ -30,6 +31,8 @@ class HubCallback(ControlAdapter, TrainerCallback):
     """
 
     framework = "paddlenlp"
+    wandb_project = "PaddleNLP"
+    wandb_in_logging_dir = True
 
     def on_optimizer_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         self._lifecycle.gradients_ready(state.global_step + 1)
@@ -43,9 +46,17 @@ class HubCallback(ControlAdapter, TrainerCallback):
         for name in ("lora_config", "prefix_config"):
             if wrapping := getattr(model, name, None):
                 setup.config.append({name: wrapping})
-        if args.wandb_api_key:
-            setup.options = {"wandb": {"api_key": args.wandb_api_key}}
         return setup
+
+    def options_in(self, args: Any) -> dict[str, dict[str, str]]:
+        return {"wandb": {"api_key": args.wandb_api_key}} if args.wandb_api_key else {}
+
+    def wandb_labels(self, args: Any, state: Any, model: Any, *, final: bool) -> Labels:
+        labels = super().wandb_labels(args, state, model, final=final)
+        if final or self.run is None:
+            return labels
+        name = labels.name or f"model-{self.run.id}"
+        return replace(labels, name=name.replace("model", "checkpoint", 1))
 
     def read_identity(self, state: Any) -> Any:
         return (state.trial_params or {}).get(_SAVED_AS)
@@ -73,3 +84,5 @@ class HubCallback(ControlAdapter, TrainerCallback):
             paddle.save(model.state_dict(), str(folder / "model_state.pdparams"))
         if tokenizer is not None:
             tokenizer.save_pretrained(str(folder))
+        if "wandb" in self.replaced and not self.holds_secret(args):
+            paddle.save(args, str(folder / "training_args.bin"))

@@ -19,15 +19,15 @@ class PaddleNLP:
         when_imported(private.TRAINER, _route)
 
 
-def _callback(report_to: list[str]) -> ControlAdapter:
+def _callback() -> ControlAdapter:
     from hub_paddlenlp.callback import HubCallback
 
-    return HubCallback(report_to=report_to)
+    return HubCallback()
 
 
 def _route(trainer: ModuleType) -> None:
     private.route(_router, trainer)
-    private.report_predictions(trainer)
+    private.report_predictions(_router, trainer)
 
 
 _router = ReportToRouter(_callback, default=["visualdl"])

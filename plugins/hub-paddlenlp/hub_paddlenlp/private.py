@@ -13,20 +13,20 @@ TRAINER = "paddlenlp.trainer.trainer"
 
 @private_api("paddlenlp")
 def route(router: ReportToRouter, trainer: ModuleType) -> None:
-    integrations = import_module("paddlenlp.trainer.integrations")
-    router.route_all(integrations)
-    router.route_names(trainer, integrations)
+    router.patch(import_module("paddlenlp.trainer.integrations"), trainer.CallbackHandler)
 
 
 @private_api("paddlenlp")
-def report_predictions(trainer: ModuleType) -> None:
+def report_predictions(router: ReportToRouter, trainer: ModuleType) -> None:
     """PaddleNLP tells no callback of a prediction's metrics."""
     predict = trainer.Trainer.predict
 
     @wraps(predict)
     def predict_and_report(self: Any, *arguments: Any, **keywords: Any) -> Any:
         output = predict(self, *arguments, **keywords)
-        for callback in _callbacks(self):
+        handler = _handler(self)
+        router.settle(handler, self.args, self.state, self.control, anew=False)
+        for callback in list(handler.callbacks):
             if isinstance(callback, ControlAdapter):
                 callback.on_predict(
                     self.args, self.state, self.control, output.metrics, model=self.model
@@ -37,5 +37,5 @@ def report_predictions(trainer: ModuleType) -> None:
 
 
 @private_api("paddlenlp")
-def _callbacks(trainer: Any) -> list[Any]:
-    return list(trainer.callback_handler.callbacks)
+def _handler(trainer: Any) -> Any:
+    return trainer.callback_handler

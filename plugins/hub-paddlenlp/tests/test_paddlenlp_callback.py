@@ -18,6 +18,7 @@ from tiny_paddlenlp import DATA, SIZES, CrashAt, DivergeAt, make_model, make_tra
 
 import hub
 from hub.training import enabling
+from hub.training.transformers_style.placeholder import Placeholder
 from hub_paddlenlp import HubCallback, PaddleNLP, plugin
 
 ALL_STEPS = list(range(1, 9))
@@ -213,8 +214,10 @@ class TestReportTo:
         """Enables PaddleNLP alone, and undoes that after the test."""
         for owner, name in [
             (integrations, "get_available_reporting_integrations"),
+            (integrations, "get_reporting_integration_callbacks"),
             (trainer_module, "get_reporting_integration_callbacks"),
             (trainer_module.CallbackHandler, "add_callback"),
+            (trainer_module.CallbackHandler, "call_event"),
             (trainer_module.Trainer, "predict"),
             (plugin._router, "always"),
         ]:
@@ -227,7 +230,8 @@ class TestReportTo:
     @staticmethod
     def reporters(trainer):
         ordinary = ("DefaultFlowCallback", "PrinterCallback")
-        return [c for c in trainer.callback_handler.callbacks if type(c).__name__ not in ordinary]
+        at_work = [c for c in trainer.callback_handler.callbacks if not isinstance(c, Placeholder)]
+        return [c for c in at_work if type(c).__name__ not in ordinary]
 
     def test_nothing_changes_without_enable(self):
         (callback,) = self.reporters(make_trainer(report_to=None))
@@ -253,7 +257,7 @@ class TestReportTo:
         assert (callback.run.trackers, steps(callback.run, "test/loss")) == (expected, [0])
 
     def test_a_function_that_is_gone_is_reported(self, enable, monkeypatch, warnings_of_hub):
-        monkeypatch.delattr(trainer_module, "get_reporting_integration_callbacks")
+        monkeypatch.delattr(integrations, "get_reporting_integration_callbacks")
         enable()
         assert "private name that paddlenlp 2.8.1" in warnings_of_hub()[0]
 

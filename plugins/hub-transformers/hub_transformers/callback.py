@@ -1,7 +1,9 @@
 """What is particular to the transformers ``Trainer``."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +11,15 @@ import torch
 from transformers import TrainerCallback
 
 import hub
-from hub.training import ControlAdapter, RankFiles, Setup
+from hub.training import ControlAdapter, Labels, RankFiles, Setup
 from hub_transformers import private
 
 _SAVED_AS = "hub"
 """The key in ``trainer_state.json``. An ``ExportableState`` would crash on older checkpoints."""
+_BADGE = (
+    '[<img src="https://raw.githubusercontent.com/wandb/assets/main/wandb-github-badge-28.svg"'
+    ' alt="Visualize in Weights & Biases" width="200" height="32"/>]({})'
+)
 
 
 class HubCallback(ControlAdapter, TrainerCallback):
@@ -33,24 +39,58 @@ class HubCallback(ControlAdapter, TrainerCallback):
         ours = self._lifecycle.state
         if ours and ours.unfiltered_loss and args.logging_nan_inf_filter:
             args.logging_nan_inf_filter, self._lifted_filter = False, True
+        if self._uploads_for_wandb():
+            model = given["model"]
+            labels = super().wandb_labels(args, state, model, final=False)
+            metadata = {"initial_model": True, "num_parameters": _size(model)}
+            metadata["model_config"] = getattr(model, "config", None)
+            self._lifecycle.upload_initial(
+                partial(_save_architecture, model),
+                replace(labels, aliases=["base_model"], metadata=metadata),
+            )
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **given: Any) -> None:
+        # W&B's search adds the built-in. Only `hub.enable()` lets hub see and replace that.
+        doubled = state.is_hyper_param_search and args.report_to == ["wandb"] and not self.replaced
+        with self._lifecycle.already_in(["wandb"]) if doubled and self.run else nullcontext():
+            super().on_log(args, state, control, logs, **given)
+
+    def on_save(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        super().on_save(args, state, control, **given)
+        self._add_badge()
 
     def on_pre_optimizer_step(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         self._lifecycle.gradients_ready(state.global_step + 1)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         self._restore_filter(args)
+        if self._uploads_for_wandb() and self.run and "wandb" not in self.run.links():
+            self.run.flush()
+        self._add_badge()
         super().on_train_end(args, state, control, **given)
 
     def setup(self, args: Any, state: Any, model: Any) -> Setup:
         setup = super().setup(args, state, model)
         if peft := getattr(model, "peft_config", None):
             setup.config.append({"peft_config": peft})
+        if (size := _size(model)) is not None:
+            setup.config.append({"model/num_parameters": size})
         if args.auto_find_batch_size:
             size = (state.train_batch_size or args.train_batch_size) // max(1, args.n_gpu)
             setup.tuned = {"per_device_train_batch_size": size}
         if state.is_hyper_param_search:
             setup.trial = state.trial_params or {}
         return setup
+
+    def wandb_labels(self, args: Any, state: Any, model: Any, *, final: bool) -> Labels:
+        labels = super().wandb_labels(args, state, model, final=final)
+        metadata = {"model/num_parameters": _size(model)}
+        if final:
+            return replace(
+                labels, aliases=["final_model"], metadata=metadata | {"final_model": True}
+            )
+        aliases = [f"epoch_{round(state.epoch, 2)}", f"checkpoint_global_step_{state.global_step}"]
+        return replace(labels, aliases=aliases, metadata=metadata)
 
     def read_identity(self, state: Any) -> Any:
         return state.stateful_callbacks.get(_SAVED_AS)
@@ -96,7 +136,27 @@ class HubCallback(ControlAdapter, TrainerCallback):
             torch.save(model.state_dict(), folder / "pytorch_model.bin")
         if processor is not None and hasattr(processor, "save_pretrained"):
             processor.save_pretrained(folder)
+        if self._uploads_for_wandb():
+            _save_architecture(model, folder)
+            if not self.holds_secret(args):
+                torch.save(args, folder / "training_args.bin")
+
+    def _uploads_for_wandb(self) -> bool:
+        return "wandb" in self.replaced and self._lifecycle.uploads_to("wandb")
+
+    def _add_badge(self) -> None:
+        link = self.run.links().get("wandb", "") if self.run and self._uploads_for_wandb() else ""
+        if link.startswith("http"):
+            private.add_to_model_card(_BADGE.format(link))
 
     def _restore_filter(self, args: Any) -> None:
         if self._lifted_filter:
             args.logging_nan_inf_filter, self._lifted_filter = True, False
+
+
+def _size(model: Any) -> Any:
+    return model.num_parameters() if hasattr(model, "num_parameters") else None
+
+
+def _save_architecture(model: Any, folder: Path) -> None:
+    (folder / "model_architecture.txt").write_text(f"{model}\n", encoding="utf-8")

@@ -16,22 +16,17 @@ class Transformers:
     @hub.hookimpl
     def hub_enable(self, always: bool) -> None:
         _router.always |= always
-        when_imported(private.INTEGRATIONS, _route_all)
-        when_imported(private.TRAINER, _route_names)
+        when_imported(private.INTEGRATIONS, _route)
 
 
-def _callback(report_to: list[str]) -> ControlAdapter:
+def _callback() -> ControlAdapter:
     from hub_transformers.callback import HubCallback
 
-    return HubCallback(report_to=report_to)
+    return HubCallback()
 
 
-def _route_all(integrations: ModuleType) -> None:
-    private.route_all(_router, integrations)
-
-
-def _route_names(trainer: ModuleType) -> None:
-    private.route_names(_router, trainer)
+def _route(integrations: ModuleType) -> None:
+    private.route(_router, integrations)
 
 
 _router = ReportToRouter(_callback)
