@@ -46,6 +46,12 @@ class Stream:
             values = {prefix + key: value for key, value in values.items()}
         self.group.for_data().log(values, step, time)
 
+    def log_number(self, key: str, value: float, step: int, time: float) -> None:
+        """As ``MirroredRun.log_number``."""
+        if self._prefix is None:
+            self._prefix = self.group.prefix_of(self.folder)
+        self.group.for_data().log_number(self._prefix + key, value, step, time)
+
     def log_hparams(
         self, params: Mapping[str, Any], results: Mapping[str, Any], step: int | None
     ) -> None:

@@ -1,5 +1,6 @@
 """``FolderMirror``: for an SDK that has no runs, only writers that each fill a folder."""
 
+import inspect
 import os
 import threading
 import weakref
@@ -30,8 +31,7 @@ class FolderMirror(Mirror):
         super().__init__(tracker)
         self.enabled = False
         """Until ``hub_mirror`` sets this, only native writers are followed."""
-        self.call = _Call()
-        """Within a method given to ``around``, its ``held`` is a list for what is written."""
+        self._call = _Call()
         self._options = options
         self._groups: list[FolderGroup] = []
         self._by_folder: dict[str, Stream] = {}
@@ -42,7 +42,7 @@ class FolderMirror(Mirror):
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._forked)
 
-    def stream(self, writer: Any, *, stores: bool = True) -> Stream | None:
+    def stream(self, writer: Any, stores: bool = True) -> Stream | None:
         """The stream of a file writer, which has ``get_logdir``. Call it as the writer opens."""
         if stream := self._by_writer.get(writer):
             return stream
@@ -89,12 +89,37 @@ class FolderMirror(Mirror):
         stream = self._by_folder.get(folder)
         return bool(stream and stream.writers and not stream.group.native)
 
+    @property
+    def is_holding(self) -> bool:
+        """Whether this thread is within a method that was given to ``around``."""
+        return self._call.held is not None
+
+    def on_write(self, owner: type, name: str, function: Callable[[Any, Any], object]) -> None:
+        """Patch the file writer's method that takes each event or record.
+
+        ``function`` gets the writer and that item, except within a method given to ``around``.
+        """
+        original, guarded, call = getattr(owner, name), self.guarded(function), self._call
+        keyword = list(inspect.signature(original).parameters)[1]
+
+        @wraps(original)
+        def patched(writer: Any, *args: Any, **kwargs: Any) -> Any:
+            result = original(writer, *args, **kwargs)
+            item = args[0] if args else kwargs[keyword]
+            if (held := call.held) is None:
+                guarded(writer, item)
+            else:
+                held.append((writer, item))
+            return result
+
+        setattr(owner, name, patched)
+
     def around(self, owner: type, name: str, function: Callable[..., object]) -> None:
         """As ``after``, for a method that knows more than what it writes shows.
 
-        In the result's place, ``function`` gets what was put in ``call.held`` meanwhile.
+        In the result's place, ``function`` gets each file writer and item that it wrote.
         """
-        original, guarded, call = getattr(owner, name), self.guarded(function), self.call
+        original, guarded, call = getattr(owner, name), self.guarded(function), self._call
 
         @wraps(original)
         def patched(*args: Any, **kwargs: Any) -> Any:

@@ -41,6 +41,8 @@ class MirroredRun:
         self._about, self._prefix, self._on_demand = about, prefix, run is not None
         self._errors, self._pid = Errors(), os.getpid()
         self._params: dict[str, Any] = {}
+        self._names: dict[str, str] = {}
+        """For ``log_number``: what the hub run calls each key."""
         self._opened: Opened | None = None
         self._own: Recorder | None = None
         self._view: Run | None = None
@@ -84,6 +86,19 @@ class MirroredRun:
                     recorder.time = None
         else:
             run.log(values, step)
+
+    def log_number(self, key: str, value: float, step: int, time: float) -> None:
+        """As ``log``, but faster, for an SDK that is called once for each value."""
+        view = self._view
+        name = self._names.get(key)
+        if name is not None and view is not None:
+            recorder: Any = view._recorder
+            if recorder.log_alone({name: value}, step, time):
+                return
+        self.log({key: value}, step, time)
+        if isinstance((view := self.run)._recorder, MirrorRecorder) and name is None:
+            names, _ = view._values.split({key: value}, view._prefix or None)
+            self._names |= dict(zip([key], names, strict=False))
 
     def log_params(self, mapping: object) -> None:
         """As ``Run.log_params``. Params alone open no hub run before this one ends."""
@@ -156,7 +171,7 @@ class MirroredRun:
 
     def _join(self, opened: Opened) -> None:
         self._view = Target.of(opened).join(self._about, self._prefix)
-        self._opened, self._own = opened, opened.session.recorder
+        self._opened, self._own, self._names = opened, opened.session.recorder, {}
         if self._about.before_end:  # First, since events that wait for a twin are written then.
             opened.session.before_end.insert(0, self._log_the_rest)
         params, self._params = self._params, {}

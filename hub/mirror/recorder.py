@@ -37,6 +37,20 @@ class MirrorRecorder(Recorder):
             call, self._on_first_row = self._on_first_row, None
             call()
 
+    def log_alone(self, numbers: dict[str, float], step: int, time: float) -> bool:
+        """Write a later row at once, unless it may have a twin or needs checks. Says if it did."""
+        own = self._own
+        with self.writer.lock:
+            listeners = len(own.inline) > 1  # The first is `Twins`.
+            if self._twins.waits or listeners or own.ended or self._on_first_row:
+                return False
+            if not (0 < time < 1e11 and -limits.STEP <= step <= limits.STEP):
+                return False
+            self.step = step
+            row = Metrics(time=time, step=step, values=numbers, origin=self._origin)
+            self.writer.segment.append(row)
+        return True
+
     def step_or_last(self, step: int | None) -> int:
         return to_step(step) if step is not None else self._own.step or self.step or 0
 

@@ -6,7 +6,7 @@ All that either stores goes through a ``FileWriter``, which a closed or unpickle
 import os
 import weakref
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -14,11 +14,11 @@ from hub.plugins import FolderMirror, Stream, check_storage
 from hub.training import when_imported
 from hub_tensorboard.translation import hparams_in, translate
 
+_NUMBERS = (float, int)
 _START = 1
 """``SessionLog.START``."""
 
 mirror = FolderMirror("tensorboard", lambda at: {} if check_storage(at) else {"run_dir": at})
-_call = mirror.call
 _storing_nothing: tuple[type, ...] = ()
 _shared_with_forks: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -34,7 +34,7 @@ def install() -> None:
 
 def _follow(sdk: ModuleType) -> None:
     mirror.after(sdk.FileWriter, "__init__", _opened)
-    mirror.after(sdk.FileWriter, "add_event", _added)
+    mirror.on_write(sdk.FileWriter, "add_event", _added)
     mirror.after(sdk.FileWriter, "close", _closed)
     mirror.around(sdk.SummaryWriter, "add_scalar", _added_scalar)
     mirror.around(sdk.SummaryWriter, "add_scalars", _added_scalars)
@@ -45,7 +45,8 @@ def _follow_tensorboardx(sdk: ModuleType) -> None:
     global _storing_nothing
     _storing_nothing = (sdk.DummyFileWriter,)
     _follow(sdk)
-    mirror.after(sdk.DummyFileWriter, "add_summary", partial(_discarded, sdk.Event))
+    mirror.on_write(sdk.DummyFileWriter, "add_event", _added)
+    _pass_summaries_on(sdk)
     mirror.after(sdk.DummyFileWriter, "close", _closed)
     mirror.after(sdk.FileWriter, "reopen", _opened)
     # Its writers, unlike torch's, take events from forked workers.
@@ -55,7 +56,7 @@ def _follow_tensorboardx(sdk: ModuleType) -> None:
 
 
 def _opened(_: None, writer: Any, *args: Any, **kwargs: Any) -> None:
-    if _call.held is None:  # `add_scalars` and `add_hparams` make folders of their own.
+    if not mirror.is_holding:  # `add_scalars` and `add_hparams` make folders of their own.
         _stream(writer)
 
 
@@ -64,7 +65,7 @@ def _closed(_: None, writer: Any) -> None:
 
 
 def _remember_for_forks(_: None, writer: Any, *args: Any, **kwargs: Any) -> None:
-    if _call.held is None:
+    if not mirror.is_holding:
         _shared_with_forks.add(writer)
 
 
@@ -73,24 +74,23 @@ def _forking() -> None:
         mirror.share_with_forks(writer)
 
 
-def _added(_: None, writer: Any, event: Any, *args: Any, **kwargs: Any) -> None:
-    if (held := _call.held) is not None:
-        held.append((writer, event))
-    elif stream := _stream(writer):
+def _added(writer: Any, event: Any) -> None:
+    if stream := _stream(writer):
         _log(stream, event)
 
 
-def _discarded(
-    make_event: type,
-    _: None,
-    writer: Any,
-    summary: Any,
-    global_step: Any = None,
-    walltime: float | None = None,
-) -> None:
-    _added(
-        None, writer, make_event(summary=summary, step=int(global_step or 0), wall_time=walltime)
-    )
+def _pass_summaries_on(sdk: ModuleType) -> None:
+    """With ``write_to_disk=False``, a summary is dropped before it has become an event."""
+
+    @mirror.guarded
+    def to_event(summary: Any, global_step: Any = None, walltime: float | None = None) -> Any:
+        return sdk.Event(summary=summary, step=int(global_step or 0), wall_time=walltime)
+
+    def add_summary(writer: Any, *args: Any, **kwargs: Any) -> None:
+        if (event := to_event(*args, **kwargs)) is not None:
+            writer.add_event(event)
+
+    sdk.DummyFileWriter.add_summary = add_summary
 
 
 def _added_scalar(
@@ -98,9 +98,9 @@ def _added_scalar(
 ) -> None:
     for writer, event in held:
         if stream := _stream(writer):
-            if isinstance(scalar_value, float | int) and (values := event.summary.value):
+            if isinstance(scalar_value, _NUMBERS) and (values := event.summary.value):
                 # The event has it only as float32.
-                stream.log({values[0].tag: scalar_value}, event.step, event.wall_time)
+                stream.log_number(values[0].tag, float(scalar_value), event.step, event.wall_time)
             else:
                 _log(stream, event)
 
@@ -138,7 +138,7 @@ def _added_hparams(
 
 
 def _exact(given: Any, value: Any) -> Any:
-    return given if isinstance(given, float | int) else value.simple_value
+    return given if isinstance(given, _NUMBERS) else value.simple_value
 
 
 def _log(stream: Stream, event: Any) -> None:
@@ -154,4 +154,4 @@ def _log(stream: Stream, event: Any) -> None:
 
 
 def _stream(writer: Any) -> Stream | None:
-    return mirror.stream(writer, stores=not isinstance(writer, _storing_nothing))
+    return mirror.stream(writer, not isinstance(writer, _storing_nothing))

@@ -82,7 +82,8 @@ class TensorBoardTracker:
                 self._kinds.setdefault(value.tag, "system")
             elif kind := _KINDS.get(value.WhichOneof("value")):
                 self._kinds.setdefault(value.tag, kind)
-        return f"tensorboard --logdir {shlex.quote(settings.log_dir)}"
+        command = f"tensorboard --logdir {shlex.quote(settings.log_dir)}"
+        return f"{command} --reload_multifile=true" if settings.shared else command
 
     @hub.hookimpl
     def hub_rewind(self, step: int) -> None:

@@ -8,6 +8,7 @@ import sys
 from urllib.error import HTTPError
 from urllib.request import urlopen
 
+import pytest
 import tensorboard_backend as backend
 from torch.utils.tensorboard import SummaryWriter
 
@@ -60,14 +61,15 @@ def board(*arguments):
             server.terminate()
 
 
-def test_a_running_server_shows_a_native_writer_and_the_courier_side_by_side():
+@pytest.mark.parametrize("fast", ["true", "false"])
+def test_a_running_server_shows_a_native_writer_and_the_courier_side_by_side(fast):
     with hub.init(**HERE) as run:
         run.log({"x": 0}, 0)
         assert run.flush(90)
         writer = native_run(run, "tensorboard")
         assert type(writer) is SummaryWriter
         reader = backend.events(None, "here")
-        with board("--load_fast=true") as steps:
+        with board(f"--load_fast={fast}", *run.links()["tensorboard"].split()[3:]) as steps:
             for step in (1, 2):
                 writer.add_scalar("native", step, step)
                 run.log({"x": step}, step)

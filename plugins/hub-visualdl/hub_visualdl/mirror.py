@@ -11,10 +11,9 @@ from hub_visualdl.translation import hparams_in, seconds, translate
 
 # At a URL, hub's upload of the one file would overwrite what the script has added meanwhile.
 mirror = FolderMirror("visualdl", lambda at: {} if is_url(at) else {"run_dir": at})
-_call = mirror.call
 
 Held = list[tuple[Any, Any]]
-"""File writers, each with a value that it was given."""
+"""File writers, each with a record that it was given."""
 
 
 @cache
@@ -23,7 +22,7 @@ def install() -> None:
 
 
 def _follow(sdk: ModuleType) -> None:
-    mirror.after(sdk.RecordFileWriter, "add_record", _added)
+    mirror.on_write(sdk.RecordFileWriter, "add_record", _added)
     mirror.after(sdk.RecordFileWriter, "close", lambda _, writer: mirror.closed(writer))
     # Records have these only as float32, and of hyperparameters only some types.
     mirror.around(sdk.LogWriter, "add_scalar", _added_scalar)
@@ -31,12 +30,10 @@ def _follow(sdk: ModuleType) -> None:
     mirror.around(sdk.LogWriter, "add_hparams", _added_hparams)
 
 
-def _added(_: None, writer: Any, record: Any) -> None:
+def _added(writer: Any, record: Any) -> None:
     """A new writer's first record is its metadata, so this also sees it open."""
     value = record.values[0]
-    if (held := _call.held) is not None:
-        held.append((writer, value))
-    elif stream := mirror.stream(writer):
+    if stream := mirror.stream(writer):
         if (params := hparams_in(value)) is not None:
             stream.log_hparams(params, {}, None)
         elif values := dict(translate(value)):
@@ -44,21 +41,22 @@ def _added(_: None, writer: Any, record: Any) -> None:
 
 
 def _added_scalar(held: Held, _: Any, tag: str, value: Any, *args: Any, **kwargs: Any) -> None:
-    writer, stored = held[0]
+    writer, record = held[0]
+    stored = record.values[0]
     if stream := mirror.stream(writer):
-        stream.log({tag: _exact(value, stored.value)}, stored.id, seconds(stored))
+        stream.log_number(tag, _exact(value, stored.value), stored.id, seconds(stored))
 
 
 def _added_scalars(
     held: Held, _: Any, main_tag: str, tag_scalar_dict: Mapping[str, Any], *args: Any, **kwargs: Any
 ) -> None:
-    writer, first = held[0]
-    if stream := mirror.stream(writer):
+    stored = [record.values[0] for _, record in held]
+    if stream := mirror.stream(held[0][0]):
         values = {
-            f"{main_tag}/{name}": _exact(given, stored.tag_value.value)
-            for (name, given), (_, stored) in zip(tag_scalar_dict.items(), held, strict=False)
+            f"{main_tag}/{name}": _exact(given, each.tag_value.value)
+            for (name, given), each in zip(tag_scalar_dict.items(), stored, strict=False)
         }
-        stream.log(values, first.id, seconds(first))
+        stream.log(values, stored[0].id, seconds(stored[0]))
 
 
 def _added_hparams(
@@ -69,4 +67,4 @@ def _added_hparams(
 
 
 def _exact(given: Any, stored: float) -> float:
-    return given if isinstance(given, float | int) else stored
+    return float(given) if isinstance(given, (float, int)) else stored

@@ -58,6 +58,7 @@ class RecordFile:
         self.replaceable: list[int] = []
         """The places of the stored records that ``replace`` blanks."""
         self._replacement = b""
+        self._uploading = False
         if not (self._shared or self._exists()):  # The run is listed even before it has data.
             self._store(b"")
 
@@ -118,16 +119,17 @@ class RecordFile:
                 raise hub.StopError(
                     f"{path} was cut short. `hub sync --from-start` restores its data"
                 )
-            if is_url(path):  # An upload that seemed to fail may have arrived.
+            if self._uploading:  # An upload that seemed to fail may have arrived.
                 end = file.truncate(self._size)
             elif end > self._size:
-                end = self._cut_torn_end(file)
+                end = self._size = self._cut_torn_end(file)
+            self._uploading = is_url(path)
             head = {"tag": META, "timestamp": round(self._run.created * 1000), "meta_data": {}}
             size = append_durably(file, (b"" if end else self._encode(head)) + data + last)
             if last:  # One that stays is blanked by the next courier.
                 with contextlib.suppress(OSError), io.FileIO(file.name, "r+") as again:
                     _blank(again, self.replaceable)
-        self._size = size
+        self._size, self._uploading = size, False
         if last:
             self.replaceable, self._replacement = [size - len(last)], b""
 
