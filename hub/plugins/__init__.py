@@ -16,7 +16,7 @@ from hub.mirror.mirrored import MirroredRun
 from hub.names import file_name, rename
 from hub.notices import say, warn
 from hub.plugins.buffer import WriteBuffer
-from hub.plugins.captured import CapturedText, captured_text
+from hub.plugins.captured import captured_text
 from hub.plugins.files import LogFolder, append_durably, run_folder, writing
 from hub.plugins.http import http_error
 from hub.plugins.libraries import private_api, require
@@ -37,7 +37,6 @@ from hub.start.registry import open_run
 from hub.variables import Variable
 
 __all__ = [
-    "CapturedText",
     "CellImage",
     "FolderMirror",
     "Lock",

@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-from hub.events import Console, Diff, Git, Traceback, Versions, kind_of
-
-CapturedText = Console | Git | Diff | Versions | Traceback
+from hub.events import Console, Diff, Event, Git, Traceback, Versions, kind_of
 
 
-def captured_text(event: CapturedText, path: Path | None = None) -> tuple[str, str]:
+def captured_text(event: Event, path: Path | None = None) -> tuple[str, str]:
     """A key such as ``run/git``, and the event as plain text. A diff needs its ``path``."""
     match event:
         case Console():
@@ -25,4 +23,6 @@ def captured_text(event: CapturedText, path: Path | None = None) -> tuple[str, s
             text = f"# Python {event.python} on {event.platform}\n{packages}"
         case Traceback():
             text = f"On rank {event.rank}:\n{event.text}" if event.rank else event.text
+        case _:
+            raise TypeError(f"A run does not record {kind_of(event)} by itself as a text.")
     return f"run/{kind_of(event)}", text

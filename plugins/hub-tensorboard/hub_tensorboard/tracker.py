@@ -9,7 +9,6 @@ import msgspec
 
 import hub
 from hub.plugins import (
-    CapturedText,
     Variable,
     WriteBuffer,
     captured_text,
@@ -195,7 +194,7 @@ class TensorBoardTracker:
                 text = escape_markdown(caption)
                 self._files.add_text(f"{tag}/caption{TEXT_SUFFIX}", text, event.time, event.step)
 
-    def _add_captured(self, event: CapturedText, path: Path | None = None) -> None:
+    def _add_captured(self, event: hub.Event, path: Path | None = None) -> None:
         key, text = captured_text(event, path)
         if self._buffer.is_new(event):
             self._add_timed(key, summaries.text(summaries.verbatim(text)), event.time)

@@ -9,7 +9,6 @@ import msgspec
 
 import hub
 from hub.plugins import (
-    CapturedText,
     LogFolder,
     WriteBuffer,
     captured_text,
@@ -208,7 +207,7 @@ class VisualDLTracker:
                     event, f"{event.key}/caption", "text", {"encoded_text_string": event.caption}
                 )
 
-    def _add_captured(self, event: CapturedText, path: Path | None = None) -> None:
+    def _add_captured(self, event: hub.Event, path: Path | None = None) -> None:
         key, text = captured_text(event, path)
         if self._buffer.is_new(event):
             self._add_timed(key, event.time, text={"encoded_text_string": text})

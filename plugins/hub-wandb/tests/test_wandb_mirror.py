@@ -131,7 +131,9 @@ def test_all_that_a_script_gives_to_wandb_is_journaled(tmp_path, monkeypatch, mo
     texts = {text.key: text.value for text in events(run, hub.Text)}
     assert texts == {"phase": "train", "short": "[1, 2]"}
     images = {(each.key, each.step, each.caption) for each in events(run, hub.Image)}
-    assert images == {("image", 20, "c")} | {(k, 20, None) for k in ("images/0", "images/1", "figure")}
+    assert images == {("image", 20, "c")} | {
+        (k, 20, None) for k in ("images/0", "images/1", "figure")
+    }
     tables = [
         (each.key, each.step, each.append, read_table(Path(run.dir, each.path)).rows)
         for each in events(run, hub.Table)
@@ -170,7 +172,11 @@ def test_all_that_a_script_gives_to_wandb_is_journaled(tmp_path, monkeypatch, mo
 def stored(id, folder):
     """A run's rows, config, axes and exit code, without what differs from one time to the next."""
     rows = [
-        {k: v for k, v in row.items() if not k.endswith(("_timestamp", "_runtime", "path", "paths", "sha256"))}
+        {
+            k: v
+            for k, v in row.items()
+            if not k.endswith(("_timestamp", "_runtime", "path", "paths", "sha256"))
+        }
         for row in backend.rows(id, folder)
     ]
     axes = [(m.name, m.glob_name, m.step_metric) for m in backend.records(id, "metric", folder)]
@@ -198,11 +204,17 @@ def test_online_a_sweeps_trials_and_a_resumed_run_keep_their_steps():
         env = {"WANDB_MODE": "online", "WANDB_BASE_URL": server.url, "WANDB_API_KEY": KEY}
         run_python(script, env=env | {"HUB_REPORT_TO": "wandb"})
     assert sorted(server.runs) == sorted(run.id for run in hub.list_runs())
-    assert points(hub.read_run("r"), "x") == [(row["_step"], row["x"]) for row in server.runs["r"].rows]
+    assert points(hub.read_run("r"), "x") == [
+        (row["_step"], row["x"]) for row in server.runs["r"].rows
+    ]
     assert [step for step, _ in points(hub.read_run("r"), "x")] == [0, 1, 2, 3]
     for lr in (1, 2):
         trial = hub.read_run(f"trial{lr}")
-        assert (trial.status, trial.params, points(trial, "loss")) == ("finished", {"lr": lr}, [(0, lr)])
+        assert (trial.status, trial.params, points(trial, "loss")) == (
+            "finished",
+            {"lr": lr},
+            [(0, lr)],
+        )
 
 
 def test_workers_log_to_their_parents_run(tmp_path, monkeypatch):
@@ -225,7 +237,9 @@ def test_workers_log_to_their_parents_run(tmp_path, monkeypatch):
     monkeypatch.setenv("HUB_DIR", str(tmp_path / "runs"))
     (run,) = hub.list_runs()
     keys = ["fork", "spawn", "parent"]
-    assert [(row["_step"], *row.keys() & keys) for row in backend.rows("r", tmp_path)] == [*enumerate(keys)]
+    assert [(row["_step"], *row.keys() & keys) for row in backend.rows("r", tmp_path)] == [
+        *enumerate(keys)
+    ]
     assert [points(run, key) for key in keys] == [[(step, 1)] for step in range(3)]
     assert (run.status, len(run.attempts)) == ("finished", 1)
 
