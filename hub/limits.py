@@ -12,6 +12,12 @@ KEYS_PER_CALL = 100_000
 KEYS_PER_IMPORT = 200_000
 """Keys in one imported run."""
 
+STATE_BYTES = 256 * 2**20
+"""Bytes in a ``trainer_state.json`` that is imported."""
+
+YAML_BYTES = 256 * 2**10
+"""Bytes in an ``hparams.yaml`` that is imported."""
+
 TEXT_LENGTH = 1_000_000
 """Characters in one text or config value."""
 

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
@@ -19,13 +18,10 @@ from hub.cli.screen import ascii_json
 from hub.errors import UsageError
 from hub.events import KINDS, Metrics
 from hub.journal.codec import spell, to_json
-from hub.journal.table_formats import cell_text
+from hub.journal.table_formats import cell_text, escape_formulas
 from hub.names import printable, suggest
 from hub.query.record import RunRecord
 from hub.query.search import read_run
-
-# Spreadsheets in many countries split at semicolons, so a cell may begin there too.
-_FORMULA = re.compile(r"(?:\A|(?<=;))(?=[\s\"]*[-=+@\uff0b\uff0d\uff1d\uff20])")
 
 
 class Format(StrEnum):
@@ -151,7 +147,9 @@ def _long(rows: Iterable[Metrics]) -> Iterator[Sequence[object]]:
 
 
 def _wide(rows: Iterable[Metrics], columns: Sequence[str]) -> Iterator[Sequence[object]]:
-    titles = [f"{key} (metric)" if key in ("step", "time") else _cell(key) for key in columns]
+    titles = [
+        f"{key} (metric)" if key in ("step", "time", "key") else _cell(key) for key in columns
+    ]
     yield "step", "time", *titles
     for row in _merged(rows):
         yield (
@@ -177,4 +175,4 @@ def _merged(rows: Iterable[Metrics]) -> Iterator[Metrics]:
 
 def _cell(text: str) -> str:
     """Text that neither a terminal nor a spreadsheet acts on."""
-    return _FORMULA.sub("'", printable(text))
+    return escape_formulas(printable(text))

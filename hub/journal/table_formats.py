@@ -8,6 +8,22 @@ from collections.abc import Callable
 from hub.capture.cells import Cell, CellImage
 from hub.journal.tables import Rows
 
+# Spreadsheets in many countries split at semicolons, so a cell may begin there too. A text's own
+# apostrophe there gets another, so that the escaping can be undone.
+_CELL_START, _FORMULA = r"(?:^|(?<=;))", r"(?=[\s\"']*[-=+@\uff0b\uff0d\uff1d\uff20])"
+
+
+def escape_formulas(line: str) -> str:
+    """A line of a CSV cell, with a ``'`` wherever a spreadsheet would begin a formula."""
+    return re.sub(_CELL_START + _FORMULA, "'", line)
+
+
+def unescape_formulas(text: str) -> str:
+    """The reverse, for all lines of a cell."""
+    if "'" not in text:
+        return text
+    return "\n".join(re.sub(f"{_CELL_START}'{_FORMULA}", "", line) for line in text.split("\n"))
+
 
 def cell_text(cell: Cell) -> str:
     """A cell as plain text: nothing for ``None``, and ``[image: CAPTION]`` for an image."""

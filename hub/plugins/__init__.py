@@ -1,5 +1,7 @@
 """The kit for plugin authors. The hook specs and their types are in ``hub`` itself."""
 
+from typing import TYPE_CHECKING
+
 from hub.capture.cells import CellImage
 from hub.capture.secrets import mask, mask_text
 from hub.delivery.job_state import report_progress, restart_courier
@@ -36,11 +38,15 @@ from hub.settings import absolute, env_choice, env_flag, env_text, is_url
 from hub.start.registry import open_run
 from hub.variables import Variable
 
+if TYPE_CHECKING:
+    from hub.importing.files.source import LossFileSource
+
 __all__ = [
     "CellImage",
     "FolderMirror",
     "Lock",
     "LogFolder",
+    "LossFileSource",
     "Mirror",
     "MirroredRun",
     "Process",
@@ -94,3 +100,12 @@ __all__ = [
     "write_whole",
     "writing",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """The training process imports this module, and has no use for a source."""
+    if name != "LossFileSource":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from hub.importing.files.source import LossFileSource
+
+    return LossFileSource

@@ -1,0 +1,1 @@
+"""The source ``files``: trainers' states, loss files, CSV files and hub's exports."""
