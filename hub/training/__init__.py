@@ -10,10 +10,12 @@ from hub.training.model import Labels
 from hub.training.rank_files import RankFiles
 from hub.training.routing import Routed, route
 from hub.training.setup import Setup, read_config
+from hub.training.transformers_style.built_ins import BuiltInDefaults
 from hub.training.transformers_style.callback import ControlAdapter
 from hub.training.transformers_style.report_to import ReportToRouter
 
 __all__ = [
+    "BuiltInDefaults",
     "ControlAdapter",
     "Labels",
     "Lifecycle",

@@ -18,6 +18,8 @@ class Places:
 
     projects: Mapping[str, str]
     """For each tracker, the project that it takes for hub's."""
+    name: str | None = None
+    """For a new run that has no other. Unlike a chosen one, it does not make a resume a branch."""
     launch: str
     """The part of a folder's name that is new each time, such as the date."""
     folders: Callable[[str], Mapping[str, Mapping[str, str]]]
@@ -30,7 +32,7 @@ def place(plan: RunPlan, places: Places | None, saved: Mapping[str, str] | None)
     if saved and plan.resume and plan.id == saved.get("id"):
         layout = {key: saved[key] for key in ("launch", "projects") if key in saved}
     elif places:
-        layout = {"launch": places.launch}
+        layout, plan.name = {"launch": places.launch}, plan.name or places.name
         if (env_text("HUB_RUN_PROJECT") or plan.project or settings.project) == Settings().project:
             layout["projects"] = "built-in"
     else:

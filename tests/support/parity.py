@@ -118,11 +118,13 @@ class Both:
             yield f"status {hub.status}, not {plain.status}"
         for (kind, key), points in plain.series.items():
             if not re.fullmatch(NOT_STORED, key):
-                lacking, _ = _match(key, points, _points(hub, kind, key))
+                wanted = {*points} if "train/epoch" in names(key) else points  # Once for a step.
+                lacking, _ = _match(key, wanted, _points(hub, kind, key))
                 if lacking and not (key.startswith("system/") and _points(hub, kind, key)):
                     yield f"{kind} {key} lacks {len(lacking)} of {len(points)}: {lacking[:3]}"
         for key in plain.summary:
-            if key not in hub.summary and not any(its in names(key) for _, its in hub.series):
+            stored = key in hub.summary or any(its in names(key) for _, its in hub.series)
+            if not (stored or re.fullmatch(NOT_STORED, key)):
                 yield f"no summary {key}"
         for part in ("params", "tags"):
             stored = getattr(hub, part)

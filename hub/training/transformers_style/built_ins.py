@@ -30,20 +30,31 @@ class Asked:
     """The built-ins for which the trainer got a ``Placeholder``."""
 
 
-def places(names: list[str], args: Any, state: Any, project: str, *, wandb_logs: bool) -> Places:
-    """Of the built-ins ``names``. With ``wandb_logs``, W&B's files go where the writers' do."""
+@dataclass(frozen=True)
+class BuiltInDefaults:
+    """Where a framework's built-ins differ from those of transformers."""
+
+    wandb_project: str = "huggingface"
+    wandb_in_logging_dir: bool = False
+    named_after_folder: bool = False
+    """``run_name`` is ``output_dir`` if it was not given, and the built-ins then ignore it."""
+
+
+def places(names: list[str], args: Any, state: Any, defaults: BuiltInDefaults) -> Places:
+    """Of the built-ins ``names``."""
     parent, own_launch = _split(args)
 
     def folders(launch: str) -> dict[str, dict[str, str]]:
         folder = located(os.path.join(parent, launch) if own_launch else parent)
         found = {name: _writer(name, folder, state) for name in names if name in WRITERS}
-        if wandb_logs and "wandb" in names and not env_text("WANDB_DIR"):
+        if defaults.wandb_in_logging_dir and "wandb" in names and not env_text("WANDB_DIR"):
             found["wandb"] = {"dir": folder}
         return found
 
-    projects = {"wandb": project, "mlflow": "Default"}
+    projects = {"wandb": defaults.wandb_project, "mlflow": "Default"}
     return Places(
         projects={name: projects[name] for name in names if name in projects},
+        name=None if defaults.named_after_folder else args.run_name,
         launch=own_launch or "given",
         folders=folders,
     )

@@ -33,9 +33,7 @@ class ControlAdapter(ABC):
     """Mix it in before the framework's callback class, and fill in what differs."""
 
     framework: ClassVar[str]
-    wandb_project: ClassVar[str] = "huggingface"
-    """The default of the framework's own W&B callback."""
-    wandb_in_logging_dir: ClassVar[bool] = False
+    defaults: ClassVar[built_ins.BuiltInDefaults] = built_ins.BuiltInDefaults()
 
     @checked_arguments
     def __init__(
@@ -251,10 +249,8 @@ class ControlAdapter(ABC):
             stand_in(self.replaced, run)
 
     def _places(self, args: Any, state: Any) -> Places | None:
-        if not self.replaced:
-            return None
-        project, in_logging_dir = self.wandb_project, self.wandb_in_logging_dir
-        return built_ins.places(self.replaced, args, state, project, wandb_logs=in_logging_dir)
+        names = self.replaced
+        return built_ins.places(names, args, state, self.defaults) if names else None
 
     def _labels(
         self, args: Any, state: Any, given: Mapping[str, Any], *, final: bool

@@ -9,7 +9,7 @@ import paddle
 from paddlenlp.trainer import TrainerCallback
 
 import hub
-from hub.training import ControlAdapter, Labels, Setup
+from hub.training import BuiltInDefaults, ControlAdapter, Labels, Setup
 
 _SAVED_AS = "hub"
 """The key in the state's ``trial_params``, which PaddleNLP keeps for callbacks' own use.
@@ -31,8 +31,7 @@ class HubCallback(ControlAdapter, TrainerCallback):
     """
 
     framework = "paddlenlp"
-    wandb_project = "PaddleNLP"
-    wandb_in_logging_dir = True
+    defaults = BuiltInDefaults("PaddleNLP", wandb_in_logging_dir=True, named_after_folder=True)
 
     def on_optimizer_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         self._lifecycle.gradients_ready(state.global_step + 1)
