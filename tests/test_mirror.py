@@ -152,6 +152,33 @@ def test_each_run_of_an_sdk_is_a_run_and_nested_ones_have_their_parent(monkeypat
     assert (search.summary, resumed.id, len(resumed.history("x"))) == ({"best": 1}, "same", 2)
 
 
+def test_no_trainer_borrows_a_run_that_gets_data_after_its_end(monkeypatch):
+    monkeypatch.setenv("HUB_REPORT_TO", "none")
+    shared.init(id="over")
+    shared.followed.release("failed")
+    shared.log({"score": 1}, 0)
+    lifecycle = Lifecycle("toy")
+    lifecycle.begin(Setup())
+    lifecycle.finish()
+    assert lifecycle.run.id != "over"
+    assert (hub.read_run("over").status, hub.read_run("over").summary) == ("failed", {"score": 1})
+
+
+def test_a_run_that_only_a_killed_worker_logged_to_ends_as_the_script_says(monkeypatch):
+    monkeypatch.setenv("HUB_REPORT_TO", "none")
+    shared.init(id="r")
+    worker = """
+        import os
+        from fake_sdk import shared
+        shared.init(id="r")
+        shared.log({"x": 1}, 0)
+        os.kill(os.getpid(), 9)
+    """
+    run_python(worker, exit_code=-signal.SIGKILL)
+    shared.finish()
+    assert (hub.read_run("r").status, hub.read_run("r").summary) == ("finished", {"x": 1})
+
+
 def test_writers_that_share_a_run_keep_their_keys_apart(monkeypatch):
     monkeypatch.setenv("HUB_REPORT_TO", "none")
     writers = [shared.mirror.start(store=".", shares=True, prefix=p) for p in ("", "val")]

@@ -6,6 +6,7 @@ trainer or call ``hub.init``, and those know better which run this is: a checkpo
 
 import os
 import threading
+import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -26,7 +27,7 @@ from hub.mirror.target import Target
 from hub.run import Run
 from hub.run.recorder import Recorder
 from hub.run.status import Errors
-from hub.settings import env_text
+from hub.settings import env_text, load_settings
 from hub.start import registry
 from hub.start.plan import RunPlan
 from hub.start.registry import Holder, Opened
@@ -47,6 +48,8 @@ class MirroredRun:
         self._own: Recorder | None = None
         self._view: Run | None = None
         self._failure: HubError | None = None
+        self._began = time.time()
+        self._released: Status | None = None
         self._parent = parent.run.id if parent else None
         with _waiting.lock:
             if run is not None:
@@ -124,6 +127,15 @@ class MirroredRun:
             )
             folder.create(header, resume=True)
 
+    def release(self, status: Status) -> None:
+        """The SDK's run has ended with ``status``, and gets data all the same.
+
+        A hub run that is opened for it stays open for more, but no trainer borrows it.
+        """
+        self._released = status
+        if (opened := self._opened) and opened.mirrored and opened.run.id == self._about.id:
+            opened.holder, opened.session.default_status = Holder.NOBODY, status
+
     def finish(self, status: Status | None = None) -> None:
         """The script ends its run. Call this before the SDK does, which hub may still need.
 
@@ -133,11 +145,19 @@ class MirroredRun:
         with _waiting.lock:
             _waiting.discard(self)
             failed = (status or self._errors.status()) not in (None, "finished")
-            if self._view is None and not self._failure and (self._params or failed):
+            unbound = self._view is None and not self._failure
+            if unbound and (self._params or failed or self._workers_opened_it()):
                 self._bind()
         if (opened := self._opened) and opened.session.is_open:
             target = Target.of(opened)
             (target.leave_native if self._on_demand else target.leave)(self._about, status)
+
+    def _workers_opened_it(self) -> bool:
+        """If only they have logged, the run would otherwise end as the last of them did."""
+        if self._about.id is None:
+            return False
+        folder = RunFolder.of(load_settings().root(), self._about.id)
+        return folder.exists() and folder.header.created >= self._began
 
     def _log_the_rest(self) -> None:
         if before_end := self._about.before_end:
@@ -174,6 +194,8 @@ class MirroredRun:
         self._opened, self._own, self._names = opened, opened.session.recorder, {}
         if self._about.before_end:  # First, since events that wait for a twin are written then.
             opened.session.before_end.insert(0, self._log_the_rest)
+        if self._released:
+            self.release(self._released)
         params, self._params = self._params, {}
         self._view.log_params(params)
 
