@@ -169,6 +169,8 @@ def test_children_count_with_the_process():
     assert values["process/cpu_percent"] / 100 * seconds > 0.25
     assert 0 < values["cpu/percent"] <= 100
     assert values["disk/free_gib"] > 0
+    used, free = values["disk/used_gib"], values["disk/free_gib"]
+    assert values["disk/percent"] == pytest.approx(100 * used / (used + free), abs=0.5)
     assert values["network/sent_mib_per_s"] >= 0
 
 

@@ -50,7 +50,9 @@ class Sampler:
         return System(time=time.time(), values=rounded)
 
     def _disk(self) -> Figures:
-        return {"disk/free_gib": shutil.disk_usage(self._folder).free / GIB}
+        _, used, free = shutil.disk_usage(self._folder)
+        share = 100 * used / max(1, used + free)
+        return {"disk/free_gib": free / GIB, "disk/used_gib": used / GIB, "disk/percent": share}
 
 
 def _gather(*readers: Callable[[], Figures]) -> Figures:
