@@ -63,6 +63,22 @@ class Store:
             found = [file for file in top.rglob("*") if file.is_file()]
             return {file.relative_to(top).as_posix(): file.read_bytes() for file in found}
 
+    def images(self, hub_id, key):
+        """A key's steps and files, as MLflow's image charts find them."""
+        assert self.run(hub_id).data.tags["mlflow.loggedImages"] == "True"
+        found, files = [], self.files(hub_id, "images")
+        for name, data in files.items():
+            if name.endswith(".png") and "/" not in name:
+                own, _, step, *_ = name.split("+")
+                assert files[name.replace(".png", "+compressed.webp")][8:12] == b"WEBP"
+                found += [(int(step), data)] * (own.replace("~", "/") == key)
+        return sorted(found)
+
+    def table(self, hub_id, key):
+        """As MLflow's own `load_table` reads it."""
+        info = self.run(hub_id).info
+        return self.client.load_table(info.experiment_id, f"tables/{key}.json", [info.run_id])
+
     def _history(self, run, key):
         return sorted(
             (m.step, m.value) for m in self.client.get_metric_history(run.info.run_id, key)

@@ -1,4 +1,4 @@
-"""Sends hub runs to MLflow. The SDK is imported only in the courier."""
+"""Sends hub runs to MLflow. Only the courier imports the SDK, unless the script does."""
 
 from hub_mlflow.tracker import MlflowTracker
 

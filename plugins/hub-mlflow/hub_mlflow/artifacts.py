@@ -6,8 +6,9 @@ import itertools
 import os
 import posixpath
 import re
+import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -38,12 +39,19 @@ class Upload(NamedTuple):
 
 
 @contextlib.contextmanager
-def as_file(path: str, data: bytes) -> Iterator[Upload]:
-    """``data`` as the upload of a file with this path in the store."""
-    folder, name = posixpath.split(path)
+def as_files(contents: Mapping[str, bytes | Path]) -> Iterator[list[Upload]]:
+    """The uploads that give each content its path in the store."""
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, name).write_bytes(data)
-        yield Upload(Path(scratch, name), folder)
+        uploads = []
+        for index, (path, content) in enumerate(contents.items()):
+            folder, name = posixpath.split(path)
+            (file := Path(scratch, str(index), name)).parent.mkdir()
+            if isinstance(content, Path):
+                shutil.copyfile(content, file)
+            else:
+                file.write_bytes(content)
+            uploads.append(Upload(file, folder))
+        yield uploads
 
 
 class ArtifactStore:
@@ -58,6 +66,22 @@ class ArtifactStore:
         self._settings = settings
         self._versions = versions
         self._failures = 0
+        self.overwrites = not settings.azure
+
+    def put_files(self, contents: Mapping[str, bytes | Path], name: str | None = None) -> None:
+        """As ``put``, for contents by their paths in the store."""
+        with as_files(contents) as uploads:
+            self.put(uploads, name)
+
+    def paths_in(self, folder: str) -> list[str]:
+        with self._reading(folder):
+            found = self._client.list_artifacts(self._run.run_id, folder)
+        return [file.path for file in found if not file.is_dir]
+
+    def read(self, path: str) -> bytes:
+        with self._reading(path), tempfile.TemporaryDirectory() as scratch:
+            stored = self._client.download_artifacts(self._run.run_id, path, scratch)
+            return Path(stored).read_bytes()
 
     def put(self, uploads: Sequence[Upload], name: str | None = None) -> None:
         """Store things that belong together. What may be logged again has a ``name``."""
@@ -120,6 +144,11 @@ class ArtifactStore:
             named = settings.artifact_location
             if not (named and uri.startswith(f"{named}/")):
                 raise distrust(f"only the store's file says that artifacts go to {uri}")
+
+    def _reading(self, path: str) -> contextlib.AbstractContextManager[None]:
+        if not self._connection.trusted:
+            self._refuse_stray_store([path])
+        return self._connection.calling()
 
     @contextlib.contextmanager
     def _storing(self, size: int) -> Iterator[None]:

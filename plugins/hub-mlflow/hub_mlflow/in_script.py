@@ -5,26 +5,51 @@ from typing import Any
 
 import hub
 from hub.plugins import Mirror
+from hub.training import when_imported
 from hub_mlflow import runs
 from hub_mlflow.active_run import ActiveRuns, Training
+from hub_mlflow.calls import Calls
+from hub_mlflow.database import ensure_database
+from hub_mlflow.following import Following
 
-mirror = Mirror("mlflow")
-active_runs = ActiveRuns(mirror)
+_mirror = Mirror("mlflow")
+active_runs = ActiveRuns(_mirror)
+_following = Following(_mirror)
+_calls = Calls(_mirror, _following, active_runs)
 
 
-def patch(_: ModuleType) -> None:
-    active_runs.patch()
+def follow() -> None:
+    when_imported("mlflow", _patch)
 
 
 def open_native(training: Training, state: dict[str, Any]) -> hub.Native:
     from mlflow import ActiveRun, MlflowClient
 
-    settings = training.settings
+    run, settings = training.run, training.settings
+    if settings.tracking_uri.startswith("sqlite"):
+        ensure_database(settings.tracking_uri)
     client = MlflowClient(settings.tracking_uri)
     if run_id := state.get("run_id"):
         found = client.get_run(run_id)
     else:  # There is no courier, or it could not reach the store. It will find this run by its tag.
-        found = runs.find_or_create(client, training.run, settings, None, settings.limits())
+        found = runs.find_or_create(client, run, settings, None, settings.limits())
     training.native = ActiveRun(found)
     active_runs.add(training)
-    return hub.Native(training.native, end=lambda _: active_runs.remove(training))
+    _following.opened_by_hub(found.info.run_id, run, settings.tracking_uri)
+
+    def end(_: hub.Status) -> None:
+        active_runs.remove(training)
+        if not settings.leave_open:
+            _following.forget(found.info.run_id)
+
+    return hub.Native(training.native, end)
+
+
+def _patch(mlflow: ModuleType) -> None:
+    active_runs.patch()
+    _calls.patch(mlflow.MlflowClient)
+    when_imported("mlflow.models.model", _patch_models)
+
+
+def _patch_models(module: ModuleType) -> None:
+    _calls.mark(module.Model, "log")

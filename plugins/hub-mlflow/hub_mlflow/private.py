@@ -119,3 +119,24 @@ def default_experiment(find: Callable[[], str | None]) -> None:
 
     get = registry.get_experiment_id
     registry.get_experiment_id = lambda: find() or get()
+
+
+def is_active(run_id: str) -> bool:
+    """Whether this thread has the run open."""
+    return any(run.info.run_id == run_id for run in active_runs(threading.get_ident()))
+
+
+@private_api(MLFLOW)
+def is_monitored(run_id: str) -> bool:
+    """Whether MLflow is logging system metrics to the run."""
+    from mlflow.tracking import fluent
+
+    return run_id in fluent.run_id_to_system_metrics_monitor
+
+
+@private_api(MLFLOW)
+def context_tags() -> dict[str, Any]:
+    """What ``start_run`` would add, but for git's."""
+    from mlflow.tracking.context import git_context, registry
+
+    return dict(registry.resolve_tags(ignore=[git_context.GitRunContext]))

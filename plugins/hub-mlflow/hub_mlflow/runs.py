@@ -11,6 +11,7 @@ from hub_mlflow.settings import Settings
 
 ID_TAG = "hub.run_id"
 PARENT_TAG = "mlflow.parentRunId"
+STATUSES: dict[hub.Status, str] = {"finished": "FINISHED", "failed": "FAILED", "killed": "KILLED"}
 # Without it, MLflow opens an experiment on its pages for generative apps.
 _FOR_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 
@@ -20,7 +21,7 @@ def find_or_create(
 ) -> Any:
     from mlflow.entities import RunTag
 
-    tags = _tags(run, settings, limits)
+    tags, name = _tags(run, settings, limits), settings.name or run.name
     native = None
     if run_id := settings.run_id or known_id:
         native = _get(client, run_id, created_by_hub=not settings.run_id)
@@ -31,16 +32,18 @@ def find_or_create(
         # The tag finds the run again after a lost answer, a resume elsewhere or a lost cursor.
         native = find(client, experiment, run.id)
         if native is None:
-            return client.create_run(experiment, int(run.created * 1000), tags, run.name)
+            return client.create_run(experiment, int(run.created * 1000), tags, name)
     if native.info.lifecycle_stage != "active":
         raise hub.StopError(f"the MLflow run {native.info.run_id} is deleted. {RESTORE}")
+    if settings.data_only:
+        return native
     if settings.run_id:  # What the run's creator set stays, except where the user said otherwise.
         tags = {k: v for k, v in tags.items() if k not in native.data.tags or k in settings.tags}
     changed = [RunTag(k, v) for k, v in tags.items() if native.data.tags.get(k) != v]
     client.log_batch(native.info.run_id, tags=changed, synchronous=True)
     # An old copy of the folder, or a worker's part of the run, does not know that it has ended.
     if not settings.leave_open and run.start.time * 1000 >= (native.info.end_time or 0):
-        client.update_run(native.info.run_id, "RUNNING", None if run.name == run.id else run.name)
+        client.update_run(native.info.run_id, "RUNNING", None if name == run.id else name)
     return native
 
 
@@ -111,13 +114,13 @@ def _tags(run: hub.RunInfo, settings: Settings, limits: Limits) -> dict[str, str
         ID_TAG: file_name(run.id),
         "hub.group": run.group,
         PARENT_TAG: settings.parent_run_id,
-        "mlflow.note.content": run.notes,
+        "mlflow.note.content": settings.notes or run.notes,
         "mlflow.source.name": " ".join(run.start.command[1:2]),
     }
     tags = {key: value for key, value in own.items() if value}
     tags |= dict.fromkeys(run.tags, "true") | settings.tags
-    # The store adds a few of its own, and a parent may follow.
-    most = len(tags) if limits.tags is None else limits.tags - 5
+    # The store adds a few of its own, and those of a parent, git and media may follow.
+    most = len(tags) if limits.tags is None else limits.tags - 12
     if len(tags) > most:
         warn(f"mlflow takes {most} tags here; left out: {', '.join(list(tags)[most:])}.")
     return {

@@ -12,8 +12,9 @@ from urllib.parse import unquote, urlsplit
 import msgspec
 
 import hub
-from hub.plugins import Variable, absolute, claim_run_id, env_flag, env_text
-from hub_mlflow import databricks
+from hub.plugins import Variable, absolute, claim_run_id, env_flag, env_text, warn
+from hub_mlflow import databricks, private
+from hub_mlflow.context import context_tags
 from hub_mlflow.limits import AZURE, Limits
 
 SQLITE = "sqlite:///"
@@ -22,17 +23,28 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class Options(msgspec.Struct, kw_only=True):
-    """``resolve`` reads the variables of the URI, the id and the tags, which have rules too."""
+    """``resolve`` reads the variables of the URI, the id and the tags, which have rules too.
+
+    The built-ins take any text in a variable, so these do.
+    """
 
     tracking_uri: str | None = None
     experiment_name: Annotated[str | None, Variable("MLFLOW_EXPERIMENT_NAME", overrides=True)] = (
         None
     )
     artifact_location: str | None = None
+    logging_dir: str | None = None
+    """accelerate's name for ``artifact_location``."""
     run_id: str | None = None
+    run_name: str | None = None
+    description: str | None = None
     tags: dict[str, Any] | str | None = None
-    nested_run: Annotated[bool, Variable("MLFLOW_NESTED_RUN", overrides=True)] = False
-    max_params: Annotated[Count | None, Variable("MLFLOW_MAX_LOG_PARAMS", overrides=True)] = None
+    nested_run: Annotated[bool | str | None, Variable("MLFLOW_NESTED_RUN", overrides=True)] = None
+    max_params: Annotated[Count | str | None, Variable("MLFLOW_MAX_LOG_PARAMS", overrides=True)] = (
+        None
+    )
+    data_only: bool = False
+    """Leave the name, tags and status of the run ``run_id`` as they are."""
 
 
 class Settings(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -50,7 +62,13 @@ class Settings(msgspec.Struct, kw_only=True, omit_defaults=True):
     parent_run_id: str | None = None
     leave_open: bool = False
     """The user opened the run, and will end it."""
+    data_only: bool = False
+    name: str | None = None
+    notes: str | None = None
     tags: dict[str, str] = {}
+    monitored: bool = False
+    """MLflow itself logs the run's system metrics."""
+    node_id: str | None = None
     azure: bool = False
     max_params: int | None = None
 
@@ -63,6 +81,11 @@ class Settings(msgspec.Struct, kw_only=True, omit_defaults=True):
             return f"{self.tracking_uri} notebook {self.notebook.path}"
         where = f"id {self.experiment_id}" if self.experiment_id else f"of {self.parent_run_id}"
         return f"{self.tracking_uri} experiment {where}"
+
+    def captures(self) -> list[str]:
+        """What ``start_run`` would have recorded. For a run that is open already, it has."""
+        system = is_on(env_text("MLFLOW_ENABLE_SYSTEM_METRICS_LOGGING")) and not self.leave_open
+        return ["system"] * system + ["git"] * (not self.run_id)
 
     def limits(self) -> Limits:
         limits = AZURE if self.azure else Limits()
@@ -86,15 +109,23 @@ def tracking_uri(options: Options) -> str:
 def resolve(run: hub.RunInfo, options: Options, active: Any) -> Settings:
     """``active`` is the run that the script has open in MLflow, if any."""
     uri = tracking_uri(options)
+    location = options.artifact_location or options.logging_dir
     settings = Settings(
         tracking_uri=uri,
         experiment_name=options.experiment_name,
-        artifact_location=options.artifact_location and absolute_uri(options.artifact_location),
+        artifact_location=location and absolute_uri(location),
+        name=options.run_name,
+        notes=options.description,
         tags=_tags(options.tags, "The option tags") | _tags(env_text("MLFLOW_TAGS"), "MLFLOW_TAGS"),
         azure=uri.startswith("azureml:") or env_text("AML_CloudName") == "AzureCloud",
-        max_params=options.max_params,
+        max_params=_count(options.max_params),
+        node_id=env_text("MLFLOW_SYSTEM_METRICS_NODE_ID"),
     )
     _choose_run(settings, run, options, active)
+    if settings.run_id and settings.leave_open and imported_mlflow():
+        settings.monitored = private.is_monitored(settings.run_id)
+    if not settings.run_id and run.start.pid == os.getpid():  # A sync is not the run's source.
+        settings.tags |= {k: v for k, v in context_tags().items() if k not in settings.tags}
     if not (settings.experiment_name or settings.run_id or settings.parent_run_id):
         settings.experiment_id = env_text("MLFLOW_EXPERIMENT_ID")  # As `set_experiment` sets it.
         if databricks.is_databricks(uri) and not (settings.experiment_id or run.project[0] == "/"):
@@ -129,11 +160,21 @@ def absolute_uri(uri: str) -> str:
     return absolute(uri)
 
 
+def is_on(value: bool | str | None) -> bool:
+    """As the built-ins read a switch: what they do not know is off."""
+    return str(value).strip().lower() in ("1", "on", "t", "true", "y", "yes")
+
+
+def store_of(uri: str) -> str:
+    """What tells an absolute URI's store. MLflow escapes the spaces in its default one."""
+    return unquote(uri)
+
+
 def is_current_store(uri: str) -> bool:
-    """Whether MLflow's fluent calls go there. It escapes the spaces in its default URI."""
+    """Whether MLflow's fluent calls go there."""
     import mlflow
 
-    return unquote(absolute_uri(mlflow.get_tracking_uri())) == unquote(uri)
+    return store_of(absolute_uri(mlflow.get_tracking_uri())) == store_of(uri)
 
 
 def imported_mlflow() -> Any:
@@ -144,7 +185,12 @@ def imported_mlflow() -> Any:
 
 def _choose_run(settings: Settings, run: hub.RunInfo, options: Options, active: Any) -> None:
     """Log into, or nest under, the run that is given or that the user has open."""
-    nested = options.nested_run
+    if options.data_only:
+        if not options.run_id:
+            raise hub.OptionError("MLflow's option data_only is for a run that run_id names.")
+        settings.run_id, settings.leave_open, settings.data_only = options.run_id, True, True
+        return
+    nested = is_on(options.nested_run)
     if active and not is_current_store(settings.tracking_uri):
         active = None
     given = env_text("MLFLOW_RUN_ID")
@@ -170,10 +216,17 @@ def _default() -> str:
     return "mlruns" if legacy else f"{SQLITE}mlflow.db"
 
 
+def _count(given: int | str | None) -> int | None:
+    if isinstance(given, str) and not given.isdecimal():
+        warn(f"MLflow gets all params, since their limit {given!r} is no count.")
+        return None
+    return None if given is None else int(given)
+
+
 def _tags(given: dict[str, Any] | str | None, source: str) -> dict[str, str]:
     try:
-        tags = json.loads(given) if isinstance(given, str) else given or {}
-        return {str(key): str(value) for key, value in tags.items()}
+        tags = json.loads(given) if isinstance(given, str) else given
+        return {str(key): str(value) for key, value in (tags or {}).items()}
     except (ValueError, AttributeError):
         raise hub.OptionError(
             f'{source} must be a JSON object for MLflow, such as {{"team": "vision"}}.'

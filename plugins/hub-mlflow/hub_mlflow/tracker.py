@@ -1,24 +1,31 @@
 """The hooks. Every call names its run, so nothing depends on MLflow's active one."""
 
-import contextlib
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import hub
-from hub.plugins import env_flag, file_name, require, to_json, warn
-from hub.training import when_imported
-from hub_mlflow import databricks, in_script, runs
+from hub.plugins import env_text, file_name, read_table, require, to_json, warn
+from hub_mlflow import captured, databricks, in_script, runs, translation
 from hub_mlflow.active_run import Training
-from hub_mlflow.artifacts import ArtifactStore, Upload, as_file
+from hub_mlflow.artifacts import ArtifactStore, Upload, as_files
 from hub_mlflow.connection import Connection
-from hub_mlflow.limits import BATCH_PARAMS, fit_key, stated_param_limit
+from hub_mlflow.limits import BATCH_PARAMS, fit_key, fit_value, stated_param_limit
+from hub_mlflow.media import MediaFiles
 from hub_mlflow.params import fit_params
-from hub_mlflow.settings import Options, Settings, imported_mlflow, resolve, tracking_uri
+from hub_mlflow.settings import (
+    Options,
+    Settings,
+    imported_mlflow,
+    is_on,
+    resolve,
+    store_of,
+    tracking_uri,
+)
+from hub_mlflow.tables import TABLES_TAG, Tables, with_table
 
 CONFIG_FILE = "hub_config.json"
-_STATUSES = {"finished": "FINISHED", "failed": "FAILED", "killed": "KILLED"}
 _STORE_PACKAGES = {"azureml": "azureml-mlflow", "arn": "sagemaker-mlflow"}
 
 
@@ -27,7 +34,7 @@ class MlflowTracker:
 
     @hub.hookimpl
     def hub_check(self, options: Options) -> hub.Unavailable | None:
-        if env_flag("DISABLE_MLFLOW_INTEGRATION"):
+        if is_on(env_text("DISABLE_MLFLOW_INTEGRATION")):
             return hub.Unavailable("DISABLE_MLFLOW_INTEGRATION is set", "Unset it.")
         return require("mlflow", "mlflow-skinny") or _check_platform(tracking_uri(options))
 
@@ -40,13 +47,18 @@ class MlflowTracker:
         return hub.Prepared(
             destination=settings.destination(),
             settings=settings,
-            log_model="checkpoint" if env_flag("HF_MLFLOW_LOG_ARTIFACTS") else None,
-            store=settings.tracking_uri,
+            log_model="checkpoint" if is_on(env_text("HF_MLFLOW_LOG_ARTIFACTS")) else None,
+            captures=settings.captures(),
+            store=store_of(settings.tracking_uri),
         )
 
     @hub.hookimpl
     def hub_mirror(self) -> None:
-        when_imported("mlflow", in_script.patch)
+        in_script.follow()
+
+    @hub.hookimpl
+    def hub_convert(self, value: Any) -> hub.Media | None:
+        return translation.from_image(value)
 
     @hub.hookimpl
     def hub_native_run(self, state: dict[str, Any]) -> hub.Native:
@@ -67,6 +79,10 @@ class MlflowTracker:
             self._nested = run.parent is None or settings.run_id is not None
             self._nest()
         self._files = ArtifactStore(connection, native, settings, state.setdefault("versions", {}))
+        self._media = MediaFiles(self._files, state.setdefault("latest", {}))
+        self._tables = Tables(self._files, state.setdefault("tables", {}), self._list_as_table)
+        self._console = captured.ConsoleFiles(self._files)
+        self._shows_images = False
         self._params: dict[str, str] = dict(native.data.params)
         self._last_params: dict[str, str] = {}
         self._last_texts: dict[str, str] = {}
@@ -121,25 +137,79 @@ class MlflowTracker:
     def hub_log_text(self, text: hub.Text) -> None:
         # Each is a file, so a label such as {"phase": "warm"} is stored only when it changes.
         if self._last_texts.get(text.key) != text.value:
-            self._put_at_step("text", text, ".txt", text.value.encode())
+            self._media.put("text", text, ".txt", text.value.encode())
             self._last_texts[text.key] = text.value
 
     @hub.hookimpl
     def hub_log_image(self, image: hub.Image, path: Path) -> None:
-        self._put_at_step("images", image, path.suffix, path.read_bytes())
+        self._media.put_image(image, path)
+        if not self._shows_images:
+            self._set_tags({"mlflow.loggedImages": "True"})
+            self._shows_images = True
+
+    @hub.hookimpl
+    def hub_log_table(self, table: hub.Table, path: Path) -> None:
+        self._tables.put(table, read_table(path))
+
+    @hub.hookimpl
+    def hub_log_audio(self, audio: hub.Audio, path: Path) -> None:
+        self._media.put("audio", audio, path.suffix, path)
+
+    @hub.hookimpl
+    def hub_log_video(self, video: hub.Video, path: Path) -> None:
+        self._media.put("video", video, path.suffix, path)
+
+    @hub.hookimpl
+    def hub_log_html(self, html: hub.Html, path: Path) -> None:
+        self._media.put("html", html, ".html", path)
 
     @hub.hookimpl
     def hub_log_artifact(self, artifact: hub.Artifact, path: Path) -> None:
         # MLflow has no versions, so the first alias keeps checkpoints from overwriting each other.
         target = "/".join(file_name(part) for part in (artifact.name, *artifact.aliases[:1]))
         at_top = path.is_file() and artifact.name == path.name and not artifact.aliases
-        uploads = [Upload(path, "" if at_top else target)]
-        with contextlib.ExitStack() as stack:
-            if artifact.metadata or artifact.aliases:
-                about = {"kind": artifact.kind, "aliases": artifact.aliases, **artifact.metadata}
-                data = to_json(about, indent=2).encode()
-                uploads.append(stack.enter_context(as_file(f"{target}.metadata.json", data)))
-            self._files.put(uploads, target)
+        beside = {}
+        if artifact.metadata or artifact.aliases:
+            about = {"kind": artifact.kind, "aliases": artifact.aliases, **artifact.metadata}
+            beside[f"{target}.metadata.json"] = to_json(about, indent=2).encode()
+        with as_files(beside) as uploads:
+            self._files.put([Upload(path, "" if at_top else target), *uploads], target)
+
+    @hub.hookimpl
+    def hub_log_system(self, system: hub.System) -> None:
+        from mlflow.entities import Metric
+
+        if self._settings.monitored:
+            return
+        totals = self._state.setdefault("totals", {})
+        values = captured.system_metrics(system, totals, self._settings.node_id)
+        # MLflow counts its samples. Seconds keep their order too, and are the same in a repeat.
+        time, step = int(system.time * 1000), max(0, round(system.time - self._run.created))
+        metrics = [Metric(fit_key(key), value, time, step) for key, value in values.items()]
+        with self._calling():
+            self._client.log_batch(self._id, metrics=metrics, synchronous=True)
+
+    @hub.hookimpl
+    def hub_log_console(self, console: hub.Console) -> None:
+        self._console.add(console)
+
+    @hub.hookimpl
+    def hub_log_git(self, git: hub.Git) -> None:
+        self._set_tags(captured.git_tags(git))
+
+    @hub.hookimpl
+    def hub_log_diff(self, diff: hub.Diff, path: Path) -> None:
+        self._files.put_files({captured.log_path("diff", diff.time, ".patch"): path})
+
+    @hub.hookimpl
+    def hub_log_versions(self, versions: hub.Versions) -> None:
+        path = captured.log_path("requirements", versions.time, ".txt")
+        self._files.put_files({path: captured.requirements(versions)})
+
+    @hub.hookimpl
+    def hub_log_traceback(self, traceback: hub.Traceback) -> None:
+        path = captured.log_path("traceback", traceback.time, f"-rank-{traceback.rank}.txt")
+        self._files.put_files({path: traceback.text.encode()})
 
     @hub.hookimpl
     def hub_flush(self) -> None:
@@ -147,10 +217,33 @@ class MlflowTracker:
 
     @hub.hookimpl
     def hub_close(self, status: hub.Status, time: float) -> None:
+        self._tables.complete()
         with self._calling():
             self._nest()
-            if status != "running" and not self._settings.leave_open:
-                self._client.set_terminated(self._id, _STATUSES[status], int(time * 1000))
+            if status == "running" or self._settings.leave_open:
+                return
+            if status != "finished" or not self._script_gave_up():
+                self._client.set_terminated(self._id, runs.STATUSES[status], int(time * 1000))
+                self._state["status"] = runs.STATUSES[status]
+
+    def _script_gave_up(self) -> bool:
+        """Whether it has ended this attempt with ``end_run("FAILED")``, and then exited well."""
+        info = self._client.get_run(self._id).info
+        in_attempt = (info.end_time or 0) >= self._run.start.time * 1000
+        return in_attempt and info.status in {"FAILED", "KILLED"} - {self._state.get("status")}
+
+    def _set_tags(self, tags: Mapping[str, str]) -> None:
+        from mlflow.entities import RunTag
+
+        fitted = [RunTag(k, fit_value(v, self._limits.tag_length)) for k, v in tags.items()]
+        with self._calling():
+            self._client.log_batch(self._id, tags=fitted, synchronous=True)
+
+    def _list_as_table(self, path: str) -> None:
+        with self._calling():  # Read each time, since the script may add its own.
+            listed = self._client.get_run(self._id).data.tags.get(TABLES_TAG)
+        if (changed := with_table(listed, path, self._limits.tag_length)) != listed:
+            self._set_tags({TABLES_TAG: changed})
 
     def _send_params(self, values: Mapping[str, Any]) -> None:
         from mlflow.entities import Param
@@ -181,8 +274,7 @@ class MlflowTracker:
         try:
             config = to_json(hub.read_run(Path(self._run.dir)).params, indent=2)
             if config != self._last_config:
-                with as_file(CONFIG_FILE, config.encode()) as upload:
-                    self._files.put([upload], CONFIG_FILE)
+                self._files.put_files({CONFIG_FILE: config.encode()}, CONFIG_FILE)
         except hub.RetryError:
             raise
         except Exception as error:  # A store's own client may raise anything; metrics matter more.
@@ -198,17 +290,6 @@ class MlflowTracker:
         if parent := runs.find(self._client, self._experiment, self._run.parent):
             self._client.set_tag(self._id, runs.PARENT_TAG, parent.info.run_id, synchronous=True)
             self._nested = True
-
-    def _put_at_step(self, top: str, event: hub.Text | hub.Image, suffix: str, data: bytes) -> None:
-        """The file's stem is ``7``, then ``7-2`` for the key's next one at that step."""
-        folder = "/".join([top, *map(file_name, event.key.split("/"))])
-        latest = self._state.setdefault("latest", {})
-        step, count = latest.get(folder, (None, 0))
-        count = count + 1 if step == event.step else 1
-        stem = f"{event.step}-{count}" if count > 1 else str(event.step)
-        with as_file(f"{folder}/{stem}{suffix}", data) as upload:
-            self._files.put([upload])
-        latest[folder] = event.step, count
 
 
 def _check_platform(uri: str) -> hub.Unavailable | None:

@@ -32,7 +32,8 @@ class TestContract(TrackerContract):
         self.store.client.restore_experiment(experiment)
 
     def read_metrics(self, run_id):
-        return self.store.metrics(run_id)
+        series = self.store.metrics(run_id).items()
+        return {key: points for key, points in series if not key.startswith("system/")}
 
     def read_params(self, run_id):
         return self.store.run(run_id).data.params
@@ -48,12 +49,47 @@ class TestContract(TrackerContract):
         return [(step, data.decode()) for step, data in self._by_step(run_id, f"text/{key}")]
 
     def read_images(self, run_id, key):
-        return self._by_step(run_id, f"images/{key}")
+        return self.store.images(run_id, key)
+
+    def read_tables(self, run_id, key):
+        return self.store.table(run_id, key).to_dict("records")
+
+    def read_audio(self, run_id, key):
+        return self._by_step(run_id, f"audio/{key}", captions=True)
+
+    def read_video(self, run_id, key):
+        return self._by_step(run_id, f"video/{key}", captions=True)
+
+    def read_html(self, run_id, key):
+        return [(step, data.decode()) for step, data in self._by_step(run_id, f"html/{key}")]
 
     def read_artifact(self, run_id, name):
         return self.store.files(run_id, name)
 
-    def _by_step(self, run_id, path):
-        return [
-            (int(Path(name).stem), data) for name, data in self.store.files(run_id, path).items()
-        ]
+    def read_system(self, run_id):
+        series = self.store.metrics(run_id).items()
+        return {k: [value for _, value in points] for k, points in series if "system/" in k}
+
+    def read_console(self, run_id):
+        return self._logs(run_id, "console")
+
+    def read_git(self, run_id):
+        return self.store.run(run_id).data.tags["mlflow.source.git.commit"]
+
+    def read_diff(self, run_id):
+        return self._logs(run_id, "diff")
+
+    def read_versions(self, run_id):
+        return self._logs(run_id, "requirements")
+
+    def read_traceback(self, run_id):
+        return self._logs(run_id, "traceback")
+
+    def _by_step(self, run_id, path, *, captions=False):
+        files = self.store.files(run_id, path).items()
+        kept = [(name, data) for name, data in files if not (captions and name.endswith(".txt"))]
+        return [(int(Path(name).stem), data) for name, data in kept]
+
+    def _logs(self, run_id, name):
+        files = sorted(self.store.files(run_id, "logs").items())
+        return b"".join(data for path, data in files if path.startswith(name)).decode()
