@@ -380,3 +380,18 @@ def test_a_trainer_adds_the_tracker_of_the_sdk_that_opened_the_run(fakes, monkey
     lifecycle.log({"x": 2}, 1, section=None)
     shared.finish()
     assert fakes.points(lifecycle.run.id, name="shared") == [(1, 2)]
+
+
+def test_after_a_training_an_sdks_run_joins_it_unless_it_names_another_project():
+    lifecycle = Lifecycle("toy", project="p", report_to="none")
+    lifecycle.begin(Setup())
+    lifecycle.end()
+    for project in ("next", "p"):
+        shared.init(project=project, disabled=True)
+        shared.log({project: 1}, 0)
+        shared.finish()
+    lifecycle.finish()
+    assert [(r.project, r.summary) for r in hub.list_runs()] == [
+        ("p", {"p": 1}),
+        ("next", {"next": 1}),
+    ]

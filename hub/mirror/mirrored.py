@@ -202,8 +202,13 @@ class MirroredRun:
 
 def _latest_run(about: Description) -> Opened | None:
     """The hub run that was opened last, if it takes this one."""
-    runs = registry.open_runs()
-    return runs[-1] if runs and Target.of(runs[-1]).takes(about) else None
+    if not (runs := registry.open_runs()):
+        return None
+    latest = runs[-1]
+    # After a training, a run in another project is the next one's, and no evaluation of this.
+    if latest.holder is Holder.NOBODY and about.project not in (None, latest.run.info.project):
+        return None
+    return latest if Target.of(latest).takes(about) else None
 
 
 class _Waiting:
