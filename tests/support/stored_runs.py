@@ -201,7 +201,12 @@ def _tensorboard(folder):
             elif kind != "hparams":
                 run.series[kind, value.tag.removesuffix("/text_summary")].append((event.step, None))
         runs.append((min((event.wall_time for event in events), default=0), run))
-    return [run for _, run in sorted(runs, key=lambda pair: pair[0])]
+    by_place = {run.place: run for _, run in sorted(runs, key=lambda pair: pair[0])}
+    for place in list(by_place):  # `add_hparams` gives params a folder, named after the time.
+        parent, _, name = place.rpartition("/")
+        if re.fullmatch(r"\d{10}\.\d+", name) and parent in by_place and not by_place[place].series:
+            by_place[parent].params |= by_place.pop(place).params
+    return list(by_place.values())
 
 
 def _visualdl(folder):

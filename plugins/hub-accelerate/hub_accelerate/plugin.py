@@ -7,7 +7,7 @@ from typing import Any
 
 import hub
 from hub.plugins import require
-from hub.training import route, when_imported
+from hub.training import when_imported
 from hub_accelerate import private
 
 _always = False
@@ -33,62 +33,90 @@ def _route_names(module: ModuleType) -> None:
 def _filter_trackers(
     built_in: Callable[..., Any], log_with: Any, logging_dir: Any = None
 ) -> list[Any]:
-    # These wait for a call: accelerate may be being imported for `HubTracker` itself.
-    from accelerate.tracking import GeneralTracker
+    if log_with is None and not _always:
+        return []
+    # This waits for a call: accelerate may be being imported for `HubTracker` itself.
+    from hub_accelerate.routing import Routing
 
-    from hub_accelerate.tracker import HubTracker
+    return Routing(built_in, log_with, logging_dir, always=_always)
 
-    known, installed = private.built_in_names()
-    given = log_with if isinstance(log_with, list | tuple) else [log_with]
-    given = [each for each in given if each is not None]
-    objects = [each for each in given if isinstance(each, GeneralTracker)]
-    names = [str(each) for each in given if each not in objects]
-    # accelerate's names are case-sensitive, and `route` would lower these.
-    cased = [n for n in names if n in known and n != n.lower()]
-    ours = next((each for each in objects if isinstance(each, HubTracker)), None)
-    routed = route(
-        [n for n in names if n not in cased],
-        known,
-        always=_always and not ours,
-        available=installed,
-    )
-    theirs = routed.built_in
-    if ours:
-        ours.stand_in_for([*routed.to_hub, "hub"])
-    elif routed.to_hub:
-        objects.append(ours := HubTracker())
-        ours.stand_in_for(routed.to_hub)
-    return [*built_in([*cased, *theirs], logging_dir), *objects]
+
+def _routing(accelerator: Any) -> Any:
+    """``None`` where hub has no part, and on the processes that have no trackers."""
+    log_with = accelerator.log_with
+    return log_with if hasattr(log_with, "hub") and accelerator.is_main_process else None
 
 
 def _wrap_accelerator(module: ModuleType) -> None:
-    accelerator = module.Accelerator
-    construct, find, log = accelerator.__init__, accelerator.get_tracker, accelerator.log
+    for name, wrapper in _WRAPPERS.items():
+        setattr(module.Accelerator, name, _wrapped(getattr(module.Accelerator, name), wrapper))
 
-    def ours(trackers: list[Any]) -> list[Any]:
-        from hub_accelerate.tracker import HubTracker
 
-        return [each for each in trackers if isinstance(each, HubTracker)]
+def _wrapped(own: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(own)
+    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return wrapper(own, self, *args, **kwargs)
 
-    @wraps(construct)
-    def connected(self: Any, *args: Any, **kwargs: Any) -> None:
-        """A script may load its state before it calls ``init_trackers``."""
-        construct(self, *args, **kwargs)
-        for tracker in ours(self.log_with) if self.is_main_process else ():
-            tracker.connect(self)
+    return method
 
-    @wraps(find)
-    def by_former_name(self: Any, name: str, unwrap: bool = False) -> Any:
-        if all(tracker.name != name for tracker in self.trackers):
-            name = next((t.name for t in ours(self.trackers) if t.answers_to(name)), name)
-        return find(self, name, unwrap)
 
-    @wraps(log)
-    def started(self: Any, *args: Any, **kwargs: Any) -> None:
-        """A script without ``log_with`` may have left out ``init_trackers`` too."""
-        if _always and not self.trackers and self.log_with == ours(self.log_with):
-            self.init_trackers(None)
-        log(self, *args, **kwargs)
+def _construct(own: Callable[..., None], self: Any, /, *args: Any, **kwargs: Any) -> None:
+    """A script may load its state before it calls ``init_trackers``."""
+    own(self, *args, **kwargs)
+    if (routing := _routing(self)) is not None:
+        routing.hub.connect(self)
 
-    accelerator.__init__, accelerator.get_tracker = connected, by_former_name
-    accelerator.log = started
+
+def _init_trackers(
+    own: Callable[..., None],
+    self: Any,
+    project_name: Any,
+    config: Any = None,
+    init_kwargs: Any = None,
+) -> None:
+    if (routing := _routing(self)) is None:
+        own(self, project_name, config, init_kwargs or {})
+    else:
+        routing.start(self, own, project_name, config, init_kwargs or {})
+
+
+def _get_tracker(own: Callable[..., Any], self: Any, name: str, unwrap: bool = False) -> Any:
+    routing = _routing(self)
+    listed = any(tracker.name == name for tracker in self.trackers)
+    unlisted = routing is not None and routing.started and not listed
+    if unlisted and (name == "hub" or routing.hub.answers_to(name)):
+        return routing.hub.tracker if unwrap else routing.hub
+    return own(self, name, unwrap)
+
+
+def _log(
+    own: Callable[..., None],
+    self: Any,
+    values: Any,
+    step: int | None = None,
+    log_kwargs: Any = None,
+) -> None:
+    routing = _routing(self)
+    # A script without `log_with` may have left out `init_trackers` too.
+    if _always and routing is not None and not routing.started and routing in ([], [routing.hub]):
+        self.init_trackers(None)
+    if routing is not None and routing.started:
+        routing.log(self.trackers, values, step, log_kwargs or {})
+    else:
+        own(self, values, step, log_kwargs or {})
+
+
+def _end_training(own: Callable[..., None], self: Any) -> None:
+    routing = _routing(self)
+    own(self)
+    if routing is not None and routing.started:
+        routing.hub.finish()
+
+
+_WRAPPERS: dict[str, Callable[..., Any]] = {
+    "__init__": _construct,
+    "init_trackers": _init_trackers,
+    "get_tracker": _get_tracker,
+    "log": _log,
+    "end_training": _end_training,
+}

@@ -56,8 +56,8 @@ def wrap_filter_trackers(module: ModuleType, wrapper: Callable[..., list[Any]]) 
 
 
 @_private
-def built_in_names() -> tuple[list[str], list[str]]:
-    """The names of accelerate's own trackers, and of those of them that are installed."""
+def tracker_classes() -> dict[str, Any]:
+    """accelerate's own trackers and the registered ones, by name."""
     from accelerate import tracking
 
-    return list(tracking.LOGGER_TYPE_TO_CLASS), list(map(str, tracking.get_available_trackers()))
+    return dict(tracking.LOGGER_TYPE_TO_CLASS)

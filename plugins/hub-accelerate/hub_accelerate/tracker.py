@@ -18,12 +18,13 @@ from hub.training import (
     Setup,
     checked_arguments,
     given_arguments,
+    native_run,
     read_config,
     route,
+    stand_in,
 )
 from hub_accelerate import loop, private
-from hub_accelerate.arguments import merge
-from hub_accelerate.tables import markdown
+from hub_accelerate.arguments import merge, places
 
 
 class HubTracker(GeneralTracker):
@@ -70,6 +71,7 @@ class HubTracker(GeneralTracker):
             "accelerate", honours=hub.Request.STOP, hears_of_end=False, **self._arguments
         )
         self._routed: list[str] = []
+        self._replaced: list[str] = []
         self._owner: weakref.ref[Any] | None = None
         self._hook: Any = None
         self._project: str | None = None
@@ -81,6 +83,9 @@ class HubTracker(GeneralTracker):
     def _reset(self) -> None:
         self._started = self._began = self._stopping = False
         self._updated = self._update_unlogged = False
+        self._row_is_open = False
+        self._lent = False
+        """The script may hold an SDK's run, which would end if this moved to another."""
         self._config: list[Any] = []
         self._saved: Mapping[str, str] | None = None
         self._written: Path | None = None
@@ -104,7 +109,9 @@ class HubTracker(GeneralTracker):
         if self._began and self._started:
             self.finish()
         call = private.init_call()
-        arguments = merge(self._arguments, call.init_kwargs or {}, self.answers_to)
+        found = places(call.project, call.accelerator and call.accelerator.logging_dir)
+        found = {name: place for name, place in found.items() if name in self._replaced}
+        arguments = merge(self._arguments, call.init_kwargs or {}, self.answers_to, found)
         if (own := arguments.get("report_to")) is not None:
             named = [name for name in self._routed if name != "hub"]
             arguments["report_to"] = [*(own if isinstance(own, list | tuple) else [own]), *named]
@@ -116,11 +123,12 @@ class HubTracker(GeneralTracker):
             if self._saved is None:
                 self._last = self._highest = None
         self._project, self._started = call.project, True
+        stand_in(self._replaced, self._lend)
         if (accelerator := call.accelerator) is not None:
             self.connect(accelerator)
             # Each `init_trackers` adds the same object once more, and each would be logged to.
-            places = [index for index, each in enumerate(accelerator.trackers) if each is self]
-            for index in reversed(places[1:]):
+            repeats = [index for index, each in enumerate(accelerator.trackers) if each is self]
+            for index in reversed(repeats[1:]):
                 del accelerator.trackers[index]
             self._hook = self._hook or loop.before_updates(accelerator, self._updating)
 
@@ -132,6 +140,17 @@ class HubTracker(GeneralTracker):
 
     def log(self, values: Mapping[str, Any], step: int | None = None, **kwargs: Any) -> None:
         """Log under the keys as given. Without ``step``, it is one more than the last."""
+        self.log_row(values, step)
+
+    def log_row(
+        self,
+        values: Mapping[str, Any],
+        step: int | None,
+        *,
+        already_in: Iterable[str] = (),
+        commit: bool = True,
+    ) -> None:
+        """``already_in`` names trackers that the caller serves. ``commit`` is as in W&B."""
         if self._only_evaluates and not loop.hides_updates(self._accelerator) and step is None:
             step = self._highest
         if self._only_evaluates and (step is None or step > (self._highest or 0)):
@@ -142,9 +161,10 @@ class HubTracker(GeneralTracker):
         if not belongs:
             self._notice_checkpoint()
         if step is None:
-            step = 0 if self._last is None else self._last + 1
-        self._lifecycle.log(values, step, section=None)
-        self._last = int(step)
+            step = 0 if self._last is None else self._last + (not self._row_is_open)
+        with self._lifecycle.already_in(already_in):
+            self._lifecycle.log(values, step, section=None)
+        self._last, self._row_is_open = int(step), not commit
         if self._highest is None or self._last > self._highest:
             self._highest = self._last
             if self._written and self._written.is_dir():
@@ -175,15 +195,18 @@ class HubTracker(GeneralTracker):
         step: int | None = None,
         **kwargs: Any,
     ) -> None:
-        """Log a table as a text, in Markdown."""
+        """Log the rows in ``data``, or a DataFrame. Cells may be images."""
         if dataframe is not None:
-            columns, data = list(dataframe.columns), list(dataframe.itertuples(index=False))
-        if data is None:
+            self._open().log_table(table_name, dataframe, step)
+        elif data is not None:
+            self._open().log_table(table_name, data, step, columns=columns)
+        else:
             raise hub.UsageError(f"The table {table_name!r} needs data or a dataframe.")
-        self._open().log_text(table_name, markdown(columns, data), step)
 
     def finish(self, status: hub.Status | None = None) -> None:
         """End the run, unless it is the user's own. ``end_training`` calls this."""
+        if self._started:
+            stand_in(self._replaced, None)
         if (self._only_evaluates or self._trained_in_child) and self._started:
             self._open()
         elif self._started or self._began:
@@ -216,7 +239,8 @@ class HubTracker(GeneralTracker):
         self._notice_checkpoint()
         own = self._began and self._lifecycle.identity().get("id") == saved.get("id")
         if not (self._updated or (own and self._highest is not None)):
-            self._saved, self._began = saved, False
+            if not self._lent:
+                self._saved, self._began = saved, False
             self._last = self._highest = state.get("step")
         elif own:
             self._model_step = state.get("step")
@@ -228,15 +252,22 @@ class HubTracker(GeneralTracker):
             accelerator.register_save_state_pre_hook(self._saving)
             accelerator.register_load_state_pre_hook(self._loading)
 
-    def stand_in_for(self, names: list[str]) -> None:
-        """Report to these, which ``log_with`` has named."""
-        self._routed = names
+    def stand_in_for(self, report_to: list[str], built_ins: list[str]) -> None:
+        """Report to what ``log_with`` has named, in the place of these built-ins."""
+        self._routed, self._replaced = report_to, built_ins
+
+    def options(self, init_kwargs: Mapping[str, Any], built_ins: list[str]) -> dict[str, Any]:
+        """The trackers' options, if this took the place of these built-ins."""
+        return dict(merge(self._arguments, init_kwargs, built_ins.__contains__, {})["options"])
 
     def answers_to(self, name: str) -> bool:
         """Whether this has taken the place of the tracker ``name``."""
-        return name in self._routed or (
-            "all" in self._routed and not route([name], [name]).built_in
-        )
+        of_all = "all" in self._routed and f"-{name}" not in self._routed
+        return name in self._routed or (of_all and not route([name], [name]).built_in)
+
+    def native_run(self, name: str) -> Any:
+        """The SDK's own run or writer for the tracker ``name``, if the run reports to it."""
+        return native_run(self._lend(), name) if name in self._open().trackers else None
 
     @property
     def _accelerator(self) -> Any:
@@ -261,8 +292,16 @@ class HubTracker(GeneralTracker):
             self._begin()
         return self._lifecycle.attach(self._setup)
 
-    def _begin(self) -> None:
-        step = self._highest or 0
+    def _lend(self) -> hub.Run:
+        """The run, for an SDK to open too. It stays this one until ``finish``."""
+        self._open()
+        if self._only_evaluates:  # Training may yet follow, or not: nothing is abandoned.
+            self._begin(max(self._lifecycle.step, self._highest or 0))
+        self._lent = self._began
+        return self._open()
+
+    def _begin(self, step: int | None = None) -> None:
+        step = step or self._highest or 0
         requests = self._lifecycle.begin(self._setup(), step=step, saved=self._saved)
         self._began = True
         self._honour(requests)

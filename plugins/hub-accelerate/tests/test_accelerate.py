@@ -12,8 +12,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import stored_runs
 import tensorboard_backend
 import torch
+import wandb
 from accelerate import Accelerator, tracking
 from accelerate.utils import LoggerType, ProjectConfiguration
 from callbacks_for_tests import StopAt
@@ -21,6 +23,7 @@ from omegaconf import OmegaConf
 from PIL import Image
 
 import hub
+from hub.plugins import Rows, read_table
 from hub.testing import run_python
 from hub_accelerate import Accelerate, HubTracker, plugin, private
 
@@ -129,9 +132,10 @@ def test_images_and_tables_reach_tensorboard():
     assert sorted(board.Tags()["images"]) == ["batch/0", "batch/1", "list/0", "list/1", "one"]
     (shown,) = board.Images("batch/1")
     assert (shown.step, Image.open(io.BytesIO(shown.encoded_image_string)).size) == (3, (6, 4))
-    assert [text.value for text in events(only_run(), hub.Text)] == [
-        "| a | b |\n| --- | --- |\n| 1 | x\\|&lt;b><br>y |",
-        "| n |\n| --- |\n| 5 |",
+    tables = events(only_run(), hub.Table)
+    assert [(table.key, read_table(only_run().folder.path / table.path)) for table in tables] == [
+        ("rows", Rows(["a", "b"], [[1, "x|<b>\ny"]])),
+        ("frame", Rows(["n"], [[5]])),
     ]
 
 
@@ -381,30 +385,95 @@ class TestEnabled:
         monkeypatch.setenv("HUB_REPORT_TO", "tensorboard")
         monkeypatch.setattr(tracking, "_available_trackers", [LoggerType.TENSORBOARD])
         loop = started(log_with, project_dir="logs").train(1, 2)
-        assert loop.get_tracker("tensorboard", unwrap=True).id == only_run().id
-        loop.end_training()
-        assert len(list(Path("logs").iterdir())) == 1
-        assert tensorboard_backend.scalars(only_run().id, "logs")["x"] == [(1, 1), (2, 2)]
+        (tracker,) = loop.trackers
+        assert isinstance(tracker, tracking.TensorBoardTracker)
+        assert loop.log_with == [LoggerType.TENSORBOARD]
+        assert loop.get_tracker("hub", unwrap=True).id == only_run().id
+        assert tracker.logging_dir == "logs/line"
+        assert Path(tracker.writer.log_dir) == Path("logs/line").absolute()
+        assert pickle.loads(pickle.dumps(tracker)).name == "tensorboard"
+        tracker.finish()
+        (stored,) = stored_runs.read(".")["tensorboard"]
+        assert (stored.place, stored.points("x")) == ("logs/line", [(1, 1), (2, 2)])
+        assert only_run().status == "finished"
 
     def test_a_built_in_that_hub_lacks_stays(self, monkeypatch):
         monkeypatch.setenv("HUB_DISABLE_PLUGINS", "tensorboard")
         monkeypatch.setattr(tracking, "_available_trackers", [LoggerType.TENSORBOARD])
         loop = started("all", project_dir="logs")
-        assert [tracker.name for tracker in loop.trackers] == ["tensorboard", "hub"]
+        assert [tracker.name for tracker in loop.trackers] == ["tensorboard"]
+        assert type(loop.trackers[0]) is tracking.TensorBoardTracker
         loop.end_training()
 
     def test_init_kwargs_of_a_replaced_tracker_are_translated(self, mlflow_store, warnings_of_hub):
-        given = {"run_name": "first", "tags": {"team": "a"}, "colour": "red"}
+        given = {"run_name": "first", "tags": {"team": "a"}}
         started("mlflow", init_kwargs={"mlflow": given, "wandb": {"name": "no"}}).end_training()
         run = mlflow_store.run(only_run().id)
         assert (run.info.run_name, run.data.tags["team"]) == ("first", "a")
-        assert "'colour'" in warnings_of_hub()[0]
+        assert warnings_of_hub() == []
 
     def test_init_kwargs_for_wandb_name_the_run(self):
         given = {"name": "first", "id": "abc", "resume": "allow", "tags": ["a"], "dir": "there"}
         started("wandb", init_kwargs={"wandb": given}).train(1, 1).end_training()
         assert (only_run().id, only_run().name, only_run().tags) == ("abc", "first", ["a"])
         assert [path.name for path in Path("there").rglob("*.wandb")] == ["run-abc.wandb"]
+
+    def test_the_scripts_arguments_win_over_wandbs_variables(self, monkeypatch):
+        monkeypatch.setenv("WANDB_PROJECT", "other")
+        monkeypatch.setenv("WANDB_NAME", "other")
+        started("wandb", init_kwargs={"wandb": {"name": "mine", "reinit": True}}).end_training()
+        (stored,) = stored_runs.read(".")["wandb"]
+        assert (stored.place, stored.name) == ("line", "mine")
+
+    def test_a_variable_that_turns_a_built_in_off_leaves_it_in_place(self, monkeypatch, request):
+        wandb.teardown()  # It remembers its variables.
+        request.addfinalizer(wandb.teardown)
+        monkeypatch.setenv("WANDB_MODE", "disabled")
+        loop = started(["wandb", "hub"]).train(1, 2)
+        assert type(loop.trackers[0]) is tracking.WandBTracker
+        loop.end_training()
+        assert steps(only_run()) == [1, 2]
+
+    def test_a_row_that_is_not_committed_shares_its_step_with_the_next(self):
+        loop = started("wandb")
+        loop.log({"a": 1}, log_kwargs={"wandb": {"commit": False}})
+        loop.log({"x": 1})
+        loop.log({"x": 2})
+        loop.end_training()
+        assert (steps(only_run(), "a"), steps(only_run())) == ([0], [0, 1])
+
+    def test_a_run_whose_writer_the_script_holds_goes_on_through_load_state(self):
+        loop = started("tensorboard", project_dir="a").train(1, 2)
+        loop.save_state("checkpoint")
+        loop.end_training()
+        loop = started("tensorboard", project_dir="a")
+        writer = loop.get_tracker("tensorboard", unwrap=True)
+        loop.load_state("checkpoint")
+        loop.train(3, 3)
+        assert loop.get_tracker("hub").native_run("tensorboard") is writer
+        loop.end_training()
+        assert [steps(run) for run in hub.list_runs()] == [[1, 2], [3]]
+
+    def test_a_writer_that_is_asked_for_after_load_state_is_the_resumed_runs(self):
+        loop = started("tensorboard", project_dir="a").train(1, 2)
+        loop.save_state("checkpoint")
+        loop.train(3, 3).end_training()
+        loop = started("tensorboard", project_dir="a")
+        loop.load_state("checkpoint")
+        writer = loop.get_tracker("tensorboard", unwrap=True)
+        loop.train(4, 4)
+        assert loop.get_tracker("hub").native_run("tensorboard") is writer
+        loop.end_training()
+        assert steps(only_run()) == [1, 2, 3, 4]
+
+    def test_a_built_in_stays_if_the_users_run_lacks_its_tracker(self):
+        with hub.init():
+            loop = started("tensorboard", project_dir="logs").train(1, 1)
+            loop.get_tracker("tensorboard").log({"own": 1}, step=1)
+            loop.end_training()
+        (stored,) = stored_runs.read(".")["tensorboard"]
+        assert stored.points("x") == stored.points("own") == [(1, 1)]
+        assert steps(only_run()) == [1]
 
     def test_enabling_may_come_before_the_first_import(self):
         done = run_python("""

@@ -1,0 +1,19 @@
+"""Which values W&B's SDK stores in a way of its own."""
+
+from collections.abc import Mapping
+from numbers import Number
+from typing import Any
+
+
+def needs_wandb(value: Any) -> bool:
+    """Its own objects, arrays and lists of plain values, also within a dict."""
+    if isinstance(value, float | int | str):
+        return False
+    if isinstance(value, Mapping):
+        return any(map(needs_wandb, value.values()))
+    if isinstance(value, list | tuple):
+        return any(isinstance(item, Number | str) or needs_wandb(item) for item in value)
+    library = type(value).__module__.partition(".")[0]
+    if library in ("numpy", "torch"):
+        return any(length != 1 for length in getattr(value, "shape", ()))
+    return library == "wandb"
