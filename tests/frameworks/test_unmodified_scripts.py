@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import stored_runs
 import tensorboard_backend
 from mlflow_backend import free_port
 
@@ -140,11 +141,10 @@ def test_accelerate_is_one_run_under_torchrun_and_resumes_under_accelerate_launc
 
 def test_lightning_reaches_the_chosen_tracker_and_its_own_tensorboard_once(mlflow_store):
     run = hub_run(LIGHTNING, "--report-to", "mlflow", "--", sys.executable, "train.py")
-    for metrics in (
-        mlflow_store.metrics(run.id),
-        tensorboard_backend.scalars(run.id, "lightning_logs"),
-    ):
-        assert {key: steps(points) for key, points in metrics.items()} == EVERYWHERE
-    default = tensorboard_backend.EventAccumulator("lightning_logs/version_0").Reload()
-    assert default.Tags()["scalars"] == []
+    assert {
+        key: steps(points) for key, points in mlflow_store.metrics(run.id).items()
+    } == EVERYWHERE
+    (board,) = stored_runs.read(".")["tensorboard"]
+    assert (board.place, board.steps("train_loss")) == ("lightning_logs/version_0", [0, 1, 2, 3])
+    assert board.steps("train/loss") == []
     assert Path("lightning_logs/version_0/checkpoints/epoch=0-step=4.ckpt").exists()

@@ -13,7 +13,7 @@ import hub
 from hub.training import Lifecycle, read_config
 from hub_lightning import folders, private
 from hub_lightning.checkpoints import NewCheckpoints, end_with_model
-from hub_lightning.naming import Names
+from hub_lightning.naming import Names, is_metric
 from hub_lightning.script import Script
 from hub_lightning.settings import as_tuned, setup_of
 from hub_lightning.steering import Steering
@@ -88,11 +88,14 @@ class LoggerCallback(Callback):
             self.open()
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None) -> None:
+        if media := {key: value for key, value in metrics.items() if not is_metric(value)}:
+            self.log_as_given(media, step)
+            if not (metrics := {key: metrics[key] for key in metrics if key not in media}):
+                return
         if not (trainer := self._trainer and self._trainer()):
-            row = self._names(metrics, "train")
-            self.script.log_metrics(row, step, has_trainer=self.has_trainer)
+            self.log_as_given(self._names(metrics, "train"), step)
             return
-        run = self.open()
+        self.open()
         section = "test" if trainer.testing else "eval" if trainer.evaluating else "train"
         # Lightning's own step counts batches from 0, and becomes the global step. Its loop adds
         # the epoch only along with that step.
@@ -100,10 +103,10 @@ class LoggerCallback(Callback):
         lightnings = origin == "monitor" or (origin == "loop" and "epoch" in metrics)
         if step is not None and not (lightnings and step == private.batches_that_stepped(trainer)):
             if origin == "script" or trainer.is_global_zero:
-                run.log(self._names(metrics, section), step)
+                self.log_as_given(self._names(metrics, section), step)
             return
         if origin == "script" and not trainer.is_global_zero:
-            run.log(self._names(metrics, section), self._global_step(trainer))
+            self.log_as_given(self._names(metrics, section), None)
             return
         metrics, epoch = dict(metrics), None
         if type(metrics.get("epoch")) is int and metrics["epoch"] == trainer.current_epoch:
@@ -116,6 +119,15 @@ class LoggerCallback(Callback):
         self.lifecycle.log(self._names(metrics, section), now + ahead, epoch)
         if ahead and self.lifecycle.state:
             self.lifecycle.state.step = now
+
+    def log_as_given(self, values: Mapping[str, Any], step: int | None) -> None:
+        """Under the keys that they have, and by default at the global step."""
+        if not (trainer := self._trainer and self._trainer()):
+            self.script.log_metrics(values, step, has_trainer=self.has_trainer)
+            return
+        run = self.open()
+        with self.lifecycle.already_in():
+            run.log(values, self._global_step(trainer) if step is None else step)
 
     def finish(self, status: hub.Status | None) -> None:
         self.script.finish()

@@ -30,6 +30,9 @@ class HubConnector(Callback):
             follow_model(trainer)
         for logger in ours:
             logger.connect(trainer)
+        for logger in trainer.loggers if self._adopts else ():
+            if not isinstance(logger, HubLogger):
+                ours[0].accompany(logger)
 
 
 def introduce() -> None:

@@ -10,8 +10,10 @@ from lightning.pytorch.plugins.environments import SLURMEnvironment
 import hub
 from hub.plugins import is_url
 from hub.training import Lifecycle, checked_arguments, given_arguments
-from hub_lightning import in_use, private
+from hub_lightning import in_use, media, private
 from hub_lightning.callback import LoggerCallback
+from hub_lightning.experiment import Experiment
+from hub_lightning.relay import Relay
 
 
 class HubLogger(Logger):
@@ -57,6 +59,7 @@ class HubLogger(Logger):
         self._callback = LoggerCallback(Lifecycle("lightning", **given_arguments(locals())))
         self._save_dir = None if save_dir is None else os.fspath(save_dir)
         self._version: int | str | None = None
+        self._warned: set[str] = set()
         in_use.loggers.add(self)
 
     @property
@@ -66,7 +69,7 @@ class HubLogger(Logger):
 
     @property
     def experiment(self) -> Any:
-        """Acts as the ``hub.Run``, and opens it on first use."""
+        """Acts as the ``hub.Run``, and has the ``add_`` methods of a ``SummaryWriter``."""
         return Experiment(self._callback)
 
     @property
@@ -97,6 +100,41 @@ class HubLogger(Logger):
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         self._callback.log_params(params)
 
+    def log_image(
+        self, key: str, images: list[Any], step: int | None = None, **kwargs: Any
+    ) -> None:
+        """Log images as ``key/0``, ``key/1`` and so on. ``caption`` is a list too."""
+        self.log_metrics({key: media.listed("image", images, kwargs, self._warned)}, step)
+
+    def log_audio(
+        self, key: str, audios: list[Any], step: int | None = None, **kwargs: Any
+    ) -> None:
+        """As ``log_image``, with lists as ``sample_rate`` and ``caption``."""
+        self.log_metrics({key: media.listed("audio", audios, kwargs, self._warned)}, step)
+
+    def log_video(
+        self, key: str, videos: list[Any], step: int | None = None, **kwargs: Any
+    ) -> None:
+        """As ``log_image``, with lists as ``fps`` and ``caption``."""
+        self.log_metrics({key: media.listed("video", videos, kwargs, self._warned)}, step)
+
+    def log_table(
+        self,
+        key: str,
+        columns: list[str] | None = None,
+        data: list[list[Any]] | None = None,
+        dataframe: Any = None,
+        step: int | None = None,
+    ) -> None:
+        """Log the rows in ``data``, or a DataFrame. Cells may be images."""
+        if dataframe is not None:
+            table = hub.Media("table", dataframe)
+        else:
+            table = hub.Media("table", [] if data is None else data, {"columns": columns})
+        self.log_metrics({key: table}, step)
+
+    log_text = log_table
+
     def log_graph(self, model: Any, input_array: Any = None) -> None:
         """The first that a logger hears of a trainer which was made before it."""
         trainer = private.trainer_of(model)
@@ -123,6 +161,10 @@ class HubLogger(Logger):
         self._settle_folder(trainer)
         self._callback.join(trainer)
 
+    def accompany(self, logger: Any) -> None:
+        """After ``hub.enable()``: another logger of the trainer gets Lightning's rows too."""
+        Relay().wrap(logger)
+
     def _take_root(self, trainer: Any) -> None:
         self._save_dir = self._save_dir or trainer.default_root_dir
         private.share_log_dir(trainer, HubLogger)
@@ -135,15 +177,3 @@ class HubLogger(Logger):
         wanted = any(getattr(c, "dirpath", "") is None for c in trainer.checkpoint_callbacks)
         if self.version != "" and wanted and trainer.is_global_zero and not is_url(self.save_dir):
             os.makedirs(self.log_dir, exist_ok=True)  # Or another job takes the same number.
-
-
-class Experiment:
-    """Lightning reads ``experiment`` before the checkpoint that says which run this is."""
-
-    def __init__(self, callback: LoggerCallback) -> None:
-        self._callback = callback
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._callback.open(), name)

@@ -27,3 +27,8 @@ class Names:
             longer = f"{section}/{key}"
             name = longer if len(longer) > len(name) else f"{name}_"
         return name
+
+
+def is_metric(value: object) -> bool:
+    """Tables and media keep their keys, as they do where an SDK is given them."""
+    return hasattr(value, "__float__") or isinstance(value, str | Mapping)

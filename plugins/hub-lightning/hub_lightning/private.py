@@ -14,6 +14,7 @@ from hub.plugins import private_api
 _private = private_api("lightning")
 _MONITORS = ("callbacks.lr_monitor", "callbacks.device_stats_monitor")
 _CONNECTOR = "trainer.connectors.logger_connector.logger_connector"
+_HPARAMS = "pytorch.loggers.utilities", "pytorch_lightning.loggers.utilities"
 _VALIDATE_NOW = {"val_check_batch": 1, "check_val_every_n_epoch": None}
 _VALIDATE_NOW |= {"_val_check_time_interval": None}
 
@@ -43,7 +44,7 @@ def origin_of_row() -> Literal["loop", "monitor", "script"]:
     """Who is calling the logger. The step that it gives cannot tell."""
     for frame in _frames():
         module = frame.f_globals.get("__name__", "")
-        if module.endswith(_CONNECTOR):
+        if module.endswith(_CONNECTOR) or module.endswith(_HPARAMS):
             return "loop"
         if module.endswith(_MONITORS):
             return "monitor"
@@ -108,6 +109,14 @@ def validate_after_this_batch(trainer: Any) -> dict[str, Any]:
 def mlflow_names(logger: Any) -> tuple[str, str | None]:
     """The names of an ``MLFlowLogger``'s experiment and run. Its public ones are ids."""
     return logger._experiment_name, logger._run_name
+
+
+@_private
+def logs_rows_as_given(logger: Any) -> bool:
+    """Whether an ``MLFlowLogger`` has neither a prefix nor a subclass's ways."""
+    own = import_module(f"{_package(logger, 'MLFlowLogger')}.loggers").MLFlowLogger
+    methods = "log_metrics", "log_hyperparams"
+    return not logger._prefix and all(getattr(type(logger), m) is getattr(own, m) for m in methods)
 
 
 def _package(value: object, name: str) -> str | None:

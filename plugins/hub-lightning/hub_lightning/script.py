@@ -1,6 +1,6 @@
 """What a script logs by itself, outside the stages of a ``Trainer``."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from lightning.pytorch.utilities import rank_zero_only
@@ -44,12 +44,13 @@ class Script:
         if run and (run.is_open or self._trained):
             self.open()
 
-    def log_metrics(self, row: dict[str, Any], step: int | None, *, has_trainer: bool) -> None:
+    def log_metrics(self, row: Mapping[str, Any], step: int | None, *, has_trainer: bool) -> None:
         self._notice(row)
         run = self.open()
         if step is None and (has_trainer or self._lifecycle.trained_id):
             step = self._lifecycle.step
-        run.log(row, step)
+        with self._lifecycle.already_in():
+            run.log(row, step)
         self._rows += 1
         if not (has_trainer or self._trained) and (step or self._rows > _ROWS_BEFORE_FIT):
             self._lifecycle.confirm()

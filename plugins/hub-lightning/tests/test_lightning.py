@@ -9,10 +9,13 @@ import time
 from pathlib import Path
 
 import lightning as L
+import pandas
 import pytest
+import stored_runs
 import tensorboard_backend
 import torch
 import visualdl_backend
+import wandb
 import wandb_backend
 from callbacks_for_tests import StopAt
 from lightning.pytorch import loggers
@@ -20,7 +23,9 @@ from lightning.pytorch.callbacks import DeviceStatsMonitor, LearningRateMonitor,
 from lightning.pytorch.cli import LightningCLI
 from lightning.pytorch.plugins.io import AsyncCheckpointIO, TorchCheckpointIO
 from lightning.pytorch.tuner import Tuner
+from matplotlib import pyplot
 from omegaconf import OmegaConf
+from PIL import Image
 from torch.utils.data import DataLoader
 
 import hub
@@ -571,6 +576,29 @@ def test_a_logger_pickles_without_its_run_and_keeps_no_trainer_alive():
     assert not plugin.loggers
 
 
+def test_tables_and_media_are_logged_as_with_the_wandb_logger(warnings_of_hub):
+    def log(model):
+        logger, image = model.logger, torch.rand(3, 16, 16)
+        logger.log_image("samples", [image, image], caption=["a", "b"], masks=[{}, {}])
+        logger.log_audio("sound", [torch.zeros(80)], step=7, sample_rate=[8000], caption=["c"])
+        logger.log_video("clip", [torch.stack([image, image])], fps=[2], format=["mp4"])
+        logger.log_table("rows", columns=["n", "text"], data=[[1, "one"]])
+        logger.log_text("frame", dataframe=pandas.DataFrame({"text": ["one", "two"]}))
+        with pytest.raises(hub.UsageError, match="list of 1 items as caption"):
+            logger.log_image("samples", [image], caption="a")
+
+    fit(HubLogger(), at(2, log), max_epochs=1)
+    media = events(only_run(), hub.Image | hub.Audio | hub.Video)
+    assert [(each.key, each.step, each.caption) for each in media] == [
+        ("samples/0", 1, "a"),
+        ("samples/1", 1, "b"),
+        ("sound/0", 7, "c"),
+        ("clip/0", 1, None),
+    ]
+    assert [(t.key, t.rows) for t in events(only_run(), hub.Table)] == [("rows", 1), ("frame", 2)]
+    assert ["masks" in warning for warning in warnings_of_hub()] == [True]
+
+
 def test_fabric_logs_at_the_steps_given():
     fabric = L.Fabric(accelerator="cpu", loggers=HubLogger())
     fabric.logger.log_hyperparams({"lr": 1})
@@ -665,12 +693,12 @@ class TestEnabled:
 
         trainer = fit(loggers.TensorBoardLogger("logs", "mine"), at(2, log), max_epochs=1)
         trainer.loggers[-1].finish()
-        run, reader = only_run(), tensorboard_backend.EventAccumulator
-        scalars = tensorboard_backend.scalars(run.id, "logs/mine")
-        assert scalars["train/x"] == [(step, step) for step in range(1, 5)]
-        assert len(scalars["train/extra"]) == 1
-        tags = reader("logs/mine/version_0").Reload().Tags()
-        assert (tags["scalars"], tags["tensors"]) == ([], ["direct/text_summary"])
+        (stored,) = stored_runs.read(".")["tensorboard"]
+        assert (stored.place, stored.params) == ("logs/mine/version_0", {"lr": 0.1})
+        assert stored.points("x") == [(step - 1, step) for step in range(1, 5)]
+        keys = {"hp_metric", "train_loss", "x", "val_loss", "accuracy", "epoch", "extra", "direct"}
+        assert {key for _, key in stored.series} == keys
+        assert (steps(only_run()), steps(only_run(), "train/extra")) == ([1, 2, 3, 4], [1])
         assert Path("logs/mine/version_0/hparams.yaml").read_text() == "lr: 0.1\n"
 
     def test_the_mlflow_loggers_run_is_the_only_one(self, mlflow_store):
@@ -690,9 +718,20 @@ class TestEnabled:
             summary = dict(theirs.experiment.summary)
         finally:
             theirs.experiment.finish()
-        assert (summary["train/x"], "x" in summary) == (4, False)
+        assert (summary["x"], "train/x" in summary) == (4, False)
         assert len(list(Path().rglob("*.wandb"))) == 1
         assert (only_run().project, only_run().name) == ("mine", "first")
+
+    def test_a_disabled_wandb_logger_is_tracked_whatever_is_set(self, monkeypatch, request):
+        wandb.teardown()  # It remembers its variables.
+        request.addfinalizer(wandb.teardown)
+        monkeypatch.setenv("WANDB_MODE", "disabled")
+        monkeypatch.setenv("WANDB_LOG_MODEL", "all")
+        theirs = loggers.WandbLogger()
+        fit(theirs, at(1, lambda _: theirs.log_text("texts", ["a"], [["b"]])), max_epochs=1)
+        theirs.experiment.finish()
+        assert steps(only_run()) == [1, 2, 3, 4]
+        assert [table.rows for table in events(only_run(), hub.Table)] == [1]
 
     def test_a_logger_that_hub_lacks_goes_on_logging(self):
         fit(loggers.CSVLogger("logs"), max_epochs=1)
@@ -709,13 +748,48 @@ class TestEnabled:
         L.Trainer(logger=False, **QUIET).test(model, DATA, verbose=False)
         assert steps(only_run(), "test/loss") == [8]
 
-    def test_code_for_a_logger_that_the_script_lacks_does_not_raise(self, warnings_of_hub):
-        fit(False, Line(during=lambda m, _: m.logger and m.logger.experiment.add_scalar("a", 1)))
-        assert ["add_scalar" in warning for warning in warnings_of_hub()] == [True]
+    def test_code_for_a_logger_that_the_script_lacks_stores_all_that_it_can(self, warnings_of_hub):
+        def log(model):
+            writer = model.logger.experiment
+            writer.add_graph(model)
+            writer.add_scalar("a", 1)
+            writer.add_scalars("b", {"c": 2}, 7)
+            writer.add_text("text", "hello", 7)
+            writer.add_image("image", torch.rand(3, 4, 5), 7)
+            writer.add_images("images", torch.rand(2, 4, 5, 3), 7, dataformats="NHWC")
+            writer.add_figure("figure", pyplot.figure(figsize=(1, 1)), 7)
+            writer.add_histogram("histogram", torch.rand(9), 7)
+            writer.add_audio("audio", torch.zeros(1, 80), 7, sample_rate=8000)
+            writer.add_video("video", torch.rand(1, 2, 3, 16, 16), 7)
+            writer.add_hparams({"depth": 2}, {"d": 3})
+            writer.log({"e": 4}, commit=False)
+            writer.config.update({"width": 5}, allow_val_change=True)
+            writer.summary["f"] = 6
+
+        fit(False, at(2, log), max_epochs=1)
+        run = only_run()
+        assert ["add_graph" in warning for warning in warnings_of_hub()] == [True]
+        assert [steps(run, key) for key in ("a", "b/c", "d", "e", "f")] == [[1], [7], [1], [1], [1]]
+        assert (run.params["depth"], run.params["width"]) == (2, 5)
+        kinds = hub.Text | hub.Image | hub.Histogram | hub.Audio | hub.Video
+        keys = ["text", "image", "images/0", "images/1", "figure", "histogram", "audio", "video"]
+        assert [(each.key, each.step) for each in events(run, kinds)] == [(k, 7) for k in keys]
+        assert Image.open(run.folder.path / events(run, hub.Image)[0].path).size == (5, 4)
+
+    def test_what_the_script_gives_to_each_logger_is_stored_once(self):
+        def log(model):
+            for logger in model.loggers:
+                logger.log_metrics({"a": 1})
+                logger.log_metrics({"b": 1})
+            for value, logger in enumerate(model.loggers):
+                logger.log_metrics({"c": value})
+
+        fit([loggers.CSVLogger("a"), loggers.CSVLogger("b")], at(2, log), max_epochs=1)
+        assert [len(steps(only_run(), f"train/{key}")) for key in "abc"] == [1, 1, 3]
 
     def test_a_config_with_a_missing_value_does_not_raise(self):
         config = OmegaConf.create({"depth": 2, "path": "???"})
-        fit(True, at(1, lambda model: model.logger.log_hyperparams(config)), max_epochs=1)
+        fit(False, at(1, lambda model: model.logger.log_hyperparams(config)), max_epochs=1)
         assert only_run().params["depth"] == 2
 
     def test_a_dev_run_is_not_tracked(self):
