@@ -25,6 +25,7 @@ def built(tmp_path_factory):
     folder = tmp_path_factory.mktemp("scaffolds")
     python("-m", "hub", "new-plugin", "My-Store", cwd=folder)
     python("-m", "hub", "new-plugin", "hub_be_patient", "--kind", "callback", cwd=folder)
+    python("-m", "hub", "new-plugin", "old-logs", "--kind", "source", cwd=folder)
     offline = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
     python("-m", "pip", "install", *offline, "--target", folder / "site", *folder.glob("hub-*"))
     return folder
@@ -36,15 +37,18 @@ def installed(built, monkeypatch, fakes):
     return built
 
 
-def test_both_kinds_are_discovered_and_ready(installed):
+def test_each_kind_is_discovered_and_ready(installed):
     rows = json.loads(python("-m", "hub", "plugins", "--json"))
     found = {(r["kind"], r["name"], r["distribution"]) for r in rows if r["ready"]}
     assert ("tracker", "my-store", "hub-my-store") in found
     assert ("callback", "be_patient", "hub-be-patient") in found
+    assert {("source", "old-logs", "hub-old-logs"), ("source", "files", "hub-core")} <= found
     assert (installed / "site/hub_my_store/py.typed").exists()
 
 
-@pytest.mark.parametrize(("package", "least"), [("hub-my-store", 16), ("hub-be-patient", 3)])
+@pytest.mark.parametrize(
+    ("package", "least"), [("hub-my-store", 16), ("hub-be-patient", 3), ("hub-old-logs", 5)]
+)
 def test_the_package_passes_its_own_tests(installed, tmp_path, package, least):
     output = python("-m", "pytest", "-q", "--basetemp", tmp_path / "kit", installed / package)
     assert int(re.match(r"(\d+) passed", output.splitlines()[-1])[1]) >= least

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import subprocess
 import sys
 from functools import partial
@@ -264,3 +265,6 @@ def test_the_command_reports_each_run_as_text(fakes):
     assert done.returncode == 1
     for part in ("one run is cut", r"\x1b[2J: new, 1 points", "left out: 1 graphs", "has all 1"):
         assert part in done.stdout
+    assert re.search(r"imported +from toy", hub_command("show").stdout)
+    shown = hub.list_runs()[0].summarize().to_data([])
+    assert (shown["host"], shown["source"]) == (None, "toy: ")

@@ -16,13 +16,14 @@ from hub.errors import UsageError
 TEMPLATES = Path(__file__).parent / "templates"
 _NAME = re.compile(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*")
 _LONGEST = 40
-_TAKEN = {"all", "none", "hub", "core", "nan_guard", "autonlp"}
+_TAKEN = {"all", "none", "hub", "core", "files", "nan_guard", "autonlp"}
 _TAKEN |= {*catalog.TRACKERS, *catalog.FRAMEWORKS}
 
 
 class Kind(StrEnum):
     TRACKER = "tracker"
     CALLBACK = "callback"
+    SOURCE = "source"
 
 
 def new_plugin(
@@ -30,7 +31,11 @@ def new_plugin(
         str, typer.Argument(metavar="NAME", help="What users will write to choose the plugin.")
     ],
     kind: Annotated[
-        Kind, typer.Option(case_sensitive=False, help="A tracker stores runs; a callback steers.")
+        Kind,
+        typer.Option(
+            case_sensitive=False,
+            help="A tracker stores runs, a source reads them, and a callback steers.",
+        ),
     ] = Kind.TRACKER,
     dir: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Where to write. Default: ./hub-NAME.")

@@ -110,6 +110,7 @@ class Report:
             "tags": ", ".join(info.tags),
             "notes": info.notes,
             "started": formats.date(info.created),
+            "imported": info.start.source and f"from {info.start.source}",
             "framework": info.start.framework,
             "command": shlex.join(command),
             "commit": git and _commit(git, whole=self.everything),

@@ -89,7 +89,8 @@ class Summary:
             "doubt": self.doubt,
             "ended": None if self.status == "running" else self.as_of,
             "attempts": self.attempts,
-            "host": self.info.start.host,
+            "host": None if self.info.start.source else self.info.start.host,  # The importer's.
+            "source": self.info.start.source,
             "command": self.info.start.command,
             "framework": self.info.start.framework,
             "step": self.step,
