@@ -94,9 +94,8 @@ class Damage(Struct, frozen=True):
     message: str
 
 
-SourceItem = (
-    Data | list[Metrics] | SourceMedia | SourceArtifact | SourceDiff | Restart | LeftOut | Damage
-)
+SourceFile = SourceMedia | SourceArtifact | SourceDiff
+SourceItem = Data | list[Metrics] | SourceFile | Restart | LeftOut | Damage
 
 
 class Wanted(Struct, kw_only=True, frozen=True):
