@@ -210,6 +210,7 @@ def test_csv_that_cannot_be_read_names_the_cause(text, cause):
 def test_a_column_time_is_a_metric_unless_it_holds_dates():
     _, run = imported(write("a.csv", "step,time,train_x,train/x,acc\n1,0.3,1,2,3\n"))
     assert run.summary == {"time": 0.3, "train_x": 1, "train/x": 2, "acc": 3}
+    assert imported(write("ms.csv", "step,time\n1,1.7e12\n"))[1].summary == {"time": 1.7e12}
     _, run = imported(write("b.csv", "step,time,x\n1,2001-09-09T01:46:40Z,1\n"))
     assert run.history("x") == [(1, 1, 1e9)]
 
@@ -300,6 +301,14 @@ def test_a_tree_gives_its_runs_and_no_data_set():
     for _ in range(2):  # The second time, hub's own folder lies in the tree.
         names = [report.name for report in hub.import_runs("tree", dir="tree/hub_runs")]
         assert sorted(names) == ["a/version_0", "b/version_0", "export"]
+
+
+def test_a_file_that_cannot_be_listed_stops_no_other():
+    line = {"data": {"step": 1, "value": 1, "timestamp": "9999-12-31T23:59:59"}, "name": "x"}
+    write("tree/a/training_logs.jsonl", json.dumps(line) + "\n")
+    write("tree/b/trainer_state.json", "[]")
+    write("tree/c/metrics.csv", "step,x\n1,1\n")
+    assert "c" in [report.name for report in hub.import_runs("tree") if report.added]
 
 
 def test_recognition_gives_up_on_a_large_tree_but_listing_does_not(monkeypatch):

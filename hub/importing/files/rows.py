@@ -1,6 +1,5 @@
 """From a step's values, as a file has them, to events."""
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from hub import limits
 from hub.events import Metrics, Text
 from hub.hookspecs.source import LeftOut, SourceItem
+from hub.importing.cleaning import LATEST_TIME
 from hub.importing.files.text import too_deep
 from hub.metric_names import metric_name
 
@@ -77,4 +77,4 @@ def to_time(value: Any) -> float | None:
             return datetime.fromisoformat(value).timestamp()
         except (ValueError, OverflowError):
             return None
-    return value if isinstance(value, int | float) and _EARLIEST <= value < math.inf else None
+    return value if isinstance(value, int | float) and _EARLIEST <= value <= LATEST_TIME else None

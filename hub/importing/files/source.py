@@ -68,7 +68,7 @@ class _Listing:
                 else:
                     folder = trainer_state.output_folder(path)
                     trainings[folder][trainer_state.first_entry(path)].append(path)
-            except (OSError, SourceError, LookupError) as error:
+            except Exception as error:  # Whatever one file holds, the others are listed.
                 yield _unreadable(path, error)
         for folder, by_start in trainings.items():
             if by_start.pop(None, None) and not by_start:
