@@ -395,3 +395,22 @@ def test_after_a_training_an_sdks_run_joins_it_unless_it_names_another_project()
         ("p", {"p": 1}),
         ("next", {"next": 1}),
     ]
+
+
+def test_what_a_mirror_keeps_back_is_logged_before_the_hub_run_ends(fakes):
+    kept = [{"x": 1}]
+    with hub.init() as run:
+        followed = shared.mirror.start(
+            store=None, before_end=lambda: kept and followed.log(kept.pop(), 3)
+        )
+    assert fakes.points(run.id) == [(3, 1)]
+
+
+def test_finishing_a_native_run_that_was_never_opened_ends_a_finished_training(fakes):
+    lifecycle = Lifecycle("toy")
+    lifecycle.begin(Setup())
+    lifecycle.log({"x": 1}, 1)
+    stand_in(["shared"], run := lifecycle.run)
+    lifecycle.end()
+    shared.mirror.finish_native_run("failed")
+    assert (hub.read_run(run.id).status, shared.followed) == ("failed", None)

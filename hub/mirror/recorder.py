@@ -32,7 +32,11 @@ class MirrorRecorder(Recorder):
                 twins.add(Text(time=now, step=step, key=key, value=value, origin=origin))
             if not numbers:
                 return
-            twins.add(Metrics(time=now, step=step, values=numbers, origin=origin))
+            row, own = Metrics(time=now, step=step, values=numbers, origin=origin), self._own
+            if twins.waits or own.ended or len(own.inline) > 1:
+                twins.add(row)
+            else:  # Only `twins` listens, and has no use for it.
+                self.writer.segment.append(row)
         if self._on_first_row:
             call, self._on_first_row = self._on_first_row, None
             call()
