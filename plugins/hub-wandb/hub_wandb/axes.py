@@ -17,9 +17,29 @@ class Axes:
         self._in_row: set[str] = set()
         self._waiting: list[tuple[str, int, dict[str, Any]]] = []
         self._fractional: set[str] = set()
+        self._usual_keys: tuple[str, ...] = ()
+        self._usual_axes: set[str | None] = set()
 
     def define(self, name: str, step_metric: str) -> None:
-        self.defined[name], self._of_keys = step_metric, {}
+        self.defined[name], self._of_keys, self._usual_keys = step_metric, {}, ()
+
+    def step_of(self, row: Mapping[str, Any], step: int, *, row_ends: bool) -> int | None:
+        """A short cut for a flat row whose keys share a step metric that it has, or have none."""
+        if self._waiting:
+            return None
+        if (keys := tuple(row)) != self._usual_keys:
+            self._usual_keys, self._usual_axes = keys, {self._axis(key) for key in keys}
+        if len(self._usual_axes) != 1:
+            return None
+        (axis,) = self._usual_axes
+        if axis is not None:
+            if type(row.get(axis)) is not int or axis in self._fractional:
+                return None
+            self._last[axis] = step = row[axis]
+            self._in_row.add(axis)
+        if row_ends:
+            self._in_row.clear()
+        return step
 
     def take(self, row: Mapping[str, tuple[str, Any]], step: int) -> None:
         """``row`` has each value's key in hub, with its key in W&B and the value."""

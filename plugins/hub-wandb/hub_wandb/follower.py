@@ -65,14 +65,17 @@ class Follower:
             self._hub_run, steps.on_trainers_axis = run, has_own_axis(run.info)
         if self._has_copies and step is None:
             self._recount(commit)
-        open_row = steps.next
-        self._step = at = steps.place(data, step, commit, mirrored.trainer_step)
-        self._keys.update(data)
-        if not self._axes.defined and values.is_plain(data) and _SDKS_KEYS.isdisjoint(data):
-            run.log(data, at)
-            return
-        if step is not None and step > open_row:
+        if step is not None and step > steps.next and self._axes.defined:
             self._log_ready(row_ends=True)
+        self._step = at = steps.place(data, step, commit, mirrored.trainer_step)
+        if not (is_usual := self._keys.issuperset(data)):
+            self._keys.update(data.keys() - _SDKS_KEYS)
+        if is_usual and values.PLAIN.issuperset(map(type, data.values())):
+            axes = self._axes
+            own = axes.step_of(data, at, row_ends=ends_row(step, commit)) if axes.defined else at
+            if own is not None:
+                run.log(data, own)
+                return
         self._axes.take(self._translated(data), at)
         self._log_ready(row_ends=ends_row(step, commit), time=data.get("_timestamp"))
 

@@ -23,7 +23,7 @@ def install(wandb: ModuleType) -> None:
     for seam in seams.started:
         MIRROR.after(*seam, _started)
     MIRROR.after(*seams.logged, _logged)
-    MIRROR.after(seams.disabled_run, "log", _logged)
+    seams.disabled_run.log = wraps(seams.disabled_run.log)(_log_disabled)
     _before(*seams.finishing, _finishing)
     _before(seams.disabled_run, "finish", _finishing)
     _before(seams.disabled_run, "__exit__", _leaving_block)
@@ -84,6 +84,18 @@ def _logged(
 ) -> None:
     if follower := _open(native):
         follower.logged(data, step, commit)
+
+
+_pass_on = MIRROR.guarded(Follower.logged)
+
+
+def _log_disabled(
+    native: Any, data: Any, step: int | None = None, commit: bool | None = None, **_: object
+) -> None:
+    """All that the SDK does is to put the row in the summary, which is not the script's doing."""
+    dict.update(native.summary, data)
+    if (follower := followers.get(native)) and follower.exit_code is None:
+        _pass_on(follower, data, step, commit)
 
 
 def _finishing(native: Any, exit_code: int | None = None, *_: object, **__: object) -> None:
@@ -166,9 +178,7 @@ def _follow_disabled_summary(owner: Any) -> None:
 
     def update(summary: Any, *args: Any, **kwargs: Any) -> None:
         dict.update(summary, items := dict(*args, **kwargs))
-        # The SDK keeps a disabled run's rows there.
-        if not sys._getframe(1).f_globals.get("__name__", "").startswith("wandb."):
-            changed(summary, items)
+        changed(summary, items)
 
     def set_(summary: Any, key: str, value: Any) -> None:
         dict.__setitem__(summary, key, value)

@@ -20,7 +20,8 @@ _SUFFIXES: dict[FileKind, tuple[str, ...]] = {
 }
 _LONGEST_LIST = 32
 """W&B makes a histogram of a longer array."""
-_PLAIN = frozenset({float, int, bool, str})
+PLAIN = frozenset({float, int, bool, str})
+"""Types that ``Run.log`` takes as they are."""
 
 
 def of_file(kind: FileKind, path: Path, caption: str | None = None) -> hub.Media | None:
@@ -74,11 +75,6 @@ def to_media(value: Any) -> hub.Media | None:
     return of_file(kind, path, caption) if kind and path else None
 
 
-def is_plain(row: Mapping[str, Any]) -> bool:
-    """Whether ``Run.log`` takes the row as it is. Most rows are."""
-    return _PLAIN.issuperset(map(type, row.values()))
-
-
 def flattened(row: Mapping[Any, Any], *path: str) -> Iterator[tuple[tuple[str, ...], Any]]:
     """Each value of nested dicts, with the keys that lead to it."""
     for key, value in row.items():
@@ -90,12 +86,16 @@ def flattened(row: Mapping[Any, Any], *path: str) -> Iterator[tuple[tuple[str, .
 
 def translated(key: str, value: Any) -> Iterator[tuple[str, Any]]:
     """What ``Run.log`` is to get for a value. A ``Path`` is a file that only an artifact holds."""
-    if value is None or type(value) in _PLAIN:
+    if value is None or type(value) in PLAIN:
         yield key, value
-    elif media := to_media(value):
-        yield key, media
-    elif path := _file(value)[0]:
-        yield key, path
+    elif hasattr(type(value), "tolist"):
+        if (size := math.prod(getattr(value, "shape", ()))) == 1:
+            yield key, value
+        else:
+            yield key, hub.Media("histogram", value) if size > _LONGEST_LIST else _as_text(value)
+    elif _is_sdks(value):
+        if kept := to_media(value) or _file(value)[0]:  # A model's graph, for one, has neither.
+            yield key, kept
     elif isinstance(value, list | tuple) and any(map(_is_sdks, value)):
         for index, item in enumerate(value):
             yield from translated(f"{key}/{index}", item)
@@ -105,9 +105,7 @@ def translated(key: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield key, getattr(value, "figure", value)
     elif isinstance(value, list | tuple | range | set | Path | bytes):
         yield key, _as_text(value)
-    elif hasattr(value, "tolist") and (size := math.prod(getattr(value, "shape", ()))) != 1:
-        yield key, hub.Media("histogram", value) if size > _LONGEST_LIST else _as_text(value)
-    elif not _is_sdks(value):  # Such as a model's graph, of which no other tracker makes anything.
+    else:
         yield key, value
 
 

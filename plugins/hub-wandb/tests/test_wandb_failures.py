@@ -49,7 +49,7 @@ def test_only_content_is_rejected():
     [
         lambda: private.sdk_settings({"x_renamed": None}),
         lambda: private.is_finished(object()),
-        lambda: private.intercept_log(object(), print),
+        lambda: private.intercept_rows(object(), print),
         lambda: private.stored_run(object(), "e", "p", "r", tail=False),
     ],
 )

@@ -39,6 +39,7 @@ wandb.define_metric("part", step_metric="fraction")
 wandb.log({"val/a": 1}, commit=False)
 wandb.log({"epoch": 100, "other": 1})
 wandb.log({"val/a": 2, "part": 1, "fraction": 0.5})
+wandb.log({"val/a": 3, "epoch": 101})
 
 pixels, sound = numpy.eye(4, dtype="uint8") * 255, io.BytesIO()
 with wave.open("a.wav", "wb") as file:
@@ -121,7 +122,7 @@ def test_all_that_a_script_gives_to_wandb_is_journaled(tmp_path, monkeypatch, mo
         "nested/y": [(1, 2)],
         "z": [(5, 5)],
         "late": [(2, 1)],
-        "val/a": [(100, 1), (100, 2)],
+        "val/a": [(100, 1), (100, 2), (101, 3)],
         "other": [(7, 1)],
         "part": [(8, 1)],
         "summary/x": [(22, 99)],
@@ -196,8 +197,8 @@ def test_online_a_sweeps_trials_and_a_resumed_run_keep_their_steps():
         for resume in (None, "must"):
             with wandb.init(id="r", resume=resume) as run:
                 run.log({"x": 1}), run.log({"x": 2})
-        sweep = wandb.sweep({"method": "grid", "parameters": {"lr": {"values": [1, 2]}}}, project="p")
-        wandb.agent(sweep, trial, count=2)
+        grid = {"method": "grid", "parameters": {"lr": {"values": [1, 2]}}}
+        wandb.agent(wandb.sweep(grid, project="p"), trial, count=2)
     """
     with Server() as server:
         server.trials = [{"lr": {"value": 1}}, {"lr": {"value": 2}}]
@@ -241,7 +242,7 @@ def test_workers_log_to_their_parents_run(tmp_path, monkeypatch):
         *enumerate(keys)
     ]
     assert [points(run, key) for key in keys] == [[(step, 1)] for step in range(3)]
-    assert (run.status, len(run.attempts)) == ("finished", 1)
+    assert (run.status, len(run.folder.attempts())) == ("finished", 1)
 
 
 def test_what_wandb_takes_from_tensorboard_is_not_sent_to_it_again(tmp_path, monkeypatch):
@@ -261,3 +262,27 @@ def test_what_wandb_takes_from_tensorboard_is_not_sent_to_it_again(tmp_path, mon
     (run,) = hub.list_runs()
     assert points(run, "loss") == [(10, 10), (20, 20)]
     assert "hub/step" not in json.dumps(backend.rows("r", tmp_path))
+
+
+def test_another_sdks_values_join_the_scripts_rows_and_move_no_step():
+    script = """
+        import hub, wandb
+        from hub.plugins import Mirror
+        hub.enable()
+        wandb.init(id="r")
+        other = Mirror("other").start(store=None)
+        for step in range(3):
+            wandb.log({"loss": step}, step=step)
+            other.log({"loss": step, "more": step}, step)
+            hub.current_run().flush()
+        other.finish()
+        wandb.finish()
+    """
+    run_python(script, env={"HUB_REPORT_TO": "wandb"})
+    rows = backend.rows("r")
+    assert [(row["_step"], row["loss"]) for row in rows if "loss" in row] == [
+        (0, 0),
+        (1, 1),
+        (2, 2),
+    ]
+    assert backend.scalars("r")["more"] == [(0, 0), (1, 1), (2, 2)]

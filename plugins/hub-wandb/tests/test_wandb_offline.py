@@ -275,3 +275,27 @@ def test_a_service_that_stops_writing_is_reported_and_a_sync_makes_up_for_it(war
     assert "has stopped writing" in warnings_of_hub()[0]
     sync(run.dir)
     assert backend.scalars(run.id) == {"x": [(0, 0), (1, 1)]}
+
+
+def test_tables_grow_by_their_new_rows_and_the_sdks_objects_keep_their_captions():
+    script = """
+        import numpy, wandb, hub
+        pixels = numpy.eye(2, dtype="uint8")
+        with hub.init(id="r", report_to="wandb") as run:
+            run.log({"image": wandb.Image(pixels, caption="c")}, 1)
+            run.log({"t": wandb.Table(["a"], [[1], ["x"]], allow_mixed_types=True)}, 1)
+            run.log_table("t", [{"a": 2, "b": wandb.Image(pixels, caption="d")}], 2, append=True)
+        with hub.init(id="r", report_to="wandb", resume=True) as run:
+            run.log_table("t", [{"b": None}], 3, append=True)
+            raise MemoryError("out of it")
+    """
+    env = {"WANDB_ALLOW_OFFLINE_ARTIFACTS": "true", "HUB_CAPTURE": "console,traceback"}
+    run_python(script, env=env, exit_code=1)
+    assert backend.media("r", "image")[0][1]["caption"] == "c"
+    pieces = [[{"a": 1}, {"a": "x"}], [{"a": 2, "b": "Image"}], [{"a": None, "b": None}]]
+    assert backend.tables("r", "t") == pieces
+    whole, second, third = (fields for _, fields in backend.media("r", "t"))
+    assert (third["_type"], third["increment_num"]) == ("incremental-table-file", 2)
+    assert third["previous_increments_paths"] == [whole["artifact_path"], second["artifact_path"]]
+    assert any(name.endswith(".png") for name in backend.contents(backend.artifacts("r")[1]))
+    assert backend.console("r").count("MemoryError: out of it") == 1

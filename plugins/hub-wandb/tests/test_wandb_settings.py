@@ -14,6 +14,8 @@ from hub_wandb import WandbTracker, names
 from hub_wandb.settings import Options
 from hub_wandb.trainer import trainer_settings
 
+PARTS = ["console", "traceback", "git", "versions"]
+
 
 @pytest.fixture
 def online(monkeypatch):
@@ -133,6 +135,12 @@ def test_resume_is_read_as_meant(given, meant):
     [
         ("WANDB_LOG_MODEL", "checkpoint", "log_model", "checkpoint"),
         ("WANDB_LOG_MODEL", "TRUE", "log_model", "end"),
+        ("WANDB_LOG_MODEL", "all", "log_model", "checkpoint"),
+        ("WANDB_LOG_MODEL", "best", "log_model", None),
+        ("WANDB_WATCH", "weights", "watch", None),
+        ("WANDB_X_DISABLE_STATS", "0", "captures", ["system", *PARTS]),
+        ("WANDB_CONSOLE", "off", "captures", ["git", "versions"]),
+        ("WANDB_DISABLE_GIT", "true", "captures", ["console", "traceback", "versions"]),
         ("WANDB_LOG_MODEL", "false", "log_model", None),
         ("WANDB_WATCH", "all", "watch", "all"),
         ("WANDB_WATCH", "", "watch", None),
@@ -151,6 +159,9 @@ def test_variables_ask_trainers_for_the_model(monkeypatch, variable, text, field
         ({"resume": "perhaps"}, {}, "allow, must, never"),
         ({"resume": "must"}, {}, "no run is named"),
         ({"mode": "shared"}, {}, "online, offline or disabled"),
+        ({"settings": {"mode": "shared"}}, {}, "with the settings mode"),
+        ({"config": {"net": object()}}, {}, "only JSON's types"),
+        ({"sync_tensorboard": True}, {}, "sync_tensorboard"),
         ({"projct": "p"}, {}, "projct"),
         ({}, {"WANDB_FORK_FROM": "a"}, "Write it as RUN_ID"),
         ({}, {"WANDB_RESUME_FROM": "a?step=1"}, "Write it as RUN_ID"),
