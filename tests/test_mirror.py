@@ -253,6 +253,15 @@ def test_delivery_moves_into_the_trainer_for_a_backend_with_one_writer(
     assert closes == ["running"] * (not head_start) + ["finished"]
 
 
+def test_a_training_whose_native_run_the_script_calls_failed_has_failed(fakes):
+    lifecycle = Lifecycle("toy")
+    lifecycle.begin(Setup())
+    native_run(lifecycle.run, "shared").finish("failed")
+    lifecycle.end()
+    lifecycle.finish()
+    assert fakes.status(lifecycle.run.id, "shared") == "failed"
+
+
 def test_a_courier_goes_on_once_the_script_has_ended_the_native_run(fakes):
     with hub.init(report_to="single") as run:
         native_run(run, "single")

@@ -92,6 +92,8 @@ class Target:
         if opened.natives.get(gone.tracker) is None:  # hub is ending it.
             return
         opened.natives[gone.tracker] = None
+        if opened.holder is Holder.ADAPTER and status in ("failed", "killed"):
+            opened.session.given_up = status
         if opened.holder is Holder.NOBODY:
             opened.run.finish(None if status == "finished" else status)
         elif opened.session.delivery:

@@ -57,6 +57,8 @@ class Session:
         """What goes before the keys that users log, under ``ranks="all"``."""
         self.timeout = timeout
         self.default_status: Status = "finished"
+        self.given_up: Status | None = None
+        """How the script has ended the trainer's native run, if badly. It overrules "finished"."""
         self.opened_by: int | None = None
         """The id of the process that has the run open."""
         self.errors = Errors()
@@ -96,6 +98,8 @@ class Session:
 
     def end(self, status: Status) -> Callable[[], None] | None:
         """The quick half of finishing. Returns the other half, which waits."""
+        if status == "finished":
+            status = self.given_up or status
         if self.is_open and (recording := self.recording):
             # Cut short by Ctrl-C, this leaves the run open, for the exit hook to end.
             recording.end(None if status == "finished" else self.failure or self.errors.failure())
