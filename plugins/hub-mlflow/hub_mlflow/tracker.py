@@ -220,17 +220,8 @@ class MlflowTracker:
         self._tables.complete()
         with self._calling():
             self._nest()
-            if status == "running" or self._settings.leave_open:
-                return
-            if status != "finished" or not self._script_gave_up():
+            if status != "running" and not self._settings.leave_open:
                 self._client.set_terminated(self._id, runs.STATUSES[status], int(time * 1000))
-                self._state["status"] = runs.STATUSES[status]
-
-    def _script_gave_up(self) -> bool:
-        """Whether it has ended this attempt with ``end_run("FAILED")``, and then exited well."""
-        info = self._client.get_run(self._id).info
-        in_attempt = (info.end_time or 0) >= self._run.start.time * 1000
-        return in_attempt and info.status in {"FAILED", "KILLED"} - {self._state.get("status")}
 
     def _set_tags(self, tags: Mapping[str, str]) -> None:
         from mlflow.entities import RunTag

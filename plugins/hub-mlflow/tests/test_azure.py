@@ -264,14 +264,9 @@ def test_an_azureml_uri_is_enough_and_tags_are_made_to_fit(
     assert stored.data.tags["p0"] == "true"
 
 
-@pytest.mark.parametrize(
-    ("variable", "option", "complaint"),
-    [("lots", 1, "PARAMS is 'lots'"), ("-1", 1, "PARAMS is '-1'"), ("", -1, "max_params")],
-)
-def test_a_budget_that_is_no_count_is_refused(variable, option, complaint, monkeypatch):
-    monkeypatch.setenv("MLFLOW_MAX_LOG_PARAMS", variable)
-    with pytest.raises(hub.OptionError, match=complaint):
-        hub.init(report_to="mlflow", options={"mlflow": {"max_params": option}})
+def test_a_negative_budget_is_refused():
+    with pytest.raises(hub.OptionError, match="max_params"):
+        hub.init(report_to="mlflow", options={"mlflow": {"max_params": -1}})
 
 
 @pytest.mark.parametrize(

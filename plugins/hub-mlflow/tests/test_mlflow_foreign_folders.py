@@ -11,7 +11,7 @@ from proxy import Proxy
 
 import hub
 from hub_mlflow import MlflowTracker, databricks
-from hub_mlflow.artifacts import ArtifactStore, as_file
+from hub_mlflow.artifacts import ArtifactStore
 from hub_mlflow.connection import Connection
 from hub_mlflow.settings import Settings, sagemaker_url
 
@@ -27,8 +27,8 @@ def upload(store, artifact_uri=None, **settings):
     with contextlib.closing(sqlite3.connect("mlflow.db")) as database, database:
         database.execute("UPDATE runs SET artifact_uri = ?", [artifact_uri])
     connection = Connection(settings := Settings(tracking_uri=store.uri, **settings))
-    with as_file("notes/a.txt", b"new") as file:
-        ArtifactStore(connection, store.client.get_run(id), settings, {}).put([file])
+    files = ArtifactStore(connection, store.client.get_run(id), settings, {})
+    files.put_files({"notes/a.txt": b"new"})
 
 
 def test_a_cursor_that_names_another_run_leaves_that_run_alone(mlflow_store):

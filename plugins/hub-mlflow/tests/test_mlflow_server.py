@@ -15,7 +15,7 @@ from proxy import Proxy
 import hub
 from hub.testing import wait_until
 from hub_mlflow import private
-from hub_mlflow.artifacts import ArtifactStore, as_file
+from hub_mlflow.artifacts import ArtifactStore
 from hub_mlflow.connection import Connection
 from hub_mlflow.settings import Settings
 
@@ -138,21 +138,19 @@ def artifact_store(proxy):
 def test_the_servers_retry_after_is_passed_on(proxy, only):
     store, _ = artifact_store(proxy)
     proxy.fault, proxy.headers, proxy.only = 429, {"Retry-After": "17"}, only
-    with pytest.raises(hub.RetryError) as caught, as_file("a.txt", b"x") as upload:
-        store.put([upload])
+    with pytest.raises(hub.RetryError) as caught:
+        store.put_files({"a.txt": b"x"})
     assert caught.value.after == 17
 
 
 def test_an_upload_gets_more_time_than_a_request_by_its_size(mlflow_server, proxy, monkeypatch):
     store, id = artifact_store(proxy)
-    with as_file("small", b"x") as upload:
-        store.put([upload])
-        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
-        proxy.delay = 1.2
-        with pytest.raises(hub.RetryError, match="timed out"):
-            store.put([upload])
-    with as_file("large", bytes(30 * 2**20)) as upload:
-        store.put([upload])
+    store.put_files({"small": b"x"})
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
+    proxy.delay = 1.2
+    with pytest.raises(hub.RetryError, match="timed out"):
+        store.put_files({"small": b"x"})
+    store.put_files({"large": bytes(30 * 2**20)})
     stored = {file.path: file.file_size for file in mlflow_server.client.list_artifacts(id)}
     assert stored["large"] == 30 * 2**20
 

@@ -95,8 +95,6 @@ def test_the_users_open_run_is_logged_into_or_nested_under_and_left_open(mlflow_
     ("name", "value", "message"),
     [
         ("MLFLOW_TAGS", "[1]", "MLFLOW_TAGS must be a JSON object"),
-        ("MLFLOW_MAX_LOG_PARAMS", "many", "MLFLOW_MAX_LOG_PARAMS is .many."),
-        ("MLFLOW_NESTED_RUN", "perhaps", "true or false"),
         ("DISABLE_MLFLOW_INTEGRATION", "TRUE", "is not ready"),
     ],
 )
@@ -104,6 +102,22 @@ def test_a_variable_that_stands_in_the_way_is_named(monkeypatch, name, value, me
     monkeypatch.setenv(name, value)
     with pytest.raises(hub.HubError, match=message):
         start()
+
+
+@pytest.mark.parametrize("value", ["perhaps", "-1", "null"])
+def test_what_the_built_ins_take_for_off_is_off(monkeypatch, value, warnings_of_hub):
+    names = "NESTED_RUN", "MAX_LOG_PARAMS", "FLATTEN_PARAMS", "ENABLE_SYSTEM_METRICS_LOGGING"
+    others = "HF_MLFLOW_LOG_ARTIFACTS", "DISABLE_MLFLOW_INTEGRATION"
+    for name in (*(f"MLFLOW_{name}" for name in names), *others):
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("MLFLOW_TAGS", "null")
+    monkeypatch.setenv("HUB_OFFLINE", "1")
+    with start() as run:
+        (chosen,) = run._session.selection.chosen
+    prepared = chosen.prepared
+    assert (prepared.log_model, prepared.captures) == (None, ["git"])
+    assert prepared.settings.get("max_params") is None
+    assert "is no count" in warnings_of_hub()[0]
 
 
 def test_an_awkward_config_arrives_cut_visibly_and_whole_as_an_artifact(mlflow_store):
