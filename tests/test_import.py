@@ -12,6 +12,7 @@ import pytest
 from fake_source import SHELF
 
 import hub
+from hub.importing.differences import Comparison
 from hub.plugins import copy_within, read_within
 
 T = 1e9
@@ -247,6 +248,30 @@ def test_verify_names_what_differs_in_any_run(fakes):
     assert hub.verify("r", trackers=["notebook"])[0].differences == ["the run is not there"]
 
 
+def test_verify_allows_for_what_a_copy_declares_and_no_more():
+    def differences(due, found, allowed=(), **declared):
+        copy = hub.Copy(run=hub.SourceRun(key="", store="", name="", created=0), **declared)
+        return Comparison(copy, due, allowed).differences(found)
+
+    first, twin, later = (hub.Metrics(time=T + s, step=1, values={"x": 1}) for s in (0, 1e-4, 9))
+    assert differences([later], [first, later], allowed=[first]) == []
+    assert "times that are off" in differences([later], [first])[0]
+    assert differences([first, twin, later], [first, later], ticks_per_second=1000) == []
+    assert "lacks 1 of" in differences([first, later], [first], ticks_per_second=1000)[0]
+    assert differences(rows(1), rows(1, 2), shared=True) == []
+    assert "lacks 1 of" in differences(rows(1), rows(2), shared=True)[0]
+    assert differences(rows(1), rows(2, 3), events=lambda _: rows(2, 3)) == []
+
+
+def test_an_artifact_is_measured_only_once_hub_has_it():
+    Path("w").write_text("one")
+    sizes = [4, 3]
+    fetch = partial(copy_within, Path(), "w")
+    shelve("r", lambda: [hub.SourceArtifact(name="w", time=T, fetch=fetch, size=sizes.pop)])
+    added = [hub.import_runs("shelf:", artifacts=True)[0].added for _ in range(3)]
+    assert (added, sizes) == ([{"artifact": 1}, {}, {"artifact": 1}], [])
+
+
 def test_the_command_reports_each_run_as_text(fakes):
     source = """
         class Plugin:
@@ -254,6 +279,7 @@ def test_the_command_reports_each_run_as_text(fakes):
             def hub_list_runs(self, place, options):
                 yield hub.SourceRun(key=place, store="", name=options["name"], created=1e9)
                 yield hub.Damage("one run is cut")
+                yield from [hub.LeftOut("traces", 2), hub.LeftOut("traces"), hub.LeftOut("jobs", 0)]
 
             @hub.hookimpl
             def hub_read_run(self):
@@ -265,6 +291,7 @@ def test_the_command_reports_each_run_as_text(fakes):
     assert done.returncode == 1
     for part in ("one run is cut", r"\x1b[2J: new, 1 points", "left out: 1 graphs", "has all 1"):
         assert part in done.stdout
+    assert "\nleft out: 3 traces\nFrom toy: 1 failed, 1 new." in done.stdout
     assert re.search(r"imported +from toy", hub_command("show").stdout)
     shown = hub.list_runs()[0].summarize().to_data([])
     assert (shown["host"], shown["source"]) == (None, "toy: ")

@@ -87,12 +87,13 @@ def import_(
             advance(report.id is not None)
             for line in () if json else _lines(report, dry_run=dry_run):
                 say(printable(line))
+    runs = [report for report in reports if report.outcome != "left out"]
     print(
         ascii_json(msgspec.to_builtins(reports), indent=2)
         if json
-        else _total(job, reports, verify and not dry_run)
+        else _total(job, runs, verify and not dry_run)
     )
-    raise typer.Exit(0 if reports and all(report.ok for report in reports) else 1)
+    raise typer.Exit(0 if runs and all(report.ok for report in runs) else 1)
 
 
 @contextlib.contextmanager
@@ -134,9 +135,7 @@ def _counts(counts: Mapping[str, int]) -> str:
 
 def _total(job: "Import", reports: "list[Imported]", verify: bool) -> str:
     if not reports:
-        why = (
-            f"None of its {job.found:,} runs passes the filters" if job.found else "It has no runs"
-        )
+        why = "None of its runs passes the filters" if job.filtered else "It has no runs"
         return f"Nothing to import from {job.source.name}. {why}."
     outcomes = Counter(report.outcome for report in reports)
     text = f"From {job.source.name}: {', '.join(f'{n:,} {what}' for what, n in outcomes.items())}."

@@ -59,8 +59,9 @@ class SourceArtifact(Struct, kw_only=True, frozen=True):
     time: float
     fetch: Callable[[Path], Path]
     """Puts it into an empty folder, without links, and returns its path there."""
-    size: int | None = None
-    """If it is known, an artifact whose size has changed is fetched again."""
+    size: int | Callable[[], int | None] | None = None
+    """If it is known, an artifact whose size has changed is fetched again. A function is called
+    only for one that hub has already."""
     kind: str = "file"
     aliases: list[str] = []
     metadata: dict[str, Any] = {}
@@ -120,6 +121,8 @@ class Copy(Struct, kw_only=True, frozen=True):
     """A metric's value as it reads back, or ``None`` if the backend cannot hold it."""
     points: Callable[[Metrics], Iterable[tuple[str, float]]] | None = None
     """The keys and values that a row reads back as, where ``key`` and ``number`` cannot say."""
+    events: Callable[[Data], Iterable[Data]] | None = None
+    """What an event other than params reads back as, before ``key`` and ``number`` apply."""
     params: Callable[[dict[str, Any]], Mapping[str, Any]] | None = None
     """The run's latest params as they read back. Values that are equal as text count as equal."""
     time_error: float | None = 0.001
@@ -128,6 +131,10 @@ class Copy(Struct, kw_only=True, frozen=True):
     """Those that read back as another, or ``None`` if the backend has no status."""
     merges_repeats: Collection[str] = ()
     """Kinds of which an item may be stored once, if its key's previous one has the same value."""
+    ticks_per_second: int | None = None
+    """Of a backend that stores a key's points once if they agree in step, value and tick."""
+    shared: bool = False
+    """Others write to this run too, so what it has besides the journal's is no difference."""
 
 
 class SourceSpecs:
@@ -150,10 +157,10 @@ class SourceSpecs:
     @hookspec(firstresult=True)
     def hub_list_runs(
         self, place: str, options: Any, wanted: Wanted
-    ) -> Iterable[SourceRun | Damage] | None:
+    ) -> Iterable[SourceRun | Damage | LeftOut] | None:
         """The runs at a place. ``options`` is as in a tracker's ``hub_prepare``.
 
-        A run that cannot even be listed is a ``Damage``.
+        A run that cannot even be listed is a ``Damage``, and what belongs to no run a ``LeftOut``.
         """
 
     @hookspec(firstresult=True)

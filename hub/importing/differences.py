@@ -40,6 +40,24 @@ class _Item(NamedTuple):
     time: float
 
 
+class _Ticks:
+    """The points of each key's latest tick, for a backend that stores equal ones once."""
+
+    def __init__(self, per_second: int | None) -> None:
+        self._per_second = per_second
+        self._latest: dict[Series, tuple[int, set[int]]] = {}
+
+    def is_new(self, item: _Item) -> bool:
+        if self._per_second is None or item.series[0] != kind_of(Metrics):
+            return True
+        tick, marks = self._latest.get(item.series, (None, set()))
+        if tick != (now := int(item.time * self._per_second)):
+            _, marks = self._latest[item.series] = now, set()
+        is_new = item.mark not in marks
+        marks.add(item.mark)
+        return is_new
+
+
 class Comparison:
     """``due`` are the events that the backend must have, and ``allowed`` those that it may.
 
@@ -48,18 +66,18 @@ class Comparison:
 
     def __init__(self, copy: Copy, due: Iterable[Data], allowed: Iterable[Data]) -> None:
         self._copy, self._events = copy, due
-        self._due, self._allowed = Tally(), Tally()
+        self._due, self._repeats, self._allowed = Tally(), Tally(), Tally()
         self._params: dict[str, Any] = {}
         self._times: dict[Series, float] = defaultdict(float)
         self._counts: Counter[Series] = Counter()
         self._origin: float | None = None
         self.unreadable: set[str] = set()
-        for item, is_due in self._expected(due):
-            (self._due if is_due else self._allowed).add(item.series, item.mark)
-            self._counts[item.series] += 1
-            self._add_time(item, 1)
         for item, _ in self._expected(allowed, keep_params=False):
             self._allowed.add(item.series, item.mark)
+        for item, is_due in self._expected(due):
+            (self._due if is_due else self._repeats).add(item.series, item.mark)
+            self._counts[item.series] += 1
+            self._add_time(item, 1)
 
     @property
     def count(self) -> int:
@@ -80,7 +98,7 @@ class Comparison:
                     continue
                 if self._due.take(item.series, item.mark):
                     self._add_time(item, -1)
-                elif not self._allowed.take(item.series, item.mark):
+                elif not self._may_have(item):
                     surplus[item.series] += 1
                     extra[item.series][EXAMPLES - 1 :] = [item]
         lacking = self._due.left()
@@ -95,26 +113,35 @@ class Comparison:
                 )
         return [*lines, *self._time_differences(lacking), *self._param_differences(params)]
 
+    def _may_have(self, item: _Item) -> bool:
+        tallies = self._repeats, self._allowed
+        return self._copy.shared or any(each.take(item.series, item.mark) for each in tallies)
+
     def _expected(
         self, events: Iterable[Data], *, keep_params: bool = True
     ) -> Iterator[tuple[_Item, bool]]:
         """Each item as it should read back, and whether it must."""
         copy, last = self._copy, dict[Series, Any]()
+        ticks = _Ticks(copy.ticks_per_second)
         for event in events:
             if (kind := kind_of(event)) not in copy.kinds:
                 self.unreadable.add(kind)
             elif isinstance(event, Params):
                 self._params |= event.values if keep_params else {}
             else:
-                for item in _items(event, copy):
+                parts = copy.events(event) if copy.events else (event,)
+                for item in filter(ticks.is_new, (i for p in parts for i in _items(p, copy))):
                     repeats = kind in copy.merges_repeats and last.get(item.series) == item.value
                     last[item.series] = item.value
                     again = isinstance(event, Artifact) and self._counts[item.series] > 0
                     yield item, not (repeats or again)
 
     def _add_time(self, item: _Item, sign: int) -> None:
-        """Sums stand for the times, which as marks could not allow for rounding."""
-        if item.series[0] == kind_of(Metrics):
+        """Sums stand for the times, which as marks could not allow for rounding.
+
+        A resume may repeat an abandoned point exactly. Then nothing says which of the two is found.
+        """
+        if item.series[0] == kind_of(Metrics) and not self._allowed.has(item.series, item.mark):
             self._origin = item.time if self._origin is None else self._origin
             self._times[item.series] += sign * (item.time - self._origin)
 

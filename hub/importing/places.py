@@ -1,6 +1,7 @@
 """``hub.import_runs``: from a place to runs in hub, and on to trackers."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date, datetime
 from fnmatch import fnmatchcase
@@ -13,7 +14,7 @@ from hub.discovery.entries import by_name, installed
 from hub.discovery.plugin import Plugin
 from hub.discovery.selection import Options, find
 from hub.errors import HubError, SourceError, UsageError, describe
-from hub.hookspecs.source import Damage, SourceRun, Wanted
+from hub.hookspecs.source import Damage, LeftOut, SourceRun, Wanted
 from hub.importing.importer import Importer
 from hub.importing.report import Imported
 from hub.importing.sources import named_source, source_for
@@ -86,10 +87,10 @@ class Import:
         if not (place := os.path.expanduser(place)):
             raise UsageError("The place is empty. Give a path or a URL.")
         self.source = named_source(source, settings) if source else source_for(place, settings)
-        self.found = 0
-        """How many runs the place has, before the filters."""
+        self.filtered = wanted != Wanted()
         self.runs: list[SourceRun] = []
         self.damage: list[str] = []
+        self.left_out: Counter[str] = Counter()
         self.items = 0
         """How many have been read so far."""
         self._list(self.source, place, wanted, source_options)
@@ -124,6 +125,8 @@ class Import:
                         verify_destination(each, self._settings, self._servers(each))
                     )
             yield report
+        if left_out := dict(+self.left_out):
+            yield Imported(id=None, name="", outcome="left out", left_out=left_out)
 
     def _list(self, source: Plugin, place: str, wanted: Wanted, given: Mapping[str, Any]) -> None:
         options = source.options("hub_list_runs", "options", given)
@@ -135,8 +138,9 @@ class Import:
             ):
                 if isinstance(each, Damage):
                     self.damage.append(mask_text(each.message))
+                elif isinstance(each, LeftOut):
+                    self.left_out[mask_text(each.what)] += each.count
                 else:
-                    self.found += 1
                     self.runs += [each] * _matches(each, wanted, self._settings.project)
         except Exception as error:  # The plugin boundary.
             message = mask_text(f"{source.name} cannot list {place}: {describe(error)}")

@@ -13,8 +13,9 @@ class Imported(Struct, kw_only=True):
     id: str | None
     """Its hub id. A run that could not even be listed has none."""
     name: str
-    outcome: Literal["new", "grown", "unchanged", "hub's own", "failed"]
-    """Under ``dry_run``, ``"grown"`` says only that it would be read again."""
+    outcome: Literal["new", "grown", "unchanged", "hub's own", "failed", "left out"]
+    """Under ``dry_run``, ``"grown"`` says only that it would be read again. ``"left out"`` is no
+    run, but counts what the place has besides, such as deleted runs."""
     added: dict[str, int] = {}
     """For each kind, how many items were new."""
     left_out: dict[str, int] = {}

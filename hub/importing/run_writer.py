@@ -179,9 +179,10 @@ class RunWriter:
 
     def _fetch(self, item: SourceArtifact) -> None:
         name, aliases = to_label(item.name), to_names(item.aliases, "aliases")
-        sizes = self._sizes.get((name, *aliases), ())
-        if sizes and (item.size is None or item.size in sizes):
-            return
+        if sizes := self._sizes.get((name, *aliases)):
+            now = item.size() if callable(item.size) else item.size
+            if now is None or now in sizes:
+                return
         if not self._wants_artifacts:
             self._leave_out(LeftOut("artifacts, which --artifacts would bring"))
             return

@@ -39,8 +39,7 @@ class Tally:
         if (taken := self._taken.get(series)) is None:
             if series not in self._marks:
                 return False
-            self._marks[series] = array("q", sorted(self._marks[series]))
-            taken = self._taken[series] = bytearray(len(self._marks[series]))
+            taken = self._sort(series)
         marks = self._marks[series]
         # Bounded, or each new item of a grown run would search through all that are ticked off.
         first = bisect_left(marks, mark)
@@ -48,10 +47,24 @@ class Tally:
             taken[index] = 1
         return found
 
+    def has(self, series: Series, mark: int) -> bool:
+        """Whether it was added, ticked off or not."""
+        if series not in self._marks:
+            return False
+        if series not in self._taken:
+            self._sort(series)
+        marks = self._marks[series]
+        return (index := bisect_left(marks, mark)) < len(marks) and marks[index] == mark
+
     def left(self) -> dict[Series, int]:
         """How many are not ticked off, where there are any."""
         counts = {s: len(m) - self._taken.get(s, b"").count(1) for s, m in self._marks.items()}
         return {series: count for series, count in counts.items() if count}
+
+    def _sort(self, series: Series) -> bytearray:
+        self._marks[series] = array("q", sorted(self._marks[series]))
+        self._taken[series] = bytearray(len(self._marks[series]))
+        return self._taken[series]
 
 
 def point_mark(step: int, value: float) -> int:
