@@ -127,6 +127,12 @@ class MirroredRun:
             )
             folder.create(header, resume=True)
 
+    def reads(self, tracker: str) -> None:
+        """From now on, the SDK takes in that tracker's data by itself."""
+        self._about.reads = (*self._about.reads, tracker)
+        if self._opened:
+            Target.of(self._opened).link(self._about)
+
     def release(self, status: Status) -> None:
         """The SDK's run has ended with ``status``, and gets data all the same.
 

@@ -25,6 +25,8 @@ class MirrorRecorder(Recorder):
     def log(self, numbers: dict[str, float], texts: dict[str, str], step: int | None) -> None:
         if type(step) is not int or not -limits.STEP <= step <= limits.STEP:
             step = self.step_or_last(step)
+        if numbers and not texts and self.log_alone(numbers, step, self.time or time()):
+            return
         with self.writer.lock:
             self.step, origin, twins = step, self._origin, self._twins
             now = self.time or time()
@@ -32,11 +34,7 @@ class MirrorRecorder(Recorder):
                 twins.add(Text(time=now, step=step, key=key, value=value, origin=origin))
             if not numbers:
                 return
-            row, own = Metrics(time=now, step=step, values=numbers, origin=origin), self._own
-            if twins.waits or own.ended or len(own.inline) > 1:
-                twins.add(row)
-            else:  # Only `twins` listens, and has no use for it.
-                self.writer.segment.append(row)
+            twins.add(Metrics(time=now, step=step, values=numbers, origin=origin))
         if self._on_first_row:
             call, self._on_first_row = self._on_first_row, None
             call()

@@ -63,9 +63,7 @@ class Target:
         if twins is None or session.recorder is None:
             return opened.run
         twins.waits |= len({each.tracker for each in self._joined}) > 1
-        for other in new.reads:
-            twins.linked.setdefault(other, set()).add(new.tracker)
-            twins.linked.setdefault(new.tracker, set()).add(other)
+        self.link(new)
         if new.store is not None and session.delivery:
             self._note_origin(new.tracker, new.store)
             if first and opened.mirrored:
@@ -73,6 +71,13 @@ class Target:
                 opened.pointed.add(new.tracker)
         recorder = MirrorRecorder(session.recorder, twins, new.tracker, self._settle)
         return Run(session.through(recorder, prefix))
+
+    def link(self, reader: Description) -> None:
+        """What one SDK takes from another by itself is sent to neither."""
+        if twins := self._twins:
+            for other in reader.reads:
+                twins.linked.setdefault(other, set()).add(reader.tracker)
+                twins.linked.setdefault(reader.tracker, set()).add(other)
 
     def leave(self, gone: Description, status: Status | None) -> None:
         """The SDK's run has ended. A run that only SDKs have kept open ends with the last."""
