@@ -19,7 +19,7 @@ class Config:
         self._history = history
 
     def update(self, native: Any, values: Mapping[str, Any]) -> None:
-        named = {names.param(key): _plain(value) for key, value in values.items()}
+        named = {names.param(key): plain(value) for key, value in values.items()}
         for key, value in named.items():
             if key not in self._history and key in native.config:  # From another machine.
                 self._history[key] = [*native.config.get(EARLIER + key, []), native.config[key]]
@@ -41,7 +41,7 @@ class Config:
                 native.config.update(entries, allow_val_change=True)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     text = to_json(value)
     # The SDK would take such a value for an artifact, and try to fetch it.
     is_reference = '"wandb-artifact://' in text or '"artifactVersion"' in text

@@ -1,7 +1,6 @@
 """What one W&B run of the script's is given, passed on to hub."""
 
 import os
-import sys
 import time
 import weakref
 from collections.abc import Iterable, Mapping
@@ -37,6 +36,7 @@ class Follower:
         self._axes, self._saved = Axes(), files.SavedFiles()
         self._hub_run: hub.Run | None = None
         self._keys: set[str] = set()
+        self._summary_keys: set[str] = set()
         self._step: int | None = None
         self._rows_seen: dict[str, tuple[weakref.ref[Any], int]] = {}
         where = store(offline=native.offline, dir=settings.root_dir, base_url=settings.base_url)
@@ -49,7 +49,6 @@ class Follower:
             group=native.group or None,
             tags=native.tags,
             notes=native.notes,
-            reads=["tensorboard"] if _reads_tensorboard() and not disabled else [],
             run=run,
             before_end=self._log_the_rest,
         )
@@ -90,10 +89,20 @@ class Follower:
 
     def summary_changed(self, changed: Mapping[str, Any]) -> None:
         """A best value would be a wrong point on its key's curve, so it gets a key of its own."""
+        self._summary_keys.update(changed)
         named = {f"summary/{key}" if key in self._keys else key: changed[key] for key in changed}
         if row := {key: value for key, (_, value) in self._translated(named).items()}:
             trainers = self.mirrored.trainer_step
             self.mirrored.log(row, max(self._step or 0, trainers or 0))
+
+    def found_tensorboard(self, *_: object, **__: object) -> None:
+        """With ``sync_tensorboard``, the script has made a writer whose files the SDK will read."""
+        if (native := self._native()) and not native.disabled:
+            self.mirrored.reads("tensorboard")
+
+    def has_set(self, key: str) -> bool:
+        """Whether the script has given W&B a value for the key."""
+        return key in self._keys or key in self._summary_keys
 
     def saved(self, *arguments: Any, **options: Any) -> None:
         self._log_files(self._saved.add(*arguments, **options))
@@ -156,7 +165,3 @@ def status_of(exit_code: int | None) -> hub.Status | None:
     if exit_code is None:
         return None
     return "finished" if not exit_code else "killed" if exit_code == 255 else "failed"
-
-
-def _reads_tensorboard() -> bool:
-    return bool(sys.modules["wandb"].patched["tensorboard"])

@@ -40,6 +40,7 @@ def install(wandb: ModuleType) -> None:
     for name in ("__setitem__", "__setattr__"):
         MIRROR.after(wandb.Config, name, _config_set)
     MIRROR.after(*seams.summary_updated, _summary_updated)
+    MIRROR.after(*seams.found_tensorboard, _passed_to(Follower.found_tensorboard))
     _follow_disabled_summary(seams.disabled_summary)
     MIRROR.after(wandb.Run, "__getstate__", _pickled)
     if hasattr(os, "register_at_fork"):

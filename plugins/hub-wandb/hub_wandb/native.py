@@ -49,7 +49,9 @@ class TrainerSession(Session):
         if captured.gets_console(self._run, settings):
             chosen["console"] = "off"
         with translated():
-            self.native = wandb.init(config=settings.config, settings=private.sdk_settings(chosen))
+            self.native = wandb.init(
+                config=self._given_config(), settings=private.sdk_settings(chosen)
+            )
         if self.native.id != settings.id:  # A sweep's agent and W&B Launch overrule it.
             self.native.finish()
             raise hub.StopError(f"the SDK opened {self.native.id} in the place of {settings.id}")
@@ -78,8 +80,10 @@ class NativeRun(OwnedRun):
             native, steps, lambda: follower.mirrored.trainer_step, self._count_row
         )
         # The script may read them at once, as it could with the built-in.
-        self._early_params = hub.read_run(self._run.dir).params
+        self._record = hub.read_run(self._run.dir)
+        self._early_params = dict(self._record.params)
         self._config.update(native, self._early_params)
+        private.amend_summary(native, self._with_latest)
 
     def keep_state_in(self, state: dict[str, Any]) -> str:
         """The run was opened with a copy of the state. Returns the link."""
@@ -120,6 +124,13 @@ class NativeRun(OwnedRun):
 
     def _write_row(self, row: dict[str, Any]) -> None:
         self._script.write(row)
+
+    def _with_latest(self, summary: dict[str, Any]) -> dict[str, Any]:
+        """What the trainer has only just logged is still on its way to the SDK."""
+        for key, value in self._record.summary.items():
+            if not (self._follower.has_set(key) or isinstance(summary.get(key), dict)):
+                summary[names.metric(key)] = value
+        return summary
 
     def _count_row(self) -> None:
         self._rows += 1

@@ -186,6 +186,14 @@ def intercept_rows(native: Any, replacement: Callable[..., None]) -> Callable[..
 
 
 @private_api("wandb")
+def amend_summary(native: Any, amend: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+    """Pass the run's summary through ``amend`` whenever it is read."""
+    fields = vars(native.summary)
+    read = fields["_get_current_summary_callback"]
+    fields["_get_current_summary_callback"] = lambda: amend(read())
+
+
+@private_api("wandb")
 def encoded_row(native: Any, data: Mapping[str, Any]) -> dict[str, Any]:
     """Saves a row's media, as ``log`` does. The result is plain, and can be logged later."""
     from wandb.sdk.data_types.utils import history_dict_to_json
@@ -205,6 +213,7 @@ class Seams(NamedTuple):
     logging_artifact: tuple[Any, str]
     config_updated: tuple[Any, str]
     summary_updated: tuple[Any, str]
+    found_tensorboard: tuple[Any, str]
     globals_unset: tuple[Any, str]
     disabled_run: Any
     disabled_summary: Any
@@ -223,6 +232,7 @@ def seams() -> Seams:
         logging_artifact=(Run, "_log_artifact"),
         config_updated=(Config, "_update"),
         summary_updated=(Run, "_summary_update_callback"),
+        found_tensorboard=(Run, "_tensorboard_callback"),
         globals_unset=(module, "unset_globals"),
         disabled_run=noop_run.NoopRun,
         disabled_summary=disabled.SummaryDisabled,

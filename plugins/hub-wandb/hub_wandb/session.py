@@ -12,6 +12,7 @@ import msgspec
 import hub
 from hub.plugins import Process, mask, warn, writing
 from hub_wandb import account, private, sagemaker
+from hub_wandb.config import plain
 from hub_wandb.environment import environment_for
 from hub_wandb.failures import translated
 from hub_wandb.offline import FLUSH_SECONDS
@@ -44,7 +45,7 @@ class Session:
         import wandb
 
         environment = environment_for(self._settings, live=self._live)
-        config = (_sagemaker_config() if self._live else {}) | self._settings.config
+        config = (_sagemaker_config() if self._live else {}) | self._given_config()
         self._make_way()
         self._tries += 1
         argv, sys.argv = sys.argv, self._run.start.command[1:] or [""]  # No setting holds these.
@@ -91,6 +92,11 @@ class Session:
             self._service = None
             service.stop()
         _set_environment(self._environment)
+
+    def _given_config(self) -> dict[str, Any]:
+        """For the first opening only, since the script may change it."""
+        given = {} if self.state.get("opened") else self._settings.config
+        return {key: plain(value) for key, value in given.items()}
 
     def _make_way(self) -> None:
         self._refuse_unasked_rewind()

@@ -250,7 +250,8 @@ def test_what_wandb_takes_from_tensorboard_is_not_sent_to_it_again(tmp_path, mon
         import wandb
         from tensorboardX import SummaryWriter
 
-        wandb.init(id="r", sync_tensorboard=True)
+        wandb.init(id="r").log({"own": 1})
+        wandb.tensorboard.patch(root_logdir="events")
         with SummaryWriter("events") as writer:
             for step in (10, 20):
                 writer.add_scalar("loss", step, step)
@@ -261,7 +262,12 @@ def test_what_wandb_takes_from_tensorboard_is_not_sent_to_it_again(tmp_path, mon
     monkeypatch.setenv("HUB_DIR", str(tmp_path / "runs"))
     (run,) = hub.list_runs()
     assert points(run, "loss") == [(10, 10), (20, 20)]
-    assert "hub/step" not in json.dumps(backend.rows("r", tmp_path))
+    rows = backend.rows("r", tmp_path)
+    assert [(row["global_step"], row["loss"]) for row in rows if "loss" in row] == [
+        (10, 10),
+        (20, 20),
+    ]
+    assert "hub/step" not in json.dumps(rows)
 
 
 def test_another_sdks_values_join_the_scripts_rows_and_move_no_step():

@@ -35,7 +35,8 @@ def points(id, key):
 
 
 def test_trainings_in_a_row_each_have_one_run_with_the_scripts_rows_on_its_axis():
-    done = train("""
+    done = train(
+        """
         life = begin("unseen")
         life.run.log({"loss": 1}, 1)
         assert "wandb" not in sys.modules
@@ -64,6 +65,7 @@ def test_trainings_in_a_row_each_have_one_run_with_the_scripts_rows_on_its_axis(
         wandb.log({"watched": 1}, commit=False)
         run.log({"loss": 40}, 40)
         wandb.summary["best"] = 3
+        assert (wandb.summary["loss"], wandb.run.summary["best"]) == (40, 3)
         print("printed once")
         life.end()
         wandb.finish(3)
@@ -75,7 +77,25 @@ def test_trainings_in_a_row_each_have_one_run_with_the_scripts_rows_on_its_axis(
             wandb.log({"a": step}, step=step)
             wandb.log({"b": step}, step=step)
         life.end()
-    """)
+
+        life = begin("cut")
+        life.run.log({"loss": 1}, 1)
+        assert wandb.run.id == "cut"
+        wandb.finish()
+        life.run.log({"loss": 2}, 2)
+        assert wandb.run is None
+        life.end()
+
+        begin("crashed").run.log_table("t", [{"a": 1}], 1, append=True)
+        wandb.define_metric("t")
+        raise MemoryError("out of it")
+    """,
+        env={"HUB_CAPTURE": "console,traceback"},
+        exit_code=1,
+    )
+    assert backend.console("crashed").count("MemoryError: out of it") == 1
+    assert (backend.tables("crashed", "t"), backend.exit_code("crashed")) == ([[{"a": 1}]], 1)
+    assert (backend.scalars("cut"), backend.exit_code("cut")) == ({"loss": [(1, 1), (2, 2)]}, 0)
     assert "hub could not" not in done.stderr
     assert [len(backend.files(id)) for id in ("unseen", "seen", "left-open")] == [1, 1, 1]
     assert [backend.exit_code(id) for id in ("unseen", "seen", "left-open")] == [0, 3, 0]
