@@ -7,7 +7,18 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from hub.capture.config import to_params
-from hub.events import Artifact, Data, Diff, HasValues, Metrics, Params, Stepped, Text, kind_of
+from hub.events import (
+    Artifact,
+    Data,
+    Diff,
+    HasValues,
+    Metrics,
+    Params,
+    Stepped,
+    System,
+    Text,
+    kind_of,
+)
 from hub.hookspecs.source import Copy, Damage, SourceArtifact, SourceDiff, SourceItem, SourceMedia
 from hub.importing.tally import Series, Tally, marks_of, point_mark, step_mark
 from hub.names import shortened
@@ -187,6 +198,10 @@ def _items(event: Data, copy: Copy | None) -> Iterator[_Item]:
             if (value := number(event.values[key])) is None:
                 continue
             mark = point_mark(event.step, value)
+        elif type(event) is System and number:
+            if (value := number(event.values[key])) is None:
+                continue
+            mark = point_mark(round(event.time * 1000), value)
         value = event.value if type(event) is Text else value
         yield _Item((kind, rename(kind, key) if rename else key), mark, step, value, event.time)
 
