@@ -18,11 +18,14 @@ from hub.mirror.mirrored import MirroredRun
 from hub.names import file_name, rename
 from hub.notices import say, warn
 from hub.plugins.buffer import WriteBuffer
-from hub.plugins.captured import captured_text
+from hub.plugins.captured import captured_item, captured_text
 from hub.plugins.files import LogFolder, append_durably, run_folder, writing
 from hub.plugins.http import http_error
 from hub.plugins.libraries import private_api, require
+from hub.plugins.log_tree import LogFile, LogRun, LogTree, has_logs
 from hub.plugins.media import Wav, read_gif, read_wav
+from hub.plugins.read_back import as_json, float32, source_item, with_captions, with_logged_kinds
+from hub.plugins.restarts import Restarts
 from hub.plugins.runs import claim_run_id, is_running, is_sync
 from hub.plugins.storage import (
     check_storage,
@@ -45,11 +48,15 @@ __all__ = [
     "CellImage",
     "FolderMirror",
     "Lock",
+    "LogFile",
     "LogFolder",
+    "LogRun",
+    "LogTree",
     "LossFileSource",
     "Mirror",
     "MirroredRun",
     "Process",
+    "Restarts",
     "Rows",
     "Stream",
     "Variable",
@@ -57,7 +64,9 @@ __all__ = [
     "WriteBuffer",
     "absolute",
     "append_durably",
+    "as_json",
     "atomic_write",
+    "captured_item",
     "captured_text",
     "cell_text",
     "check_storage",
@@ -68,6 +77,8 @@ __all__ = [
     "env_text",
     "escape_markdown",
     "file_name",
+    "float32",
+    "has_logs",
     "http_error",
     "is_in_memory",
     "is_running",
@@ -88,6 +99,7 @@ __all__ = [
     "restart_courier",
     "run_folder",
     "say",
+    "source_item",
     "spell",
     "table_html",
     "table_markdown",
@@ -96,6 +108,8 @@ __all__ = [
     "updating",
     "upload",
     "warn",
+    "with_captions",
+    "with_logged_kinds",
     "within",
     "write_whole",
     "writing",
