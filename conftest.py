@@ -9,7 +9,9 @@ from unittest import mock
 
 import pytest
 
-pytest.register_assert_rewrite("call_orders", "mlflow_backend", "promises", "tensorboard_backend")
+pytest.register_assert_rewrite(
+    "call_orders", "file_sources", "mlflow_backend", "promises", "tensorboard_backend"
+)
 
 for name in list(os.environ):
     if name.startswith(("MLFLOW_", "WANDB_", "TENSORBOARD_", "HF_MLFLOW_", "AML_")):

@@ -23,6 +23,7 @@ NAMES = [
     "table_append",
     "start_up",
     "scale",
+    "import_tensorboard",
     "trainer_overhead",
 ]
 

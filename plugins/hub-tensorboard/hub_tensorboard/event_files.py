@@ -23,7 +23,7 @@ from hub.plugins import (
     writing,
 )
 from hub_tensorboard import summaries
-from hub_tensorboard.file_names import FileNames, Settings
+from hub_tensorboard.file_names import WRITER, FileNames, Settings
 from hub_tensorboard.records import frame, payloads
 
 _DRAFT = "draft.tmp"
@@ -39,6 +39,7 @@ class EventFiles:
     def __init__(self, run: hub.RunInfo, settings: Settings, buffer: WriteBuffer) -> None:
         self._folder, self._buffer = settings.of(run), buffer
         self._names = FileNames(run.id, self._folder, settings)
+        self._writer = WRITER + run.id
         self._earlier = self._names.own()
         self._size = 0
         self._may_overtake = not is_url(self._folder)
@@ -78,7 +79,7 @@ class EventFiles:
         """Make this the run's event that readers meet first, in place of the last one put there."""
         path = self._folder / self._names.front(self._path.name)
         with writing(path, "log_dir"), write_whole(path, draft=_DRAFT) as file:
-            file.write(_head() + _record(**fields))
+            file.write(_head(self._writer) + _record(**fields))
 
     def abandon_after(self, step: int) -> None:
         """Nothing may be pending."""
@@ -113,7 +114,9 @@ class EventFiles:
             if file.seek(0, os.SEEK_END) < self._size:
                 warn(f"{self._path} was deleted. `hub sync --from-start` restores its data.")
                 self._size = 0
-            size = append_durably(file, data if self._size else _head() + data, at=self._size)
+            size = append_durably(
+                file, data if self._size else _head(self._writer) + data, at=self._size
+            )
         self._size = size
 
     def _start_file(self) -> None:
@@ -136,8 +139,10 @@ def _text_summary(tag: str, text: str) -> bytes:
     return bytes(Event(summary={"value": [value]}).SerializeToString())
 
 
-def _head() -> bytes:
-    return _record(wall_time=time.time(), file_version="brain.Event:2")
+def _head(writer: str) -> bytes:
+    return _record(
+        wall_time=time.time(), file_version="brain.Event:2", source_metadata={"writer": writer}
+    )
 
 
 def _record(**fields: Any) -> bytes:

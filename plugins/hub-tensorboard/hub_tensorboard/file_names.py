@@ -8,6 +8,8 @@ from pathlib import Path
 
 from hub.plugins import LogFolder, names_in, writing
 
+WRITER = "hub, run "
+"""With the run's id, what a file's first record calls its writer."""
 _START = "events.out.tfevents."
 _STAMP = re.compile(r"events\.out\.tfevents\.(\d{10})\.")
 

@@ -15,7 +15,7 @@ _CHECKSUM = struct.Struct("<I")
 
 def frame(payload: bytes) -> bytes:
     length = _LENGTH.pack(len(payload))
-    return b"".join((length, _checksum(length), payload, _checksum(payload)))
+    return b"".join((length, checksum_of(length), payload, checksum_of(payload)))
 
 
 def payloads(file: BinaryIO) -> Iterator[bytes]:
@@ -28,9 +28,9 @@ def payloads(file: BinaryIO) -> Iterator[bytes]:
 
 def _read_checked(file: BinaryIO, size: int) -> bytes | None:
     data = file.read(size)
-    return data if file.read(_CHECKSUM.size) == _checksum(data) else None
+    return data if file.read(_CHECKSUM.size) == checksum_of(data) else None
 
 
-def _checksum(data: bytes) -> bytes:
+def checksum_of(data: bytes) -> bytes:
     crc = google_crc32c.value(data)
     return _CHECKSUM.pack((((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)

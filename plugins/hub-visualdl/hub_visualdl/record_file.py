@@ -23,7 +23,7 @@ _SETTLE_SECONDS = 1.0
 """A record that has not grown for this long is torn, and not being written."""
 # Readers pass over fields that they do not know. Number 15 names the run, 14 is padding, and 13
 # says that a record's step is a time.
-_MARK_FIELD, _PADDING_FIELD, _TIMED = b"\x7d", b"\x72", b"\x68\x01"
+MARK_FIELD, _PADDING_FIELD, TIMED = b"\x7d", b"\x72", b"\x68\x01"
 _NO_STEP = -(2**63)
 
 
@@ -51,7 +51,7 @@ class RecordFile:
 
         self._record, self._run, self._buffer = Record, run, buffer
         self._shared = settings.shared
-        self._mark = _MARK_FIELD + hashlib.sha256(run.id.encode()).digest()[:4]
+        self._mark = MARK_FIELD + hashlib.sha256(run.id.encode()).digest()[:4]
         self._path = shown_file(settings.of(run), run)
         self._size = 0
         """Up to here, the records are known to be whole."""
@@ -73,7 +73,7 @@ class RecordFile:
                 place, self._size = self._size, file.tell()
                 marked = payload.endswith(self._mark)
                 if not value.HasField("meta_data"):
-                    timed = payload.endswith(_TIMED + self._mark)
+                    timed = payload.endswith(TIMED + self._mark)
                     yield Stored(place, value, marked or unmarked_are_own, timed)
                 elif not marked and value.timestamp > self._run.start.time * 1000:
                     unmarked_are_own = False  # A LogWriter begins with its metadata.
@@ -83,13 +83,13 @@ class RecordFile:
         name, size = self._buffer.state.get("checked", ("", 0))
         if name != self._path.name or stored.place >= size:
             step = _NO_STEP if stored.timed else stored.value.id
-            self._buffer.found(self._encode(stored.value, _TIMED * stored.timed), step)
+            self._buffer.found(self._encode(stored.value, TIMED * stored.timed), step)
 
     def add(self, **fields: Any) -> None:
         self._buffer.add(self._encode(fields), fields["id"])
 
     def add_timed(self, **fields: Any) -> None:
-        self._buffer.add(self._encode(fields, _TIMED), _NO_STEP)
+        self._buffer.add(self._encode(fields, TIMED), _NO_STEP)
 
     def replace(self, **fields: Any) -> None:
         """The next write stores this value, and blanks the one that was stored so before."""
