@@ -423,3 +423,24 @@ def test_finishing_a_native_run_that_was_never_opened_ends_a_finished_training(f
     lifecycle.end()
     shared.mirror.finish_native_run("failed")
     assert (hub.read_run(run.id).status, shared.followed) == ("failed", None)
+
+
+@pytest.mark.parametrize("grid_first", [True, False])
+def test_a_batch_given_to_one_sdk_as_a_grid_and_to_another_as_a_list_arrives_once(
+    monkeypatch, grid_first
+):
+    monkeypatch.setenv("HUB_REPORT_TO", "none")
+    image = hub.Media("image", b"GIF89a")
+    shared.init()
+    single.init()
+    calls = [(shared, image), (single, [image, image])]
+    for sdk, value in calls if grid_first else reversed(calls):
+        sdk.log({"samples": value}, 1)
+    shared.finish()
+    single.finish()
+    (run,) = hub.list_runs()
+    images = [event for event in run.events() if isinstance(event, hub.Image)]
+    assert [each.key for each in images] == (
+        ["samples"] if grid_first else ["samples/0", "samples/1"]
+    )
+    assert all({*each.origin} == {"shared", "single"} for each in images)

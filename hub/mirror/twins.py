@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hub.events import Captured, Data, Event, HasValues, Metrics, Text, kind_of
+from hub.events import Captured, Data, Event, HasValues, Image, Metrics, Text, kind_of
 from hub.metric_names import metric_name
 from hub.run.recorder import Recorder
 
@@ -87,7 +87,8 @@ class Twins:
         kind = kind_of(event)
         for name, value in _items(event):
             if (key := self._keys.get((kind, name))) is None:
-                key = self._keys[kind, name] = _Key(source)
+                same = self._same_images(kind, name, source) if type(event) is Image else None
+                key = self._keys[kind, name] = same or _Key(source)
             if source == _HUB:  # It is written already.
                 key.owner = _HUB
             else:
@@ -96,6 +97,14 @@ class Twins:
                 key.values[value], key.time = getattr(event, "step", None), event.time
                 if len(key.values) > 2 * REMEMBERED:
                     key.values = dict(list(key.values.items())[-REMEMBERED:])
+
+    def _same_images(self, kind: str, name: str, source: str) -> _Key | None:
+        """Scripts give a batch to one SDK as a grid, ``key``, and to another as ``key/N``."""
+        stem, _, index = name.rpartition("/")
+        if not (stem and index.isdecimal()):
+            return self._keys.get((kind, f"{name}/0"))
+        first = self._keys.get((kind, f"{stem}/0"))
+        return self._keys.get((kind, stem)) or (first if first and source in first.sdks else None)
 
     def _release(self, until: float) -> None:
         while self._waiting and self._waiting[0][0] <= until and self._pid == os.getpid():

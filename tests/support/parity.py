@@ -73,6 +73,7 @@ class Outcome:
 
     def steady(self, value):
         """A value without what differs between any two runs, and between ways to spell it."""
+        value = {"true": 1, "false": 0}.get(str(value).lower(), value)  # torch stores numbers.
         text = re.sub(STAMP, "*", str(value).replace(str(self.folder), "."))
         try:
             return f"{float(text):.6g}"
