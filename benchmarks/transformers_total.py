@@ -1,6 +1,7 @@
 """A whole transformers script with `logging_steps=1`, from start until the backends have it all."""
 
 from functools import partial
+from pathlib import Path
 
 from harness import (
     check,
@@ -12,6 +13,8 @@ from harness import (
     report,
     stored_points,
 )
+
+import tensorboard_backend  # isort: skip (`harness` puts it on the path.)
 
 import hub
 
@@ -39,9 +42,12 @@ times = interleave(
 )
 check(mlflow_points("loss") == ROUNDS * STEPS, "the built-in callback lost points")
 check(len(hub.list_runs()) == ROUNDS, "hub did not track the script")
-for record in hub.list_runs():
+boards = sorted({file.parent for file in Path("out/runs").glob("*/*.hub")}, reverse=True)
+for record, board in zip(hub.list_runs(), boards, strict=True):
     points = sum(len(row.values) for row in record.rows())
-    check(all(stored_points(name, record.id) == points for name in TRACKERS), "hub lost points")
+    stored = [stored_points(name, record.id) for name in ("mlflow", "wandb")]
+    stored.append(sum(map(len, tensorboard_backend.scalars(None, board).values())))
+    check(stored == [points] * 3, "hub lost points")
 report(
     f"transformers script, {STEPS:,} steps, three trackers / its built-in callbacks",
     ratios(times["hub"], times["built-in"]),

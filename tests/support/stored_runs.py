@@ -133,7 +133,8 @@ def _mlflow(folder):
         with contextlib.closing(sqlite3.connect(path)) as database:
             runs = database.execute(
                 "select run_uuid, e.name, r.name, status, artifact_uri from runs r"
-                " join experiments e using (experiment_id) order by start_time"
+                " join experiments e using (experiment_id) order by start_time,"
+                " (select group_concat(value) from params where run_uuid = r.run_uuid)"
             )
             yield from [_mlflow_run(database, *row) for row in runs.fetchall()]
 

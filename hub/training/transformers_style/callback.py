@@ -151,6 +151,10 @@ class ControlAdapter(ABC):
         """Where the checkpoint that was just saved lies. No callback is told."""
         return Path(args.output_dir, f"checkpoint-{state.global_step}")
 
+    def fed_by_built_ins(self, args: Any, state: Any) -> list[str]:
+        """The trackers that get the trainer's metrics from a built-in which hub could not see."""
+        return []
+
     def wandb_labels(self, args: Any, state: Any, model: Any, *, final: bool) -> Labels:
         """What the framework's own W&B callback calls a checkpoint, or the final model."""
         named = args.run_name not in (None, args.output_dir)
@@ -292,7 +296,8 @@ class ControlAdapter(ABC):
         self._attach(args, state, control, given)
         # A new trainer is at step 0, whatever its model has been through.
         step = state.global_step or self._lifecycle.step
-        self._lifecycle.log(metrics, step, state.epoch, section=section)
+        with self._lifecycle.already_in(self.fed_by_built_ins(args, state)):
+            self._lifecycle.log(metrics, step, state.epoch, section=section)
 
     def _end_step(self, args: Any, state: Any, control: Any, given: Mapping[str, Any]) -> None:
         if self._step_awaits_log:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import parity
 import tensorboard_backend
 import visualdl_backend
 from mlflow_backend import free_port
@@ -27,6 +28,23 @@ trainer.predict(DATA)
 assert "mlflow" not in sys.modules
 """
 
+TALKATIVE = """
+import wandb
+from paddlenlp.trainer import TrainerCallback
+from paddlenlp.trainer.integrations import VisualDLCallback
+from tiny_paddlenlp import make_trainer
+
+class Extras(TrainerCallback):
+    def on_evaluate(self, args, state, control, **given):
+        wandb.log({"to_wandb": state.global_step / 2})
+        board.vdl_writer.add_scalar("to_board", state.global_step / 4, state.global_step)
+
+trainer = make_trainer(Extras(), report_to="all", max_steps=4, eval_steps=2, save_steps=4)
+assert trainer.args.report_to == ["visualdl", "wandb", "tensorboard"]
+(board,) = [c for c in trainer.callback_handler.callbacks if isinstance(c, VisualDLCallback)]
+trainer.train()
+"""
+
 
 def hub_run(*arguments):
     command = [sys.executable, "-m", "hub", "run", "--report-to", "mlflow,tensorboard", "--"]
@@ -43,13 +61,26 @@ def test_an_unmodified_script_crashes_and_resumes_as_one_run(mlflow_store):
     assert resumed.returncode == 0, resumed.stderr
     assert [(each.id, each.status) for each in hub.list_runs()] == [(run.id, "finished")]
     assert [each.info.status for each in mlflow_store.runs()] == ["FINISHED"]
+    (launch,) = {path.parent for path in Path("out/runs").rglob("*vdlrecords*")}
     for stored, steps in [
+        (visualdl_backend.scalars(None, launch), [1, 2, 3, 4, 5, 6, 7, 8]),
         (tensorboard_backend.scalars(run.id, "out/runs"), [1, 2, 3, 4, 5, 6, 7, 8]),
-        (visualdl_backend.scalars(run.id, "out/runs"), [1, 2, 3, 4, 5, 6, 7, 8]),
         (mlflow_store.metrics(run.id), [1, 2, 3, 4, 5, 5, 6, 6, 7, 8]),
     ]:
         found = [[s for s, _ in stored[f"{part}/loss"]] for part in ("train", "eval", "test")]
         assert found == [steps, [8], [8]]
+
+
+def test_a_script_that_talks_to_its_trackers_keeps_all_that_it_had(tmp_path):
+    command, uploading = [sys.executable, "-c", TALKATIVE], {"WANDB_LOG_MODEL": "checkpoint"}
+    both = parity.run(command, tmp_path, report_to="jsonl", env=uploading)
+    both.check()
+    assert both.hub.only("wandb").place == "PaddleNLP"
+    assert len(list(both.hub.folder.glob("out/runs/*/wandb"))) == 1
+    for backend in ("visualdl", "wandb", "tensorboard"):
+        stored = both.hub.only(backend)
+        assert stored.points("to_wandb") == [(2, 1), (4, 2)]
+        assert stored.points("to_board") == [(2, 0.5), (4, 1)]
 
 
 def test_two_ranks_are_one_run_and_stop_when_one_asks():
@@ -89,8 +120,8 @@ pathlib.Path(f"rank{trainer.args.process_index}").write_text(str(step))
 
 def test_the_example():
     run_python(EXAMPLE.read_text(), env={"HUB_REPORT_TO": "visualdl"})
-    (run,) = hub.list_runs()
-    stored = visualdl_backend.scalars(run.id, "checkpoints/runs")
+    (launch,) = Path("checkpoints/runs").iterdir()
+    stored = visualdl_backend.scalars(None, launch)
     assert [step for step, _ in stored["eval/accuracy"]] == [50, 100, 150]
     assert stored["test/accuracy"][0][1] > 0.9
     assert len(list(Path().rglob("*vdlrecords*"))) == 1

@@ -1,7 +1,6 @@
 """What is particular to the transformers ``Trainer``."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -49,12 +48,6 @@ class HubCallback(ControlAdapter, TrainerCallback):
                 replace(labels, aliases=["base_model"], metadata=metadata),
             )
 
-    def on_log(self, args: Any, state: Any, control: Any, logs: Any = None, **given: Any) -> None:
-        # W&B's search adds the built-in. Only `hub.enable()` lets hub see and replace that.
-        doubled = state.is_hyper_param_search and args.report_to == ["wandb"] and not self.replaced
-        with self._lifecycle.already_in(["wandb"]) if doubled and self.run else nullcontext():
-            super().on_log(args, state, control, logs, **given)
-
     def on_save(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         super().on_save(args, state, control, **given)
         self._add_badge()
@@ -81,6 +74,11 @@ class HubCallback(ControlAdapter, TrainerCallback):
         if state.is_hyper_param_search:
             setup.trial = state.trial_params or {}
         return setup
+
+    def fed_by_built_ins(self, args: Any, state: Any) -> list[str]:
+        """W&B's search adds the built-in. Only after ``hub.enable()`` does hub replace that."""
+        added = state.is_hyper_param_search and args.report_to == ["wandb"] and not self.replaced
+        return ["wandb"] if added else []
 
     def wandb_labels(self, args: Any, state: Any, model: Any, *, final: bool) -> Labels:
         labels = super().wandb_labels(args, state, model, final=final)

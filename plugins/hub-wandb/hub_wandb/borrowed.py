@@ -66,4 +66,6 @@ class BorrowedRun:
         """The user's SDK uploads when it sees fit."""
 
     def close(self, status: hub.Status) -> None:
-        """Whoever opened the run ends it."""
+        """Whoever opened the run ends it. One that was opened anew still gets the config."""
+        if open_run(self._id) is not None:
+            self.current()

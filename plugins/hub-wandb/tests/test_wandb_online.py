@@ -373,26 +373,29 @@ def test_a_users_run_in_shared_mode_gets_the_data(server):
     assert (stored.points("x"), stored.rows[-1]["own"]) == ([(5, 1)], 2)
 
 
-def test_each_trial_of_a_trainers_sweep_gets_its_data(server):
+@pytest.mark.parametrize("axis", ["hub/step", "train/global_step"], ids=["replaced", "beside"])
+def test_each_trial_of_a_trainers_sweep_gets_its_data_once(server, axis):
     server.trials = [{"learning_rate": {"value": rate}} for rate in (0.1, 0.01)]
     script = """
-        import wandb.agents.pyagent
+        import sys, hub, wandb.agents.pyagent
         from tiny_transformers import make_trainer
         from hub_transformers import HubCallback
 
         wandb.agents.pyagent.Agent.HEARTBEAT_SLEEP_SECONDS = 0.2
-        trainer = make_trainer(HubCallback(report_to="wandb", config={"hubs": 1}), search=True)
+        if replaced := sys.argv[1] == "hub/step":
+            hub.enable()
+        callback = HubCallback(report_to="wandb", config={"hubs": 1})
+        trainer = make_trainer(callback, search=True, report_to="wandb" if replaced else "none")
         space = {"method": "grid", "metric": {}, "parameters": {"learning_rate": {"values": [0.1]}}}
         trainer.hyperparameter_search(lambda _: space, n_trials=2, backend="wandb", project="p")
     """
-    done = run_python(script, env={"WANDB_API_KEY": KEY})
+    done = run_python(script, axis, env={"WANDB_API_KEY": KEY})
     assert "wandb failed" not in done.stderr
     records = hub.list_runs()
     assert [record.params["learning_rate"] for record in records] == [0.01, 0.1]
     for id, record in zip(("trial2", "trial1"), records, strict=True):
         stored = server.runs[id]
-        for key in ("train/loss", "eval/loss"):  # The search's own callback logs them too.
-            assert sorted(set(stored.points(key))) == [
-                (p.step, p.value) for p in record.history(key)
-            ]
+        for key in ("train/loss", "eval/loss"):
+            points = [(row[axis], row[key]) for row in stored.rows if key in row]
+            assert points == [(p.step, p.value) for p in record.history(key)]
         assert (stored.config["hubs"], stored.exit_code) == (1, 0)

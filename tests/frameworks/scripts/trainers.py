@@ -1,5 +1,6 @@
 """Trainings that talk to their trackers' SDKs, and know nothing of hub. Each has its `run_name`."""
 
+import gc
 import os
 
 import mlflow
@@ -99,6 +100,16 @@ def is_grpo():
     wandb.finish()
 
 
+def opens_its_own_runs():
+    mlflow.set_experiment("mine")
+    with wandb.init(project="mine", name="own", tags=["a"]), mlflow.start_run(run_name="own"):
+        wandb.log({"baseline": 0.5})
+        trainer = trainer_for("own", report_to="all")
+        trainer.train()
+        trainer.evaluate()
+        mlflow.log_text("done", "notes.txt")
+
+
 def has_wandb_disabled():
     class Extra(TrainerCallback):
         def on_step_end(self, args, state, control, **given):
@@ -110,5 +121,6 @@ def has_wandb_disabled():
 
 
 torch.set_num_threads(1)
-for training in (calls_the_sdks, has_subclasses, is_grpo, has_wandb_disabled):
+for training in (calls_the_sdks, has_subclasses, is_grpo, opens_its_own_runs, has_wandb_disabled):
     training()
+    gc.collect()  # MLflow's built-in ends whichever run is active when it is collected.
