@@ -98,6 +98,14 @@ def test_importing_again_adds_only_what_is_new_wherever_it_stands():
     assert run.status == "finished"
 
 
+def test_a_child_of_one_of_hubs_own_runs_has_that_run_as_its_parent():
+    hub.init(id="mine", report_to="none").finish()
+    shelve("child", parent="sweep")
+    shelve("sweep", hub_id="mine")
+    own, child = hub.import_runs("shelf:")
+    assert (own.outcome, hub.read_run(child.id).parent) == ("hub's own", "mine")
+
+
 def test_a_run_is_not_read_while_its_version_stays():
     shelve("r", lambda: [rows(1), hub.Damage("its end is cut")], version="1")
     hub.import_runs("shelf:")

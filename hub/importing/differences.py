@@ -25,6 +25,7 @@ from hub.names import shortened
 from hub.notices import Once
 
 EXAMPLES = 3
+_NUMBERS = kind_of(Metrics), kind_of(System)
 
 
 class Verdict(Struct, kw_only=True):
@@ -59,7 +60,7 @@ class _Ticks:
         self._latest: dict[Series, tuple[int, set[int]]] = {}
 
     def is_new(self, item: _Item) -> bool:
-        if self._per_second is None or item.series[0] != kind_of(Metrics):
+        if self._per_second is None or item.series[0] not in _NUMBERS:
             return True
         tick, marks = self._latest.get(item.series, (None, set()))
         if tick != (now := int(item.time * self._per_second)):

@@ -53,6 +53,8 @@ class Importer:
     ) -> None:
         self._source, self._root, self._project = source, root, project
         self._artifacts, self._on_items = artifacts, on_items
+        self._own: dict[str, str] = {}
+        """The ids of hub's own runs, by their keys. A child that hub did not write may follow."""
 
     def id_of(self, key: str) -> str:
         text = f"{self._source.name}\0{key}".encode(errors="surrogatepass")
@@ -62,6 +64,7 @@ class Importer:
         """What an import would find, without reading the run or writing anything."""
         name = _label(run.name)
         if run.hub_id and RunFolder.of(self._root, run.hub_id).exists():
+            self._own[run.key] = run.hub_id
             return Imported(id=run.hub_id, name=name, outcome="hub's own")
         folder = RunFolder.of(self._root, id := self.id_of(run.key))
         if not folder.exists():
@@ -138,7 +141,9 @@ class Importer:
         return msgspec.structs.replace(
             header,
             group=_label(run.group) if run.group else header.group,
-            parent=self.id_of(run.parent) if run.parent else header.parent,
+            parent=self._own.get(run.parent, self.id_of(run.parent))
+            if run.parent
+            else header.parent,
             tags=to_names([*header.tags, *map(_label, run.tags)], "tags"),
             notes=notes or header.notes,
             origins=header.origins | {name: stores},
