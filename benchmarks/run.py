@@ -24,6 +24,7 @@ NAMES = [
     "start_up",
     "scale",
     "import_tensorboard",
+    "import_mlflow",
     "trainer_overhead",
 ]
 

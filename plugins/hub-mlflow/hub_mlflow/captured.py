@@ -1,11 +1,13 @@
 """What a run records by itself, as MLflow's system metrics, tags and files."""
 
 import re
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 import hub
 from hub_mlflow.artifacts import ArtifactStore
+from hub_mlflow.translation import is_system_metric
 
 CONSOLE_FILE_BYTES = 64_000
 _GIB, _MIB = 2**30 / 1e6, 2**20 / 1e6
@@ -25,6 +27,13 @@ _FIGURES = {
 _TOTALS = {
     "network/received_mib_per_s": "network_receive_megabytes",
     "network/sent_mib_per_s": "network_transmit_megabytes",
+}
+_FROM_FIGURES = {name: (figure, factor) for figure, (name, factor) in _FIGURES.items()}
+_NAME = re.compile(r"system/(?P<node>.+/)?(?P<name>(gpu_(?P<gpu>\d+)_)?.+)", re.DOTALL)
+_OWN_NAME = re.compile(r"(process|disk|gpu_\d+)_(\w+_(percent|gib|mib_per_s)|celsius)")
+GIT_TAGS = {
+    field: f"mlflow.source.git.{'repoURL' if field == 'remote' else field}"
+    for field in ("commit", "branch", "remote", "dirty")
 }
 _KEY = re.compile(r"(?P<node>(rank|node)_\d+/)?(?P<figure>(gpu/(?P<gpu>\d+)/)?.*)", re.DOTALL)
 _LONGEST_PAUSE_SECONDS = 120
@@ -54,16 +63,60 @@ def system_metrics(
     return metrics
 
 
+def is_rate(key: str) -> bool:
+    """Whether MLflow has a total in this figure's place."""
+    return key.endswith(tuple(_TOTALS))
+
+
+def from_system_metric(key: str, value: float) -> tuple[str, float] | None:
+    """Under hub's name, if it is a figure of the machine's. Totals stay totals."""
+    parts = _NAME.fullmatch(key)
+    if not (parts and (is_system_metric(key) or _OWN_NAME.fullmatch(parts["name"]))):
+        return None
+    name, gpu = parts["name"], parts["gpu"]
+    general = name.replace(f"_{gpu}_", "_N_")
+    figure, factor = _FROM_FIGURES.get(general, (name.replace("_", "/", 2 if gpu else 1), 1))
+    return (parts["node"] or "") + figure.replace("/N/", f"/{gpu}/"), round(value / factor, 5)
+
+
 def git_tags(git: hub.Git) -> dict[str, str]:
-    tags = {"commit": git.commit, "branch": git.branch, "repoURL": git.remote}
+    tags = {"commit": git.commit, "branch": git.branch, "remote": git.remote}
     tags["dirty"] = "true" if git.dirty else None
-    return {f"mlflow.source.git.{name}": value for name, value in tags.items() if value}
+    return {GIT_TAGS[field]: value for field, value in tags.items() if value}
+
+
+def from_git_tags(tags: Mapping[str, str]) -> hub.Git | None:
+    commit, branch, remote, dirty = map(tags.get, GIT_TAGS.values())
+    if not commit:
+        return None
+    is_dirty = str(dirty).lower() == "true"
+    return hub.Git(time=0, commit=commit, branch=branch, remote=remote, dirty=is_dirty)
 
 
 def requirements(versions: hub.Versions) -> bytes:
     lines = [f"# Python {versions.python} on {versions.platform}"]
     lines += [f"{name}=={version}" for name, version in versions.packages.items()]
     return "\n".join([*lines, ""]).encode()
+
+
+def from_requirements(text: str, time: float) -> hub.Versions:
+    first, *lines = text.split("\n")
+    python, _, platform = first.removeprefix("# Python ").partition(" on ")
+    packages = dict(line.partition("==")[::2] for line in lines if line)
+    return hub.Versions(time=time, python=python, platform=platform, packages=packages)
+
+
+def from_traceback(text: str, time: float, rank: int) -> hub.Traceback:
+    """The exception follows the last frame."""
+    last = re.split(r'(?m)^  File ".*\n(?:  .*\n)*', text)[-1]
+    kind, _, message = last.strip().partition(": ")
+    return hub.Traceback(time=time, type=kind, message=message, text=text, rank=rank)
+
+
+def from_console(text: str, time: float) -> Iterator[hub.Console]:
+    """Line by line, so that a file that has grown adds only its new ones. It has both streams."""
+    for line in text.removesuffix("\n").split("\n"):
+        yield hub.Console(time=time, stream="stdout", text=f"{line}\n")
 
 
 def log_path(name: str, time: float, suffix: str) -> str:

@@ -22,13 +22,13 @@ _PLAIN_PARAMETERS = ("ssl", "charset", "options", "application_name", "connect_t
 class Connection:
     """Use ``client`` only within ``calling``."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, *, trusted: bool | None = None) -> None:
         from mlflow import MlflowClient
 
         self._uri = uri = settings.tracking_uri
         scheme, here = urlsplit(uri).scheme, env_text("MLFLOW_TRACKING_URI")
         named_here = here is not None and absolute_uri(here) == uri
-        self.trusted = named_here or not is_sync()
+        self.trusted = named_here or (not is_sync() if trusted is None else trusted)
         """Whether the user chose this store, rather than a folder that may be someone else's."""
         self._sign_in = "Check MLFLOW_TRACKING_TOKEN, or MLFLOW_TRACKING_USERNAME and _PASSWORD"
         self._variables = {
@@ -54,7 +54,7 @@ class Connection:
             if job := job or settings.run_id or settings.parent_run_id:
                 self._variables["MLFLOW_RUN_ID"] = job
         elif not self.trusted and scheme.startswith(_DATABASE_SERVERS):
-            _refuse_hidden_host(uri)
+            refuse_hidden_host(uri)
         private.keep_responses()
         with self.calling():
             if scheme.partition("+")[0] == "sqlite":
@@ -62,11 +62,11 @@ class Connection:
             self.client: Any = MlflowClient(self._variables["MLFLOW_TRACKING_URI"])
 
     @contextlib.contextmanager
-    def calling(self, upload_bytes: int = 0) -> Iterator[None]:
+    def calling(self, upload_bytes: int = 0, *, timeout: int | None = None) -> Iterator[None]:
         """Around calls to the store. Their errors come out as hub's."""
         from mlflow.environment_variables import MLFLOW_HTTP_REQUEST_TIMEOUT as TIMEOUT
 
-        timeout = TIMEOUT.get() + upload_bytes // UPLOAD_BYTES_PER_SECOND
+        timeout = (timeout or TIMEOUT.get()) + upload_bytes // UPLOAD_BYTES_PER_SECOND
         with _set(self._variables | {TIMEOUT.name: str(timeout)}), translated(self._sign_in):
             yield
 
@@ -84,7 +84,7 @@ class Connection:
         return f"{viewer}mlflow ui --backend-store-uri {shlex.quote(uri)}"
 
 
-def _refuse_hidden_host(uri: str) -> None:
+def refuse_hidden_host(uri: str) -> None:
     """A sync judges a URL by its host, and a database's driver also takes one from ``?host=``."""
     from sqlalchemy import make_url
 

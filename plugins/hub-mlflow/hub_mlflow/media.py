@@ -32,8 +32,7 @@ class MediaFiles:
     def put_image(self, image: hub.Image, path: Path) -> None:
         """As ``log_image`` names it. A chart shows one for a step, so the next is ``KEY/2``."""
         count = self._count(folder := folder_of("images", image.key), image.step)
-        key = f"{image.key}/{count}" if count > 1 else image.key
-        key = fit_key(key, 150 if key.isascii() else 40).replace("/", "~")  # A name has 255 bytes.
+        key = chart_key(image.key, count).replace("/", "~")
         place = f"step+{image.step}+timestamp+{int(image.time * 1000)}"
         stem = f"images/{key}+{place}+{digest(image.path.encode())}"
         png, thumbnail = as_shown(path.read_bytes())
@@ -44,6 +43,12 @@ class MediaFiles:
     def _count(self, folder: str, step: int) -> int:
         last, count = self._latest.get(folder, (None, 0))
         return int(count + 1) if last == step else 1
+
+
+def chart_key(key: str, count: int) -> str:
+    """For a key's first image at a step, its second, and so on."""
+    key = f"{key}/{count}" if count > 1 else key
+    return fit_key(key, 150 if key.isascii() else 40)  # A file's name has 255 bytes.
 
 
 def folder_of(top: str, key: str) -> str:

@@ -65,6 +65,36 @@ def local_artifact_folder(uri: str) -> str | None:
     return str(local_file_uri_to_path(uri)) if get_uri_scheme(uri) in ("", "file") else None
 
 
+def history_page(client: Any, run_id: str, key: str, size: int, token: str | None) -> Any:
+    """The client's own method holds a whole history at once."""
+    return _store_behind(client).get_metric_history(run_id, key, size, token)
+
+
+@private_api(MLFLOW)
+def _store_behind(client: Any) -> Any:
+    return client._tracking_client.store
+
+
+def artifact_repository(uri: str, tracking_uri: str) -> Any:
+    """For this very URI. The client would ask the store again, which may then name another."""
+    find, with_profile = _repository_functions()
+    return find(with_profile(uri, tracking_uri), tracking_uri=tracking_uri)
+
+
+@private_api(MLFLOW)
+def _repository_functions() -> tuple[Any, Any]:
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+    from mlflow.utils.uri import add_databricks_profile_info_to_artifact_uri
+
+    return get_artifact_repository, add_databricks_profile_info_to_artifact_uri
+
+
+@private_api(MLFLOW)
+def downloader(repository: Any) -> Any:
+    """It takes a file's path in the store, and one here. The public way lets the store choose."""
+    return repository._download_file
+
+
 @private_api(MLFLOW)
 def databricks_notebook() -> tuple[str, str] | None:
     """The id and path of the notebook that this process runs."""

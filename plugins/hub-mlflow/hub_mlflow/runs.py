@@ -10,7 +10,9 @@ from hub_mlflow.limits import Limits, fit_key, fit_value
 from hub_mlflow.settings import Settings
 
 ID_TAG = "hub.run_id"
+GROUP_TAG = "hub.group"
 PARENT_TAG = "mlflow.parentRunId"
+SCRIPT_TAG = "mlflow.source.name"
 STATUSES: dict[hub.Status, str] = {"finished": "FINISHED", "failed": "FAILED", "killed": "KILLED"}
 # Without it, MLflow opens an experiment on its pages for generative apps.
 _FOR_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
@@ -112,10 +114,10 @@ def _experiment(client: Any, settings: Settings) -> str:
 def _tags(run: hub.RunInfo, settings: Settings, limits: Limits) -> dict[str, str]:
     own = {
         ID_TAG: file_name(run.id),
-        "hub.group": run.group,
+        GROUP_TAG: run.group,
         PARENT_TAG: settings.parent_run_id,
         "mlflow.note.content": settings.notes or run.notes,
-        "mlflow.source.name": " ".join(run.start.command[1:2]),
+        SCRIPT_TAG: " ".join(run.start.command[1:2]),
     }
     tags = {key: value for key, value in own.items() if value}
     tags |= dict.fromkeys(run.tags, "true") | settings.tags

@@ -166,8 +166,21 @@ def is_on(value: bool | str | None) -> bool:
 
 
 def store_of(uri: str) -> str:
-    """What tells an absolute URI's store. MLflow escapes the spaces in its default one."""
-    return unquote(uri)
+    """What tells an absolute URI's store, whoever signs in and however its path is spelt."""
+    if (path := local_path(uri)) is not None:
+        return SQLITE * uri.startswith("sqlite") + os.path.realpath(path)
+    return unquote(re.sub(r"\A(\w+)(\+\w+)?://([^/]*@)?", r"\1://", uri))
+
+
+def local_path(uri: str) -> str | None:
+    """The file or folder that a URI names. MLflow escapes the spaces in its default one."""
+    if match := re.match(r"sqlite(?:\+\w+)?:///(?:file:)?([^?]*)", uri):
+        return match[1] if os.path.exists(match[1]) else unquote(match[1])
+    if match := re.match(r"file:(?://(?:localhost)?(?=/)|(?!//))(.*)", uri):
+        from urllib.request import url2pathname
+
+        return url2pathname(match[1])
+    return None if uri == "databricks" or re.match(r"[a-zA-Z][\w+.-]+:", uri) else uri
 
 
 def is_current_store(uri: str) -> bool:

@@ -16,7 +16,7 @@ from hub_mlflow.artifacts import ArtifactStore
 from hub_mlflow.media import as_shown, digest, folder_of
 
 TABLES_TAG = "mlflow.loggedArtifacts"
-_PART = re.compile(r"tables/.+/step-(?P<step>-?\d+)-(?P<time>\d+)(?P<appended>-added)?\.json")
+PART = re.compile(r"tables/.+/step-(?P<step>-?\d+)-(?P<time>\d+)(?P<appended>-added)?\.json")
 
 
 class Tables:
@@ -62,7 +62,7 @@ class Tables:
                 warn(f"mlflow has all rows only in the files under {folder}: {error}")
 
     def _put_whole(self, folder: str) -> None:
-        found = filter(None, map(_PART.fullmatch, self._files.paths_in(folder)))
+        found = filter(None, map(PART.fullmatch, self._files.paths_in(folder)))
         parts = sorted(found, key=lambda part: int(part["time"]))
         first = max((i for i, part in enumerate(parts) if not part["appended"]), default=0)
         known, records, size = self._parts.setdefault(folder, {}), [], 0
@@ -85,7 +85,7 @@ def with_table(listed: str | None, path: str, length: int) -> str:
     entries, new = json.loads(listed or "[]"), {"path": path, "type": "table"}
     if new not in entries:
         entries.append(new)
-    for entry in [entry for entry in entries if _PART.fullmatch(entry["path"])]:
+    for entry in [entry for entry in entries if PART.fullmatch(entry["path"])]:
         if len(json.dumps(entries)) > length // 2:  # The script's own `log_table` needs room too.
             entries.remove(entry)
     text = json.dumps(entries)

@@ -36,7 +36,7 @@ class MlflowTracker:
     def hub_check(self, options: Options) -> hub.Unavailable | None:
         if is_on(env_text("DISABLE_MLFLOW_INTEGRATION")):
             return hub.Unavailable("DISABLE_MLFLOW_INTEGRATION is set", "Unset it.")
-        return require("mlflow", "mlflow-skinny") or _check_platform(tracking_uri(options))
+        return require("mlflow", "mlflow-skinny") or check_platform(tracking_uri(options))
 
     @hub.hookimpl
     def hub_prepare(self, run: hub.RunInfo, options: Options) -> hub.Prepared:
@@ -283,7 +283,7 @@ class MlflowTracker:
             self._nested = True
 
 
-def _check_platform(uri: str) -> hub.Unavailable | None:
+def check_platform(uri: str) -> hub.Unavailable | None:
     if databricks.is_databricks(uri):
         return databricks.check(uri)
     if package := _STORE_PACKAGES.get(scheme := uri.partition(":")[0]):

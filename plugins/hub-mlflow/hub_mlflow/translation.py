@@ -20,8 +20,9 @@ _PLAIN_LITERAL = re.compile(r"True|False|None|-?\d[\d.e+-]{0,30}")
 _MONITORED = re.compile(
     r"system/(.+/)?(cpu|system_memory|disk|network|gpu_\d+)_\w+_(percentage|megabytes|watts)"
 )
-_CHART_IMAGE = re.compile(
-    r"images/(?P<key>[^/]+?)[+%]step[+%](?P<step>-?\d+)[+%]timestamp[+%]\d+[+%][^/]+"
+CHART_IMAGE = re.compile(
+    r"images/(?P<key>[^/]+?)[+%]step[+%](?P<step>-?\d+)"
+    r"[+%]timestamp[+%](?P<time>\d+)[+%][^/]+"
 )
 
 
@@ -116,14 +117,14 @@ def from_table(data: Any, path: str) -> Keyed:
 
 
 def is_thumbnail(path: str) -> bool:
-    return path.endswith("compressed.webp") and _CHART_IMAGE.fullmatch(path) is not None
+    return path.endswith("compressed.webp") and CHART_IMAGE.fullmatch(path) is not None
 
 
 def from_file(file: Path, path: str) -> Keyed | None:
     """The image, page or text that has this ``path`` in a run. ``None`` if it is just a file."""
     suffix = file.suffix.lower()
     if suffix in (".png", ".jpg", ".jpeg", ".gif"):
-        if chart := _CHART_IMAGE.fullmatch(path):
+        if chart := CHART_IMAGE.fullmatch(path):
             key = re.sub("[~#]", "/", chart["key"])
             return Keyed(key, hub.Media("image", file), int(chart["step"]))
         return Keyed(_key(path), hub.Media("image", file))
