@@ -101,6 +101,7 @@ class ActiveRuns:
             return None
         if run := open_run(training.run.id):
             native_run(run, "mlflow")
+            run.flush()  # The script is about to read it.
         settings = training.settings
         found = training.native or runs.look_up(
             MlflowClient(settings.tracking_uri), training.run, settings

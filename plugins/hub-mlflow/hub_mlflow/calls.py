@@ -14,6 +14,7 @@ from hub.plugins import Mirror
 from hub_mlflow import translation
 from hub_mlflow.active_run import ActiveRuns
 from hub_mlflow.following import Following
+from hub_mlflow.taken_params import is_deferred
 from hub_mlflow.translation import Keyed
 
 _MIRRORED = (
@@ -147,9 +148,8 @@ class Calls:
     ) -> None:
         """Only a deferred one is encoded here. The others' files pass through ``log_artifact``."""
         from mlflow import Image
-        from mlflow.environment_variables import MLFLOW_ENABLE_ASYNC_LOGGING
 
-        if key and (MLFLOW_ENABLE_ASYNC_LOGGING.get() if synchronous is None else not synchronous):
+        if key and is_deferred(synchronous):
             picture = (image if isinstance(image, Image) else Image(image)).to_pil()
             self._log(client, run_id, Keyed(key, hub.Media("image", picture), step or 0))
 

@@ -6,20 +6,29 @@ from typing import Any
 import hub
 from hub.plugins import Mirror
 from hub.training import when_imported
-from hub_mlflow import runs
+from hub_mlflow import private, runs
 from hub_mlflow.active_run import ActiveRuns, Training
 from hub_mlflow.calls import Calls
 from hub_mlflow.database import ensure_database
 from hub_mlflow.following import Following
+from hub_mlflow.taken_params import TakenParams
 
 _mirror = Mirror("mlflow")
 active_runs = ActiveRuns(_mirror)
 _following = Following(_mirror)
 _calls = Calls(_mirror, _following, active_runs)
+_taken_params = TakenParams(_mirror)
 
 
 def follow() -> None:
-    when_imported("mlflow", _patch)
+    if not private.is_server():  # The runs that it makes are its users'.
+        when_imported("mlflow", _patch)
+
+
+def prepared(training: Training) -> None:
+    active_runs.prepared(training)
+    if run_id := training.settings.run_id:
+        _taken_params.share(run_id)
 
 
 def open_native(training: Training, state: dict[str, Any]) -> hub.Native:
@@ -35,6 +44,7 @@ def open_native(training: Training, state: dict[str, Any]) -> hub.Native:
         found = runs.find_or_create(client, run, settings, None, settings.limits())
     training.native = ActiveRun(found)
     active_runs.add(training)
+    _taken_params.share(found.info.run_id)
     _following.opened_by_hub(found.info.run_id, run, settings.tracking_uri)
 
     def end(_: hub.Status) -> None:
@@ -47,6 +57,7 @@ def open_native(training: Training, state: dict[str, Any]) -> hub.Native:
 
 def _patch(mlflow: ModuleType) -> None:
     active_runs.patch()
+    _taken_params.patch(mlflow.MlflowClient)  # First, so that the mirror sees the script's keys.
     _calls.patch(mlflow.MlflowClient)
     when_imported("mlflow.models.model", _patch_models)
 

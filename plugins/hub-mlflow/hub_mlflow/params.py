@@ -30,21 +30,23 @@ class Fitted:
 def fit_params(values: Mapping[str, Any], stored: Mapping[str, str], limits: Limits) -> Fitted:
     """A changed param goes beside the old one, as ``key.v2``. Those that matter most go first."""
     fitted = Fitted()
+    known = {**stored}
     for key in sorted(values, key=lambda key: _rank(key, values[key])):
         value = fit_value(values[key], limits.param_length)
         fitted.cut |= value != str(values[key])
-        for version in itertools.count(1):
-            name = fit_key(key if version == 1 else f"{key}.v{version}")
-            present = stored.get(name, fitted.params.get(name))
-            if present is None or present == value:
-                break
-        if present is not None:
+        if (name := key_for(key, value, known)) in known:
             continue
         if limits.params is not None and len(stored) + len(fitted.params) >= limits.params:
             fitted.left_out.append(key)
         else:
-            fitted.params[name] = value
+            fitted.params[name] = known[name] = value
     return fitted
+
+
+def key_for(key: str, value: str, stored: Mapping[str, str]) -> str:
+    """The first of ``key``, ``key.v2``, ... that is free, or has this value."""
+    names = (fit_key(f"{key}.v{n}" if n > 1 else key) for n in itertools.count(1))
+    return next(name for name in names if stored.get(name, value) == value)
 
 
 def _rank(key: str, value: object) -> tuple[int, bool, int]:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from hub.plugins import private_api
+from hub.plugins import env_text, private_api
 
 MLFLOW = "mlflow-skinny"
+SERVER_VARIABLE = "_MLFLOW_SERVER_FILE_STORE"
 
 
 @cache
@@ -149,6 +150,11 @@ def default_experiment(find: Callable[[], str | None]) -> None:
 
     get = registry.get_experiment_id
     registry.get_experiment_id = lambda: find() or get()
+
+
+def is_server() -> bool:
+    """Whether this process serves for ``mlflow server``, or does one of its jobs."""
+    return env_text(SERVER_VARIABLE) is not None
 
 
 def is_active(run_id: str) -> bool:

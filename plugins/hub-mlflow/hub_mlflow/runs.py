@@ -14,6 +14,8 @@ GROUP_TAG = "hub.group"
 PARENT_TAG = "mlflow.parentRunId"
 SCRIPT_TAG = "mlflow.source.name"
 STATUSES: dict[hub.Status, str] = {"finished": "FINISHED", "failed": "FAILED", "killed": "KILLED"}
+_CREATOR = ("mlflow.user", "mlflow.source.", "mlflow.databricks.")
+"""These tags say who created a run and from what, and stay when it is resumed."""
 # Without it, MLflow opens an experiment on its pages for generative apps.
 _FOR_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 
@@ -41,6 +43,7 @@ def find_or_create(
         return native
     if settings.run_id:  # What the run's creator set stays, except where the user said otherwise.
         tags = {k: v for k, v in tags.items() if k not in native.data.tags or k in settings.tags}
+    tags = {k: v for k, v in tags.items() if not (k in native.data.tags and k.startswith(_CREATOR))}
     changed = [RunTag(k, v) for k, v in tags.items() if native.data.tags.get(k) != v]
     client.log_batch(native.info.run_id, tags=changed, synchronous=True)
     # An old copy of the folder, or a worker's part of the run, does not know that it has ended.

@@ -43,7 +43,7 @@ class MlflowTracker:
         active = in_script.active_runs.scripts_own() if imported_mlflow() else None
         settings = resolve(run, options, active)
         self._training = Training(run, settings)
-        in_script.active_runs.prepared(self._training)
+        in_script.prepared(self._training)
         return hub.Prepared(
             destination=settings.destination(),
             settings=settings,

@@ -68,6 +68,14 @@ third.finish()
 with mlflow.start_run(run_name="own", tags={"small": "true"}) as own:
     mlflow.log_metric("mine", 1)
     hub.current_run().log({"theirs": 2}, 3)
+    hub.current_run().log_params({"sizes": (1, 2), "lr": 0.001, "seed": 1})
+    assert hub.current_run().flush(120)
+    mlflow.log_params({"sizes": (1, 2), "seed": 1})
+    mlflow.log_param("lr", "1e-3", synchronous=False).wait()
+    try:
+        mlflow.log_param("seed", 2)
+    except mlflow.MlflowException as error:
+        seen["changed"] = error.error_code
     seen["own"] = own.info.run_id, own.data.tags
     mlflow.end_run("FAILED")
 
@@ -164,6 +172,19 @@ def test_the_scripts_own_run_gains_only_what_others_were_given(ran):
     assert (run.data.tags, run.info.status) == (tags, "FAILED")
     assert run.data.metrics == {"mine": 1, "theirs": 2}
     assert len(store.client.get_metric_history(id, "mine")) == 1
+
+
+def test_a_param_that_hub_set_first_fails_no_call_but_changing_its_own_does(ran):
+    store, seen, _ = ran
+    params = store.client.get_run(seen["own"][0]).data.params
+    assert (params["sizes.v2"], params["lr.v2"], params["seed"]) == ("(1, 2)", "1e-3", "1")
+    assert seen["changed"] == "INVALID_PARAMETER_VALUE"
+
+
+def test_the_variable_that_tells_a_server_is_mlflows():
+    from mlflow.server.constants import BACKEND_STORE_URI_ENV_VAR
+
+    assert private.SERVER_VARIABLE == BACKEND_STORE_URI_ENV_VAR
 
 
 def test_a_renamed_stack_of_active_runs_is_reported(monkeypatch):
