@@ -269,6 +269,10 @@ def test_verify_allows_for_what_a_copy_declares_and_no_more():
     assert differences(rows(1), rows(1, 2), shared=True) == []
     assert "lacks 1 of" in differences(rows(1), rows(2), shared=True)[0]
     assert differences(rows(1), rows(2, 3), events=lambda _: rows(2, 3)) == []
+    hubs, scripts = (hub.Params(time=T + n, values={"lr": n}) for n in (1, 2))
+    assert differences([hubs], [scripts], [scripts], kinds=["params"]) != []
+    scripts.origin = ("sdk",)  # The script has changed it in the backend itself.
+    assert differences([hubs], [scripts], [scripts], kinds=["params"]) == []
 
 
 def test_an_artifact_is_measured_only_once_hub_has_it():

@@ -80,6 +80,8 @@ class Comparison:
         self._copy, self._events = copy, due
         self._due, self._repeats, self._allowed = Tally(), Tally(), Tally()
         self._params: dict[str, Any] = {}
+        self._overwritten: dict[str, float] = {}
+        """When the script last set a param through the backend's own SDK."""
         self._times: dict[Series, float] = defaultdict(float)
         self._counts: Counter[Series] = Counter()
         self._origin: float | None = None
@@ -139,7 +141,7 @@ class Comparison:
             if (kind := kind_of(event)) not in copy.kinds:
                 self.unreadable.add(kind)
             elif isinstance(event, Params):
-                self._params |= event.values if keep_params else {}
+                self._note_params(event, is_due=keep_params)
             else:
                 parts = copy.events(event) if copy.events else (event,)
                 for item in filter(ticks.is_new, (i for p in parts for i in _items(p, copy))):
@@ -147,6 +149,13 @@ class Comparison:
                     last[item.series] = item.value
                     again = isinstance(event, Artifact) and self._counts[item.series] > 0
                     yield item, not (repeats or again)
+
+    def _note_params(self, params: Params, *, is_due: bool) -> None:
+        for key, value in params.values.items():
+            if is_due and params.time >= self._overwritten.get(key, 0):
+                self._params[key] = value
+            elif not is_due and params.origin and key not in self._params:
+                self._overwritten[key] = params.time
 
     def _add_time(self, item: _Item, sign: int) -> None:
         """Sums stand for the times, which as marks could not allow for rounding.
