@@ -37,6 +37,7 @@ from hub.plugins.storage import (
     write_whole,
 )
 from hub.processes import Process
+from hub.recording.screen import Screen
 from hub.settings import absolute, env_choice, env_flag, env_text, is_url
 from hub.start.registry import open_run
 from hub.variables import Variable
@@ -58,6 +59,7 @@ __all__ = [
     "Process",
     "Restarts",
     "Rows",
+    "Screen",
     "Stream",
     "Variable",
     "Wav",
