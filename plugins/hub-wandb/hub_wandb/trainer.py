@@ -19,9 +19,10 @@ def trainer_settings(run: hub.RunInfo, *, live: bool) -> dict[str, Any]:
     # Once the run is over, the process is gone or busy with something else.
     watched = live and is_running(run) and Process.that_wrote(start).is_alive()
     settings: dict[str, Any] = {
-        "host": os.getenv("WANDB_HOST") or start.host,
+        # An imported run's is only the importer's, and without one the SDK would give this one.
+        "host": "" if start.source else os.getenv("WANDB_HOST") or start.host,
         "label_disable": True,
-        "program": program,
+        "program": program or ("" if start.source else None),
         **private.process_settings(executable, describe=live, watch=start.pid if watched else None),
     }
     if not live:
