@@ -9,6 +9,7 @@ import json
 import os
 import re
 import struct
+import zlib
 from pathlib import Path
 
 import psutil
@@ -39,6 +40,22 @@ def read(path):
                 found.append(Record.FromString(pieces))
                 pieces = b""
     return found
+
+
+def write(path, records):
+    """Put other records into a file, each given as a message or as its bytes."""
+    data = bytearray(path.read_bytes()[:7])
+    for record in records:
+        rest, first = record if isinstance(record, bytes) else record.SerializeToString(), True
+        while first or rest:
+            if (room := -len(data) % BLOCK) < 7:
+                data += bytes(room)
+            room = (-len(data) % BLOCK or BLOCK) - 7
+            piece, rest = rest[:room], rest[room:]
+            kind = (2 if rest else 1) if first else (3 if rest else 4)
+            data += struct.pack("<IHB", zlib.crc32(bytes([kind]) + piece), len(piece), kind) + piece
+            first = False
+    path.write_bytes(data)
 
 
 def records(hub_id, kind, dir=".", id=None):

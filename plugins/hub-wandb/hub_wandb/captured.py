@@ -10,7 +10,7 @@ import hub
 from hub_wandb import account, private
 from hub_wandb.settings import Settings
 
-_SYSTEM_KEYS = {
+SYSTEM_KEYS = {
     "memory/percent": ("memory_percent", 1),
     "process/memory_gib": ("proc.memory.rssMB", 1024),
     "gpu/percent": ("gpu.gpu", 1),
@@ -103,7 +103,7 @@ class Writer:
 
 def _system_item(key: str, value: float) -> tuple[str, float]:
     index = re.match(r"gpu(/\d+)/", key)
-    name, factor = _SYSTEM_KEYS.get(key.replace(index[1], "", 1) if index else key, (key, 1))
+    name, factor = SYSTEM_KEYS.get(key.replace(index[1], "", 1) if index else key, (key, 1))
     if index and name != key:
         name = name.replace("gpu", f"gpu{index[1]}", 1)
     return name.replace("/", "."), value * factor

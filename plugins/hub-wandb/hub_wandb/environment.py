@@ -38,6 +38,12 @@ def environment_for(settings: Settings, *, live: bool) -> dict[str, str]:
     return environment | {f"WANDB_{name}": value for name, value in given.items() if value}
 
 
+def set_environment(environment: dict[str, str]) -> None:
+    for name in os.environ.keys() - environment.keys():
+        del os.environ[name]
+    os.environ.update(environment)
+
+
 def _check_sign_in(settings: Settings) -> None:
     """hub leaves a courier its credentials only for a server that the user has named."""
     url = settings.base_url

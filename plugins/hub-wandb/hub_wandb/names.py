@@ -1,6 +1,7 @@
 """hub's names, made fit for W&B. What W&B takes as it is stays unchanged."""
 
 import re
+from functools import lru_cache
 
 from hub.plugins import rename
 
@@ -8,12 +9,14 @@ STEP = "hub/step"
 """The x-axis. W&B's own ``_step`` only counts rows, since it drops a step that goes back."""
 USERS_STEP = "hub/wandb_step"
 """In a run that the user opened, the ``step=`` of the user's own ``wandb.log`` calls."""
+HUB_ID = "_hub_id"
+"""In the summary of a run whose id in W&B is another."""
 
 NOT_IN_ID = ":;,#?/\\'"
 NOT_IN_PROJECT = "/\\#?%:"
 PROJECT_LENGTH = 128
 
-_RESERVED = re.compile(rf"_(step|timestamp|runtime|wandb|hub_marks?)\Z|{STEP}\Z")
+_RESERVED = re.compile(rf"_(step|timestamp|runtime|wandb|hub_marks?|hub_id)\Z|{STEP}\Z")
 
 
 def run_id(hub_id: str) -> str:
@@ -56,6 +59,19 @@ def artifact_type(kind: str) -> str:
 def alias(name: str) -> str:
     """``v3`` is how W&B names a version."""
     return rename(name, re.sub(r"[:/]|\A(?=v\d+\Z)", "_", name), 128)
+
+
+@lru_cache(maxsize=20_000)
+def restored(name: str) -> str:
+    """The name that hub has cleaned, if its digest confirms a guess. Otherwise ``name``."""
+    if not (found := re.fullmatch(r"(?s)(.{1,1000})(--[0-9a-f]{8})", name)):
+        return name
+    stem = found[1]
+    guesses = ["", stem, stem[1:], f"-{stem}", f"--{stem}", re.sub(r"\Auser[/-]", "", stem)]
+    places = [at for at, letter in enumerate(stem) if letter == "_"][:8]
+    for letter in '*/:?"<>|\\ ':
+        guesses += [stem.replace("_", letter), *(stem[:n] + letter + stem[n + 1 :] for n in places)]
+    return next((guess for guess in guesses if rename(guess, "").endswith(found[2])), name)
 
 
 def _plain(text: str) -> str:

@@ -57,6 +57,8 @@ class OwnedRun:
         native.define_metric(names.STEP, hidden=True)
         native.define_metric(ROW_KEY, hidden=True)
         native.define_metric("*", step_metric=names.STEP)
+        if self._settings.id != self._run.id:
+            native.summary[names.HUB_ID] = self._run.id
         # The SDK sends config when it sees fit, so no position can vouch for it.
         self._config.send_all(native)
         if self._rows or native.resumed:  # The summary that it came with may be ahead of its rows.

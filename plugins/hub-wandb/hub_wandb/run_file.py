@@ -10,13 +10,15 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import hub
 from hub_wandb import account
 from hub_wandb.private import Record
 from hub_wandb.settings import Settings
 
 _FILE_HEADER, _BLOCK = 7, 32 * 1024
 _FRAGMENT = struct.Struct("<IHB")
-_WHOLE, _LAST = 1, 4
+_WHOLE, _FIRST, _LAST = 1, 2, 4
+LONGEST_RECORD = 128 * 2**20
 
 
 class RunFile:
@@ -27,12 +29,14 @@ class RunFile:
         self.end = _FILE_HEADER
         """Where the last record that was read ends."""
         self._damaged = False
+        self._stopped_at = 0
 
     def new_records(self) -> Iterator[bytes]:
         """The records since the last call, up to the first that is incomplete or damaged."""
         with self.path.open("rb") as file:
             file.seek(self.end)
-            pieces = []
+            pieces: list[bytes] = []
+            size, self._damaged = 0, False
             while True:
                 if (room := -file.tell() % _BLOCK) < _FRAGMENT.size:
                     file.seek(room, 1)
@@ -40,14 +44,42 @@ class RunFile:
                 if len(head) < _FRAGMENT.size:
                     return
                 checksum, length, kind = _FRAGMENT.unpack(head)
-                pieces.append(file.read(length))
-                if zlib.crc32(pieces[-1], zlib.crc32(head[-1:])) != checksum:
-                    self._damaged = len(pieces[-1]) == length
+                self._stopped_at = file.tell() - _FRAGMENT.size
+                if length > -file.tell() % _BLOCK or size > LONGEST_RECORD:
+                    self._damaged = True
                     return
+                piece = file.read(length)
+                if zlib.crc32(piece, zlib.crc32(head[-1:])) != checksum:
+                    self._damaged = len(piece) == length
+                    return
+                if kind in (_WHOLE, _FIRST):
+                    pieces, size = [], 0
+                elif not pieces:  # The rest of a record whose start is damaged.
+                    self.end = file.tell()
+                    continue
+                pieces.append(piece)
+                size += length
                 if kind in (_WHOLE, _LAST):
                     self.end = file.tell()
                     yield b"".join(pieces)
                     pieces = []
+
+    def whole_records(self) -> Iterator[bytes | hub.Damage]:
+        """All that can be read. After a damaged place, that goes on with the next block."""
+        while True:
+            yield from self.new_records()
+            if not self._damaged:
+                break
+            yield hub.Damage(
+                f"{self.path} is damaged at byte {self._stopped_at:,}, or has a record of over"
+                f" {LONGEST_RECORD >> 20} MiB there. The rest of that block is left out."
+            )
+            self.end = (self._stopped_at // _BLOCK + 1) * _BLOCK
+        if (
+            self.path.stat().st_size
+            > self.end + (-self.end % _BLOCK < _FRAGMENT.size) * _FRAGMENT.size
+        ):
+            yield hub.Damage(f"{self.path} ends within a record, which is left out.")
 
     def trim(self) -> None:
         """Once all is read, cut off half a record. `wandb sync` would stop there, for good."""

@@ -13,7 +13,7 @@ import hub
 from hub.plugins import Process, mask, warn, writing
 from hub_wandb import account, private, sagemaker
 from hub_wandb.config import plain
-from hub_wandb.environment import environment_for
+from hub_wandb.environment import environment_for, set_environment
 from hub_wandb.failures import translated
 from hub_wandb.offline import FLUSH_SECONDS
 from hub_wandb.run_file import files_of
@@ -50,7 +50,7 @@ class Session:
         self._tries += 1
         argv, sys.argv = sys.argv, self._run.start.command[1:] or [""]  # No setting holds these.
         try:
-            _set_environment(environment)
+            set_environment(environment)
             self._service = Service()
             chosen = self._sdk_settings(leaves_open) | self._starting_point(has_run)
             with translated():
@@ -91,7 +91,7 @@ class Session:
         if service := self._service:
             self._service = None
             service.stop()
-        _set_environment(self._environment)
+        set_environment(self._environment)
 
     def _given_config(self) -> dict[str, Any]:
         """For the first opening only, since the script may change it."""
@@ -180,12 +180,6 @@ def _make_writable(folder: Path) -> None:
     with writing(folder, "dir"):
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
-
-
-def _set_environment(environment: dict[str, str]) -> None:
-    for name in os.environ.keys() - environment.keys():
-        del os.environ[name]
-    os.environ.update(environment)
 
 
 def _ignore_stop() -> None:

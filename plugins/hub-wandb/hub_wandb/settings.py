@@ -51,7 +51,7 @@ class Settings(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     id: str
     borrowed: bool = False
-    """The user opened the run, and will end it. Nothing else is set."""
+    """The user opened the run, and will end it. The settings only say where it is."""
     offline: bool = False
     dir: str = ""
     base_url: str | None = None
@@ -113,7 +113,15 @@ def mode(options: Options) -> str:
 
 def resolve(run: hub.RunInfo, options: Options) -> Settings:
     if native := borrowed_run(options):
-        return Settings(id=native.id, borrowed=True)
+        return Settings(
+            id=native.id,
+            borrowed=True,
+            offline=native.offline,
+            dir=absolute(native.settings.root_dir),
+            base_url=None if native.offline else native.settings.base_url,
+            entity=native.entity or None,
+            project=native.project,
+        )
     from_environment = claim_run_id("WANDB_RUN_ID", run)
     fork_from = options.fork_from or account.variable("FORK_FROM")
     resume_from = options.resume_from or claim_run_id("WANDB_RESUME_FROM", run)

@@ -1,6 +1,5 @@
 """The hooks."""
 
-import html
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ import msgspec
 
 import hub
 from hub.plugins import require
-from hub_wandb import account, captured, names, trainer_variables
+from hub_wandb import account, captured, names, texts, trainer_variables
 from hub_wandb.settings import (
     SIGN_IN,
     Options,
@@ -44,7 +43,6 @@ Stepped = (
 
 _followed: list[ModuleType] = []
 """The SDK, once hub is enabled and the script has imported it."""
-_PAGE = '<meta charset="utf-8"><pre style="white-space: pre-wrap">{}</pre>'
 
 
 class WandbTracker:
@@ -146,8 +144,7 @@ class WandbTracker:
         native = self._run.current()
         # A page that is logged again points at the file that it has, but only within one run.
         if self._pages.get(text.key, ())[:2] != (native, text.value):
-            # A bare string gets no panel, so it could not be followed over the steps.
-            page = wandb.Html(_PAGE.format(html.escape(text.value)), inject=False)
+            page = wandb.Html(texts.to_page(text.value), inject=False)
             self._pages[text.key] = native, text.value, page
         self._log(text, {names.media(text.key): self._pages[text.key][2]})
 

@@ -1,5 +1,6 @@
 """W&B's values and files as hub's kinds."""
 
+import io
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,21 +19,25 @@ _SUFFIXES: dict[FileKind, tuple[str, ...]] = {
     "audio": (".wav", ".flac", ".mp3", ".ogg"),
     "video": (".mp4", ".webm", ".gif"),
 }
+_OTHER_IMAGES = ("BMP", "TIFF", "WEBP", "PPM", "PNG", "JPEG", "GIF")
+"""For some other formats, Pillow would run a program."""
 _LONGEST_LIST = 32
 """W&B makes a histogram of a longer array."""
 PLAIN = frozenset({float, int, bool, str})
 """Types that ``Run.log`` takes as they are."""
 
 
-def of_file(kind: FileKind, path: Path, caption: str | None = None) -> hub.Media | None:
+def of_file(kind: FileKind, file: Path | bytes, suffix: str, caption: Any) -> hub.Media | None:
     """``None`` if hub's kind does not take the file's format."""
-    if path.suffix.lower() in _SUFFIXES[kind]:
-        return hub.Media(kind, path, {"caption": caption})
+    if suffix.lower() in _SUFFIXES[kind]:
+        return hub.Media(kind, file, {"caption": caption})
     if kind != "image":
         return None
     import PIL.Image
 
-    with PIL.Image.open(path) as image:
+    with PIL.Image.open(
+        io.BytesIO(file) if isinstance(file, bytes) else file, formats=_OTHER_IMAGES
+    ) as image:
         return hub.Media(kind, image.copy(), {"caption": caption})
 
 
@@ -72,7 +77,7 @@ def to_media(value: Any) -> hub.Media | None:
         return of_plotly(path)
     kinds: dict[type, FileKind] = {wandb.Image: "image", wandb.Audio: "audio", wandb.Video: "video"}
     kind = next((kind for class_, kind in kinds.items() if isinstance(value, class_)), None)
-    return of_file(kind, path, caption) if kind and path else None
+    return of_file(kind, path, path.suffix, caption) if kind and path else None
 
 
 def flattened(row: Mapping[Any, Any], *path: str) -> Iterator[tuple[tuple[str, ...], Any]]:
