@@ -74,7 +74,8 @@ class Connection:
         """The run's page, or how to get to it."""
         uri, page = self._uri, f"experiments/{native.info.experiment_id}/runs/{native.info.run_id}"
         if uri.startswith(("http://", "https://")):
-            return f"{uri}/#/{page}"
+            # Without the query, a new browser shows the run as a generative app's evaluation.
+            return f"{uri}/#/{page}?workflowType=machine_learning"
         if uri.startswith(("azureml:", "databricks", "arn:")):
             return f"run {native.info.run_id} in {uri}"
         from importlib.metadata import distributions

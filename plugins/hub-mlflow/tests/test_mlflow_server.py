@@ -65,7 +65,7 @@ def test_every_kind_of_data_arrives(mlflow_server, proxy):
     assert len(native.data.metrics) == 2
     assert mlflow_server.files(run.id) == {"report.txt": b"fine", "text/note/2500.txt": b"hi"}
     path = f"experiments/{native.info.experiment_id}/runs/{native.info.run_id}"
-    assert run.links() == {"mlflow": f"{proxy.uri}/#/{path}"}
+    assert run.links() == {"mlflow": f"{proxy.uri}/#/{path}?workflowType=machine_learning"}
 
 
 def test_through_every_passing_fault_each_point_arrives_once(mlflow_server, proxy, warnings_of_hub):
