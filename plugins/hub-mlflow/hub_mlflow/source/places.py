@@ -22,7 +22,7 @@ _SQLITE_HEADER = b"SQLite format 3\0"
 
 def recognises(place: str) -> bool:
     if place.startswith(("http://", "https://")):
-        return "wandb" not in place.split("/")[2]
+        return "wandb" not in "/".join(place.split("/")[2:4])
     if _SQL.match(place) or place.startswith(_PLATFORMS) or databricks.is_databricks(place):
         return True
     path = local_path(absolute_uri(place))
