@@ -1,5 +1,6 @@
 """Trackers that live in the training process: same hooks, no retries, errors contained."""
 
+import contextlib
 from collections.abc import Callable
 
 from hub import notices
@@ -8,8 +9,9 @@ from hub.capture.secrets import Scrubber
 from hub.delivery.dispatch import Dispatcher
 from hub.discovery.own_calls import own_calls
 from hub.discovery.selection import Chosen
-from hub.errors import StopError, describe
+from hub.errors import JournalError, StopError, describe
 from hub.events import Captured, Data, Event, RunInfo, Start, Status, kind_of
+from hub.journal.destinations import Address, InlineDestination
 from hub.journal.folder import RunFolder
 
 
@@ -80,3 +82,12 @@ class Inline:
             )
             return False
         return True
+
+
+def note_destination(chosen: Chosen, folder: RunFolder, attempt: str) -> None:
+    prepared = chosen.prepared
+    address = Address(chosen.name, prepared.destination, prepared.settings)
+    with contextlib.suppress(JournalError, OSError):  # The journal reports a full disk itself.
+        InlineDestination.of(folder, chosen.name, address.destination).note_attempt(
+            address, attempt
+        )

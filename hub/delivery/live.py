@@ -8,7 +8,7 @@ from os import fsencode
 from typing import Any, TypeVar
 
 from hub import notices
-from hub.delivery.inline import Inline
+from hub.delivery.inline import Inline, note_destination
 from hub.delivery.live_job import LiveJob
 from hub.delivery.messages import Finish
 from hub.delivery.pool import wait_until
@@ -132,6 +132,8 @@ class LiveDelivery:
     def _add(self, chosen: Chosen) -> None:
         if chosen.inline:
             self.inline.append(Inline(chosen, self._folder, self._run))
+            if chosen.prepared.verifiable:
+                note_destination(chosen, self._folder, self._attempt)
             return
         self._jobs.append(
             job := LiveJob(self._folder, self._run, self._attempt, chosen, self._timeout)

@@ -59,6 +59,8 @@ class Prepared(Struct, kw_only=True, frozen=True):
     """
     inline: bool = False
     """Run the hooks in the training process, live only: nothing is retried or synced later."""
+    verifiable: bool = False
+    """Of an inline tracker: save its settings all the same, since ``hub verify`` can use them."""
     wait_at_train_end: bool = False
     """Make a trainer's ``train()`` return only once this tracker has everything."""
     log_model: LogModel | None = None

@@ -12,7 +12,7 @@ from hub.events import Artifact, Captured, Data
 from hub.hookspecs.source import Copy
 from hub.importing.differences import Comparison, Verdict
 from hub.importing.sources import named_source
-from hub.journal.destinations import Address, Destination, SavedCursor
+from hub.journal.destinations import Address, Destination, InlineDestination, SavedCursor
 from hub.journal.folder import RunFolder
 from hub.journal.ranks import RankView
 from hub.query.record import RunRecord
@@ -35,7 +35,7 @@ def verify(
     settings = load_settings()
     return [
         verify_destination(destination, settings, servers)
-        for destination in Destination.all(folder)
+        for destination in (*Destination.all(folder), *InlineDestination.all(folder))
         if not trackers or destination.address().tracker in trackers
     ]
 
@@ -75,9 +75,8 @@ def _compare(
         verdict.differences.append("the run is not there")
         return
     status = cursor.known(folder.outcome()).status
-    due, allowed = (
-        _Events(folder, address, cursor, status == "running", due) for due in (True, False)
-    )
+    partial = status == "running" or isinstance(destination, InlineDestination)
+    due, allowed = (_Events(folder, address, cursor, partial, due) for due in (True, False))
     comparison = Comparison(copy, due, allowed)
     verdict.differences += comparison.differences(source.call("hub_read_run", run=copy.run) or ())
     verdict.compared, verdict.not_compared = comparison.count, sorted(comparison.unreadable)
@@ -92,7 +91,8 @@ class _Events:
     folder: RunFolder
     address: Address
     cursor: SavedCursor
-    live: bool
+    partial: bool
+    """Whether only what lies before the cursor is due."""
     due: bool
 
     def __iter__(self) -> Iterator[Data]:
@@ -111,7 +111,7 @@ class _Events:
             return False
         if isinstance(event, Artifact) and event.only is not None and tracker not in event.only:
             return False
-        if self.live and event.offset > self.cursor.offsets.get(event.segment, 0):
+        if self.partial and event.offset > self.cursor.offsets.get(event.segment, 0):
             return False
         skipped = any(gap.covers(event) for gap in self.cursor.skipped)
         return not (skipped and isinstance(event, Captured))

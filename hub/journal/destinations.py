@@ -2,8 +2,9 @@
 
 import contextlib
 import os
+import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
@@ -11,7 +12,7 @@ from hub.capture.secrets import could_be, mask, mask_text
 from hub.errors import JournalError
 from hub.events import Event, Offsets, Status, kind_of
 from hub.journal import disk
-from hub.journal.attempt import Outcome
+from hub.journal.attempt import MAIN, Attempt, Outcome
 from hub.journal.codec import UNREADABLE
 from hub.journal.folder import RunFolder
 from hub.names import digest, file_name
@@ -95,16 +96,18 @@ class SavedCursor(msgspec.Struct, kw_only=True):
 class Destination:
     """One place of one tracker that a run is sent to, as its folder under ``delivery/``."""
 
+    top = "delivery"
+
     def __init__(self, folder: RunFolder, key: str) -> None:
         self.folder = folder
         self.key = key
-        self.path = folder.path.joinpath("delivery", key)
+        self.path = folder.path.joinpath(self.top, key)
         self.cursor_path = self.path / "cursor.json"
         self.lock_path = self.path / "lock"
         self.log_path = self.path / "courier.log"
 
     @classmethod
-    def of(cls, folder: RunFolder, tracker: str, place: str) -> "Destination":
+    def of(cls, folder: RunFolder, tracker: str, place: str) -> Self:
         new = cls(folder, f"{file_name(tracker)}-{digest(mask_text(place))}")
         # Another environment, or an earlier release, may have masked the same place differently.
         for known in [] if os.path.exists(new.path) else cls.all(folder):
@@ -115,8 +118,8 @@ class Destination:
         return new
 
     @classmethod
-    def all(cls, folder: RunFolder) -> list["Destination"]:
-        top = os.path.join(folder.path, "delivery")  # Not glob, which `hub ls` would feel.
+    def all(cls, folder: RunFolder) -> list[Self]:
+        top = os.path.join(folder.path, cls.top)  # Not glob, which `hub ls` would feel.
         keys = sorted(os.listdir(top)) if os.path.isdir(top) else []
         return [cls(folder, key) for key in keys if os.path.exists(f"{top}/{key}/route.json")]
 
@@ -159,3 +162,16 @@ class Destination:
             # A full disk still takes what fits the old file's blocks. Torn, it only costs repeats.
             with self.cursor_path.open("r+b", buffering=0) as file:
                 file.truncate(file.write(data))
+
+
+class InlineDestination(Destination):
+    """Where an inline tracker wrote, for ``hub verify`` alone. No courier or sync sees it."""
+
+    top = "inline"
+
+    def note_attempt(self, address: Address, attempt: str) -> None:
+        """It gets all that the attempt's owner logs, and nothing of other processes."""
+        self.save_address(address)
+        cursor = self.cursor()
+        cursor.offsets[Attempt(self.folder.journal, attempt).segment(MAIN).name] = sys.maxsize
+        self.save_cursor(cursor)

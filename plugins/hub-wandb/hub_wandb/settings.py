@@ -113,12 +113,14 @@ def mode(options: Options) -> str:
 
 def resolve(run: hub.RunInfo, options: Options) -> Settings:
     if native := borrowed_run(options):
+        url = native.settings.base_url
+        is_cloud = account.server_name(url) == account.server_name(None)
         return Settings(
             id=native.id,
             borrowed=True,
             offline=native.offline,
             dir=absolute(native.settings.root_dir),
-            base_url=None if native.offline else native.settings.base_url,
+            base_url=None if native.offline or is_cloud else url,
             entity=native.entity or None,
             project=native.project,
         )

@@ -70,6 +70,7 @@ class WandbTracker:
             destination=settings.destination(),
             settings=settings,
             inline=settings.borrowed,
+            verifiable=True,
             log_model=trainer_variables.log_model(),
             watch=trainer_variables.watch(),
             captures=[] if settings.borrowed else captured.unasked(settings),

@@ -266,7 +266,7 @@ def test_runs_that_hub_shares_with_the_script_verify():
         import hub, wandb
         from hub.training import Lifecycle, Setup, stand_in
 
-        with wandb.init(project="p") as own, hub.init(id="borrowed", report_to="wandb") as run:
+        with wandb.init(id="own") as own, hub.init(id="borrowed", report_to="wandb") as run:
             for step in range(3):
                 own.log({"own": step}, step=step)
                 run.log({"loss": step}, step * 10)
@@ -279,9 +279,14 @@ def test_runs_that_hub_shares_with_the_script_verify():
         wandb.config.update({"lr": 2}, allow_val_change=True)
         life.run.finish()
     """)
-    for id, at_least in {"native": 1}.items():
-        (verdict,) = hub.verify(id)
-        assert (verdict.differences, verdict.compared >= at_least) == ([], True)
+    with hub.init(id="borrowed", resume=True, report_to="none") as run:
+        run.log({"loss": 9}, 30)
+
+    for id, count in {"borrowed": 3, "native": 1}.items():
+        assert [(each.differences, each.compared) for each in hub.verify(id)] == [([], count)]
+    (path,) = backend.files("own")
+    backend.write(path, [r for r in backend.read(path) if '"20"' not in str(r.history)])
+    assert "'loss' lacks 1 of" in hub.verify("borrowed")[0].differences[0]
 
 
 @pytest.mark.parametrize("name", ["a*b*c", "_runtime", "hub/step", "x--0123abcd", ""])

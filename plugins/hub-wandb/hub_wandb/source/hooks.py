@@ -64,8 +64,6 @@ class WandbSource:
         from hub_wandb.source import server_runs
 
         typed = msgspec.convert(settings, Settings)  # Saved ones may have more keys.
-        if not typed.project:
-            raise hub.SourceError("the run's folder does not say where the script's W&B run is")
         column = names.STEP if typed.borrowed else ROW_KEY
         found = (_offline_copy if typed.offline else server_runs.find_copy)(typed, column)
         if found is None:
