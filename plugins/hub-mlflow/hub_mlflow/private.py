@@ -71,6 +71,19 @@ def history_page(client: Any, run_id: str, key: str, size: int, token: str | Non
     return _store_behind(client).get_metric_history(run_id, key, size, token)
 
 
+def get_json(client: Any, endpoint: str, parameters: dict[str, Any]) -> Any:
+    """A server's answer as it is. Making MLflow's objects of it takes as long as the request."""
+    credentials, request, verify = _rest_functions(client)
+    return verify(request(credentials(), endpoint, "GET", params=parameters), endpoint).json()
+
+
+@private_api(MLFLOW)
+def _rest_functions(client: Any) -> tuple[Any, Any, Any]:
+    from mlflow.utils.rest_utils import http_request, verify_rest_response
+
+    return _store_behind(client).get_host_creds, http_request, verify_rest_response
+
+
 @private_api(MLFLOW)
 def _store_behind(client: Any) -> Any:
     return client._tracking_client.store

@@ -278,6 +278,32 @@ def test_a_store_cannot_have_the_users_other_files_read(mlflow_store):
     assert {each.name for each in named if each.added} == {"0", "1", "2", "4"}
 
 
+def test_a_servers_database_has_its_files_beside_it_or_counts_them_as_left_out(mlflow_store):
+    id = new_run(mlflow_store.client, "r")
+    execute("mlflow.db", f"UPDATE runs SET artifact_uri = 'mlflow-artifacts:/0/{id}/artifacts'")
+    (report,) = hub.import_runs("mlflow.db", artifacts=True)
+    assert (report.ok, ["server's URL" in what for what in report.left_out]) == (True, [True])
+    (folder := Path("mlartifacts/0", id, "artifacts")).mkdir(parents=True)
+    (folder / "weights").write_text("123")
+    (report,) = hub.import_runs("mlflow.db", artifacts=True)
+    assert (report.added, report.left_out) == ({"artifact": 1}, {})
+
+
+def test_of_a_bucket_only_a_runs_own_folder_is_read(mlflow_store, s3_server, monkeypatch):
+    s3_server.new_bucket(monkeypatch)
+    client = mlflow_store.client
+    experiment = client.create_experiment("cloud", s3_server.url)
+    own, other = (new_run(client, name, (), experiment) for name in ("own", "other"))
+    client.log_text(own, "hello", "notes/first.txt")
+    execute(
+        "mlflow.db", f"UPDATE runs SET artifact_uri = '{s3_server.url}' WHERE run_uuid = '{other}'"
+    )
+    reports = by_name(hub.import_runs("mlflow.db", artifacts=True))
+    run = hub.read_run(reports["own"].id)
+    assert [(run.file(e) / "first.txt").read_text() for e in run.logged(hub.Artifact)] == ["hello"]
+    assert "from.artifact_root" in reports["other"].problems[0]
+
+
 def test_a_run_is_not_sent_back_however_its_store_is_spelt(mlflow_store):
     new_run(mlflow_store.client, "r", [("a", 1, 0, 0)])
     Path("same store").symlink_to(".")

@@ -156,6 +156,15 @@ def test_a_run_moves_from_a_database_to_a_server_and_verifies(mlflow_store, prox
     assert (report.problems, verdict.differences, verdict.compared) == ([], [], 6)
 
 
+def test_databricks_is_read_with_its_token(proxy, project, monkeypatch):
+    monkeypatch.setattr(server, "PAGE_POINTS", 4)
+    monkeypatch.setenv("DATABRICKS_HOST", proxy.uri)
+    monkeypatch.setenv("DATABRICKS_TOKEN", "mine")
+    proxy.gate = lambda path, *_: None if path.startswith("/api/") else (404, {})
+    (report,) = hub.import_runs("databricks", project=project, name="run 1")
+    assert (report.added["metrics"], proxy.credentials - {None}) == (14, {"Bearer mine"})
+
+
 def test_a_private_name_for_reading_that_mlflow_drops_is_reported():
     for use in (private.downloader, lambda client: private.history_page(client, "", "", 1, None)):
         with pytest.raises(hub.PluginError, match=r"mlflow-skinny 3\.\d+"):

@@ -14,7 +14,7 @@ from hub_mlflow import captured
 from hub_mlflow.limits import fit_key, fit_value
 from hub_mlflow.media import chart_key, folder_of
 from hub_mlflow.settings import Settings
-from hub_mlflow.source.files import UntrustedLocationError
+from hub_mlflow.source.files import OutOfReachError
 from hub_mlflow.source.reading import Reading
 from hub_mlflow.source.rows import number, take_system
 
@@ -43,7 +43,7 @@ class Changes:
         reading.image_keys = self._image_keys
         try:
             self._top = set(reading.files.top)
-        except UntrustedLocationError:
+        except OutOfReachError:
             self._top, reading.with_files = set(), False
 
     def copy(self) -> hub.Copy:

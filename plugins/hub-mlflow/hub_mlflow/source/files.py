@@ -30,8 +30,12 @@ class Entry(NamedTuple):
     size: int | None
 
 
-class UntrustedLocationError(hub.SourceError):
-    """Nothing but the store says that the files there are the run's."""
+class OutOfReachError(hub.SourceError):
+    """The files may well be whole, but hub does not go where they are."""
+
+
+class OnlyServedError(OutOfReachError):
+    """A server's database is read without the server, which alone knows where its files are."""
 
 
 class Files:
@@ -119,7 +123,7 @@ def locate(store: Store, id: str, uri: str, trusted_root: str | None) -> Files:
     if uri.startswith(_SERVED) and not store.uri.startswith("http"):
         if store.folder and (store.folder / "mlartifacts").is_dir():
             return Files()
-        raise UntrustedLocationError("only MLflow's server can give them. Import from its URL")
+        raise OnlyServedError("only MLflow's server can give them. Import from its URL")
     if is_named or (is_plain and (_is_stores_own(store, uri) or (is_own and _BUCKET.match(uri)))):
         return RemoteFiles(store, uri)
     raise _distrust(uri)
@@ -163,8 +167,8 @@ def _is_below(uri: str, root: str) -> bool:
     return uri.startswith(f"{root.rstrip('/')}/")
 
 
-def _distrust(location: str) -> UntrustedLocationError:
-    return UntrustedLocationError(
+def _distrust(location: str) -> OutOfReachError:
+    return OutOfReachError(
         f"only the store says that they are in {location}. If you trust it, name that place or"
         " one above it with --option from.artifact_root=PLACE"
     )

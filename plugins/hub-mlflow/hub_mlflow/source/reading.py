@@ -13,7 +13,7 @@ from hub_mlflow import captured, translation
 from hub_mlflow.limits import fit_key
 from hub_mlflow.runs import GROUP_TAG, ID_TAG, PARENT_TAG, SCRIPT_TAG, STATUSES
 from hub_mlflow.settings import store_of
-from hub_mlflow.source.files import Entry, locate
+from hub_mlflow.source.files import Entry, OnlyServedError, locate
 from hub_mlflow.source.media import RunFiles, artifact
 from hub_mlflow.source.rows import read_rows
 from hub_mlflow.source.store import Store, StoredRun
@@ -79,7 +79,9 @@ class Reading:
                 yield from self._file_items(last_step)
         except Exception as error:  # As above.
             problem = error
-        if problem:
+        if isinstance(problem, OnlyServedError):
+            yield hub.LeftOut("folders of files, which an import from the server's URL would bring")
+        elif problem:
             yield hub.Damage(f"Its files cannot be read: {' '.join(str(problem).split())}")
 
     @cached_property

@@ -21,6 +21,7 @@ PAGE_RUNS, PAGE_POINTS = 500, 25_000
 PAUSES = (0.25, 0.5, 1, 2, 4, 8, 15)
 """Seconds before each retry."""
 FIRST_ANSWER_SECONDS = 15
+_HISTORY = "/api/2.0/mlflow/metrics/get-history"
 _LONGEST_PAUSE = 120
 _KEYS_AT_ONCE = 4
 """Each key's history is a request of its own, and most of that is waiting."""
@@ -68,19 +69,16 @@ class ServerStore:
         return dict(run.native.data.params)
 
     def points(self, run: StoredRun) -> Iterator[list[Point]]:
-        def fetch(key: str, token: str | None) -> Any:
-            return private.history_page(self._client, run.id, key, PAGE_POINTS, token)
-
         def fetch_all(keys: list[str], tokens: list[str | None]) -> list[Any]:
-            return list(self._threads.map(fetch, keys, tokens))
+            return list(self._threads.map(partial(self._history, run.id), keys, tokens))
 
         pending: dict[str, str | None] = dict.fromkeys(run.native.data.metrics)
         while keys := list(pending)[: 4 * _KEYS_AT_ONCE]:
             tokens = [pending.pop(key) for key in keys]
             pages = self.call(partial(fetch_all, keys, tokens))
-            for key, token, page in zip(keys, tokens, pages, strict=True):
-                yield [(each.timestamp or 0, each.step or 0, key, each.value) for each in page]
-                if following := _next_token(page, token):
+            for key, token, (page, following) in zip(keys, tokens, pages, strict=True):
+                yield page
+                if _goes_on(token, following):
                     pending[key] = following
 
     def models(self, run: StoredRun) -> Iterator[Model]:
@@ -111,6 +109,19 @@ class ServerStore:
                 self._failing.discard(kind)
                 return answer
 
+    def _history(self, run_id: str, key: str, token: str | None) -> tuple[list[Point], str | None]:
+        """A page, and the next one's token. A platform's plugin may have its own way to ask."""
+        if not self.uri.startswith("http"):
+            page = private.history_page(self._client, run_id, key, PAGE_POINTS, token)
+            return [(m.timestamp or 0, m.step or 0, key, m.value) for m in page], page.token
+        asked = {"run_id": run_id, "metric_key": key, "max_results": PAGE_POINTS}
+        answer = private.get_json(self._client, _HISTORY, asked | {"page_token": token})
+        points = [
+            (int(m.get("timestamp", 0)), int(m.get("step", 0)), key, float(m.get("value", 0)))
+            for m in answer.get("metrics", ())
+        ]
+        return points, answer.get("next_page_token")
+
     def _search(self, experiment_id: str, query: str) -> list[Any]:
         from mlflow.entities import ViewType
 
@@ -127,8 +138,9 @@ class ServerStore:
         token = None
         while True:
             yield (page := self.call(partial(search, page_token=token)))
-            if not (token := _next_token(page, token)):
+            if not _goes_on(token, page.token):
                 return
+            token = page.token
 
 
 def _unless_gone(get: Callable[[str], Any], id: str) -> Any:
@@ -142,10 +154,10 @@ def _unless_gone(get: Callable[[str], Any], id: str) -> Any:
         return None
 
 
-def _next_token(page: Any, token: str | None) -> str | None:
-    if page.token and page.token == token:
+def _goes_on(token: str | None, following: str | None) -> bool:
+    if following and following == token:
         raise hub.SourceError("MLflow gives the same page again and again.")
-    return page.token or None
+    return bool(following)
 
 
 def _filter(wanted: hub.Wanted) -> str:
