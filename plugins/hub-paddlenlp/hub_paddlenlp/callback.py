@@ -7,6 +7,7 @@ from typing import Any
 
 import paddle
 from paddlenlp.trainer import TrainerCallback
+from paddlenlp.transformers import PretrainedModel
 
 import hub
 from hub.training import BuiltInDefaults, ControlAdapter, Labels, Setup
@@ -45,6 +46,11 @@ class HubCallback(ControlAdapter, TrainerCallback):
         for name in ("lora_config", "prefix_config"):
             if wrapping := getattr(model, name, None):
                 setup.config.append({name: wrapping})
+        # The built-in VisualDL callback records these too.
+        sizes = {"train_batch_size": args.train_batch_size, "eval_batch_size": args.eval_batch_size}
+        setup.config.append(sizes)
+        if isinstance(model, PretrainedModel) and model.config and not model.config.architectures:
+            setup.config.append({"architectures": [type(model).__name__]})
         return setup
 
     def options_in(self, args: Any) -> dict[str, dict[str, str]]:
