@@ -33,7 +33,7 @@ def mlflow(folder):
 def wandb(folder):
     run_python(f"""
         import numpy, wandb
-        with wandb.init(dir={folder!r}, project="digits", name="first", config={{"lr": 0.5}}) as run:
+        with wandb.init(dir={folder!r}, project="digits", config={{"lr": 0.5}}) as run:
             for step, value in {CURVE}:
                 run.log({{"train/loss": value, "odd@key": float("inf")}}, step)
             table = wandb.Table(["prompt"], [["a"], ["b"]])
