@@ -142,6 +142,9 @@ def test_credentials_are_needed_and_go_only_to_the_configured_server(server, mon
         hub.import_runs("wandb://team/p")
     with pytest.raises(hub.SourceError, match="W&B cannot be read"):
         hub.import_runs("wandb://team/p", source_options={"api_key": "f" * 40})
+    monkeypatch.setenv("WANDB_BASE_URL", "nonsense")
+    with pytest.raises(hub.SourceError, match="is no server's URL"):
+        hub.import_runs("wandb://team/p", source_options={"api_key": KEY})
 
 
 def test_a_run_that_is_sent_on_verifies_and_says_nothing_of_the_importer(server):

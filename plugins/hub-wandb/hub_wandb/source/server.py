@@ -55,12 +55,15 @@ def signed_in(settings: Settings) -> Iterator[tuple[Any, Path]]:
     """
     import wandb
 
+    url = settings.base_url
+    if not (settings.api_key or account.has_credentials() or account.in_netrc(url)):
+        raise _no_credentials(settings)
     before, was_set_up = dict(os.environ), private.is_set_up()
     with tempfile.TemporaryDirectory(prefix="hub-wandb-") as folder:
         quiet = {"WANDB_ERROR_REPORTING": "false", "WANDB_SILENT": "true"}
         folders = dict.fromkeys(("WANDB_DIR", "WANDB_CACHE_DIR"), folder)
         try:
-            set_environment(_environment(settings) | quiet | folders)
+            set_environment(environment_for(settings, live=False) | quiet | folders)
             with translated():
                 api = wandb.Api(timeout=_TIMEOUT, api_key=_api_key(settings))
                 yield api, Path(folder)
@@ -70,13 +73,6 @@ def signed_in(settings: Settings) -> Iterator[tuple[Any, Path]]:
             if not was_set_up:
                 wandb.teardown()
             set_environment(before)
-
-
-def _environment(settings: Settings) -> dict[str, str]:
-    try:
-        return environment_for(settings, live=False)
-    except hub.StopError:
-        raise _no_credentials(settings) from None
 
 
 def _api_key(settings: Settings) -> str | None:
