@@ -50,6 +50,8 @@ class SourceMedia(Struct, frozen=True):
     time: float
     load: Callable[[], Media]
     """Give a file as its bytes, such as ``hub.plugins.read_within`` reads. A text is no path."""
+    rows: Callable[[], int] | None = None
+    """For a table that grows in place: its length tells whether it is new, and not its step."""
 
 
 class SourceArtifact(Struct, kw_only=True, frozen=True):

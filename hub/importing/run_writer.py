@@ -16,7 +16,7 @@ from hub.capture.parts import PARTS
 from hub.capture.secrets import mask_arguments, mask_text
 from hub.capture.values import to_label, to_names
 from hub.errors import JournalError, SourceError, describe
-from hub.events import Artifact, Data, Diff, HasValues, Metrics, Start, Status, kind_of
+from hub.events import Artifact, Data, Diff, HasValues, Metrics, Start, Status, Table, kind_of
 from hub.hookspecs.source import (
     Damage,
     LeftOut,
@@ -59,6 +59,7 @@ class RunWriter:
         self._origin = (source,)
         self._known = Tally()
         self._sizes: dict[tuple[str, ...], set[int]] = {}
+        self._lengths: dict[str, int] = {}
         self._session: Session | None = None
         self._rows: list[Metrics] = []
         self._latest = folder.header.created
@@ -96,6 +97,8 @@ class RunWriter:
             self._sizes.setdefault((event.name, *event.aliases), set()).add(event.size)
         elif isinstance(event, Data):
             self._latest = max(self._latest, event.time)
+            if isinstance(event, Table):
+                self._lengths[event.key] = event.rows
             for series, mark in marks_of(event):
                 self._known.add(series, mark)
         elif isinstance(event, Start) and event.from_step is not None:
@@ -160,7 +163,10 @@ class RunWriter:
         key, time = self._clean.key(item.key), self._clean.time(item.time)
         if key is None or not self._clean.fits(item.step):
             return
-        if not self._known.take((item.kind, key), step_mark(item.step)):
+        is_known = self._known.take((item.kind, key), step_mark(item.step))
+        if item.rows and key in self._lengths:
+            is_known = item.rows() == self._lengths[key]
+        if not is_known:
             media = item.load()
             if isinstance(media.value, str):  # `Run` would take it for a path, and read that.
                 media = replace(media, value=encodable(media.value).encode())

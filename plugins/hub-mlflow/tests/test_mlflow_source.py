@@ -193,6 +193,18 @@ def test_a_long_run_is_read_in_pages_and_sorted_on_disk(store, monkeypatch):
     assert str(found) == str([(step, values) for step in range(21)])
 
 
+def test_a_table_is_imported_again_when_it_has_grown_and_only_then(mlflow_store):
+    client, added = mlflow_store.client, []
+    id = new_run(client, "r")
+    for n in range(2):
+        client.log_table(id, {"n": [n]}, "answers.json")
+        added += [each.added for each in hub.import_runs("mlflow.db")]
+    client.log_metric(id, "a", 1, step=9)
+    (last,) = hub.import_runs("mlflow.db")
+    assert [*added, last.added] == [{"table": 1}, {"table": 1}, {"metrics": 1}]
+    assert hub.read_run(last.id).table("answers").rows == [[0], [1]]
+
+
 def test_a_store_of_another_schema_is_read_and_not_upgraded(mlflow_store):
     new_run(mlflow_store.client, "r", [("a", 1, 3, 0)])
     execute(

@@ -112,7 +112,8 @@ class RunFiles:
         for path in self._tables:
             if entry := self._rest.pop(path, None):
                 load = partial(self._table, entry, append=False)
-                yield hub.SourceMedia("table", path.removesuffix(".json"), last_step, 0, load)
+                key, rows = path.removesuffix(".json"), partial(self._length, entry)
+                yield hub.SourceMedia("table", key, last_step, 0, load, rows)
         if parts or self._tables:
             self._rest = {p: e for p, e in self._rest.items() if not p.startswith("table_images/")}
 
@@ -176,6 +177,9 @@ class RunFiles:
         table = json.loads(self._files.read(entry))
         rows = [[self._cell(cell) for cell in row] for row in table["data"]]
         return hub.Media("table", rows, {"columns": table["columns"], "append": append})
+
+    def _length(self, table: Entry) -> int:
+        return len(json.loads(self._files.read(table))["data"])
 
     def _cell(self, cell: Any) -> Any:
         is_image = isinstance(cell, dict) and cell.get("type") == "image"

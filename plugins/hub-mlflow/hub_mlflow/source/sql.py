@@ -8,6 +8,7 @@ import contextlib
 import math
 import os
 import sqlite3
+import weakref
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
@@ -47,6 +48,7 @@ class SqlStore:
         self.uri, self.folder = uri, file.parent if file else None
         self._name = file or uri
         self._engine = _sqlite_engine(file) if file else _server_engine(uri)
+        weakref.finalize(self, self._engine.dispose)
         self._tables = self._inspect()
 
     def runs(self, wanted: hub.Wanted) -> Iterator[StoredRun | hub.LeftOut]:
