@@ -260,13 +260,19 @@ def test_a_child_process_finishes_a_run_of_its_own(fakes, method):
         import multiprocessing, hub
         def work():
             hub.init(id="r", report_to="notebook").log({{"x": 1}})
+        def crash():
+            hub.init(id="crashed", report_to="none", capture="none,traceback")
+            raise MemoryError("no room")
         if __name__ == "__main__":
             hub.init(report_to="notebook").finish()  # Leaves an idle courier, the parent's alone.
-            child = multiprocessing.get_context({method!r}).Process(target=work)
-            child.start()
-            child.join()
+            for target in (work, crash):
+                child = multiprocessing.get_context({method!r}).Process(target=target)
+                child.start()
+                child.join()
     """)
     assert (fakes.points("r"), fakes.status("r")) == ([(0, 1)], "finished")
+    crashed = hub.read_run("crashed")
+    assert (crashed.status, crashed.traceback.message) == ("failed", "no room")
 
 
 def test_a_copy_that_cannot_see_the_folder_makes_one_that_can_be_synced(fakes, warnings_of_hub):

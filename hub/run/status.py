@@ -83,6 +83,23 @@ def _status_of_child() -> Status | None:
     return None
 
 
+def watch_child() -> None:
+    """Learn of the exception that ends a ``multiprocessing`` child.
+
+    From Python 3.12.4, the child prints it and lets go of it before any exit hook runs.
+    """
+    original = traceback.print_exc
+
+    @wraps(original)
+    def print_exc(*args: Any, **kwargs: Any) -> None:
+        if sys._getframe(1).f_globals.get("__name__") == "multiprocessing.process":
+            error = sys.exception()
+            _exits.append((status_after(error), failure_of(error)))
+        original(*args, **kwargs)
+
+    traceback.print_exc = print_exc
+
+
 def watch_exit() -> None:
     """Learn of the ``SystemExit`` that ends the program, of which Python tells no exit hook.
 
@@ -95,7 +112,7 @@ def watch_exit() -> None:
         return
 
     def read(error: SystemExit) -> object:
-        if sys._getframe().f_back is None:
+        if sys._getframe().f_back is None and not _exits:  # A child's crash has ended in this one.
             _exits.append((status_after(error), failure_of(error)))
         return slot.__get__(error)
 

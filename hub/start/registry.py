@@ -12,7 +12,7 @@ from hub.discovery.plugin import Plugin
 from hub.hookspecs.tracker import Native
 from hub.run import Run
 from hub.run.session import Session
-from hub.run.status import watch_exit
+from hub.run.status import watch_child, watch_exit
 from hub.start.meeting import Host
 from hub.start.plan import RunPlan
 
@@ -122,6 +122,7 @@ def hook_exit(*, first: bool = False) -> None:
         from multiprocessing.util import Finalize
 
         Finalize(None, _finish_all, exitpriority=0)  # Such a child skips atexit.
+        watch_child()
 
 
 watch_exit()  # Now, because `sys.exit(main())` looks the function up before any run starts.
