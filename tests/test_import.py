@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from fake_source import SHELF
+from msgspec.structs import replace
 
 import hub
 from hub.importing.differences import Comparison
@@ -104,6 +105,42 @@ def test_a_child_of_one_of_hubs_own_runs_has_that_run_as_its_parent():
     shelve("sweep", hub_id="mine")
     own, child = hub.import_runs("shelf:")
     assert (own.outcome, hub.read_run(child.id).parent) == ("hub's own", "mine")
+
+
+def test_what_hub_has_mirrored_is_not_imported_but_the_rest_of_its_folder_is():
+    hub.init(id="mine", report_to="none").finish()
+    folder = hub.read_run("mine").folder
+    opened = folder.header.created - 600  # The writer's first data came much later.
+    header = replace(folder.header, origins={"shelf": ["/exp/train"]}, followed=[opened])
+    folder.create(header, resume=True)
+    own = [("/exp/train", opened), ("/exp/val", opened + 5)]
+    shelve("same", writers=own)
+    shelve("older", writers=[("/exp/train", opened - 60), *own])
+    shelve("resumed", writers=[*own, ("/exp/train", opened + 9_000)])
+    shelve("elsewhere", writers=[("/other", opened)])
+    assert [each.outcome for each in hub.import_runs("shelf:")] == ["hub's own", *["new"] * 3]
+
+
+def test_a_damaged_folder_of_an_earlier_import_stops_no_other_run(fakes):
+    for key in ("edited", "emptied", "good"):
+        shelve(key, lambda: rows(1), version="1")
+    edited, emptied, _ = (hub.read_run(each.id) for each in hub.import_runs("shelf:"))
+    (edited.dir / "run.json").write_text("{")
+    (emptied.dir / "run.json").write_text("")
+    reports = hub.import_runs("shelf:", verify=True)
+    assert [(each.outcome, each.ok) for each in reports] == [
+        ("failed", False),
+        *[("unchanged", True)] * 2,
+    ]
+    assert "run.json" in reports[0].problems[0]
+    assert len(hub.read_run("emptied").history("x")) == 1
+
+
+def test_a_part_that_the_settings_hold_back_does_not_move_with_its_run(monkeypatch):
+    monkeypatch.setenv("HUB_CAPTURE", "console=journal,system=off,git")
+    shelve("r")
+    capture = hub.read_run(hub.import_runs("shelf:")[0].id).folder.info().start.capture
+    assert [capture[part] for part in ("console", "system", "git")] == [[], False, ["all"]]
 
 
 def test_a_run_is_not_read_while_its_version_stays():
@@ -237,6 +274,8 @@ def test_verify_names_what_differs_in_any_run(fakes):
     assert "r notebook has all 15 items" in done.stdout
     assert "r other: not compared" in done.stdout
 
+    assert hub_command("verify", "--tracker", "notebok").returncode == 1
+
     path = Path("notebook-r.calls")
     text = path.read_text().replace('[1, {"x": -1.0', '[1, {"x": -2.0').replace(', "wd": 1', "")
     text = text.replace('"finished"', '"failed"').replace('"note", 2, "hi"', '"note", 2, "ho"')
@@ -264,6 +303,16 @@ def test_verify_allows_for_what_a_copy_declares_and_no_more():
     first, twin, later = (hub.Metrics(time=T + s, step=1, values={"x": 1}) for s in (0, 1e-4, 9))
     assert differences([later], [first, later], allowed=[first]) == []
     assert "times that are off" in differences([later], [first])[0]
+    swapped = [replace(row, time=T + 3 - row.step) for row in rows(1, 2)]
+    assert "times that are off" in differences(rows(1, 2), swapped)[0]
+    table = hub.Table(time=T, step=1, key="t", path="", rows=3)
+    for count, lines in {
+        3: [],
+        None: [],
+        2: ["the table 't' lacks 1 of its rows at step 1"],
+    }.items():
+        found = hub.SourceMedia("table", "t", 1, T, list, lambda count=count: count)
+        assert differences([table], [found], kinds=["table"]) == lines
     assert differences([first, twin, later], [first, later], ticks_per_second=1000) == []
     assert "lacks 1 of" in differences([first, later], [first], ticks_per_second=1000)[0]
     assert differences(rows(1), rows(1, 2), shared=True) == []

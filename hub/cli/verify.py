@@ -39,13 +39,12 @@ def verify(
     from hub.importing.verify import verify as verify_run
 
     records = [read_run(run) for run in runs] if runs else list_runs()
+    trackers = split_names(tracker or [])
     results, whole = {}, True
     for record in records:
         try:
             with contextlib.redirect_stdout(sys.stderr):  # An SDK may print.
-                verdicts = verify_run(
-                    record, trackers=split_names(tracker or []), servers=server or ()
-                )
+                verdicts = verify_run(record, trackers=trackers, servers=server or ())
         except JournalError as error:  # One bad folder must not hold up the others.
             print(printable(f"{record.id} {error}"), file=sys.stderr)
             whole = False
@@ -61,7 +60,10 @@ def verify(
         print(
             printable(f"No runs in {load_settings().root()}. Name a run's folder, or set HUB_DIR.")
         )
-    raise typer.Exit(0 if whole else 1)
+    found = {verdict.tracker for verdicts in results.values() for verdict in verdicts}
+    if absent := [name for name in trackers if name not in found]:
+        print(printable(f"No run has a copy in {', '.join(absent)}."), file=sys.stderr)
+    raise typer.Exit(0 if whole and not absent else 1)
 
 
 def verdict_lines(verdict: "Verdict") -> Iterator[str]:

@@ -37,6 +37,9 @@ class SourceRun(Struct, kw_only=True, frozen=True):
     """A run is not read again while this stays, as with its files' sizes. ``None`` never stays."""
     hub_id: str | None = None
     """If hub wrote the run. It is not imported next to its own journal."""
+    writers: list[tuple[str, float]] = []
+    """The folder of each of its files, and when that began. By these, hub knows a run that it has
+    mirrored, if the SDK's files cannot name a ``hub_id``."""
     handle: Any = None
     """Whatever ``hub_read_run`` needs."""
 
@@ -50,8 +53,10 @@ class SourceMedia(Struct, frozen=True):
     time: float
     load: Callable[[], Media]
     """Give a file as its bytes, such as ``hub.plugins.read_within`` reads. A text is no path."""
-    rows: Callable[[], int] | None = None
-    """For a table that grows in place: its length tells whether it is new, and not its step."""
+    rows: Callable[[], int | None] | None = None
+    """Counts a table's rows for ``hub verify``, or gives ``None`` if that would cost too much."""
+    grows: bool = False
+    """The table grows in place, so its ``rows`` tell whether it is new, and not its step."""
 
 
 class SourceArtifact(Struct, kw_only=True, frozen=True):

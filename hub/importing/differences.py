@@ -1,5 +1,7 @@
 """Compares a run's journal with what a source reads back of its copy."""
 
+import math
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -7,6 +9,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from hub.capture.config import to_params
+from hub.errors import describe
 from hub.events import (
     Artifact,
     Data,
@@ -16,6 +19,7 @@ from hub.events import (
     Params,
     Stepped,
     System,
+    Table,
     Text,
     kind_of,
 )
@@ -50,6 +54,7 @@ class _Item(NamedTuple):
     step: int | None
     value: Any
     time: float
+    rows: int = 0
 
 
 class _Ticks:
@@ -73,7 +78,7 @@ class _Ticks:
 class Comparison:
     """``due`` are the events that the backend must have, and ``allowed`` those that it may.
 
-    ``due`` is gone through twice. A key that the journal lacks is the backend's own affair.
+    ``due`` is gone through several times. A key that the journal lacks is the backend's own affair.
     """
 
     def __init__(self, copy: Copy, due: Iterable[Data], allowed: Iterable[Data]) -> None:
@@ -82,7 +87,10 @@ class Comparison:
         self._params: dict[str, Any] = {}
         self._overwritten: dict[str, float] = {}
         """When the script last set a param through the backend's own SDK."""
-        self._times: dict[Series, float] = defaultdict(float)
+        self._lags: dict[Series, array[float]] = {}
+        """At the first place of each mark, its times in the copy less those in the journal."""
+        self._rows_lacking: dict[tuple[str, int], float] = defaultdict(float)
+        """By a table's key and step."""
         self._counts: Counter[Series] = Counter()
         self._origin: float | None = None
         self.unreadable: set[str] = set()
@@ -91,7 +99,8 @@ class Comparison:
         for item, is_due in self._expected(due):
             (self._due if is_due else self._repeats).add(item.series, item.mark)
             self._counts[item.series] += 1
-            self._add_time(item, 1)
+            if item.series[0] == kind_of(Table) and item.step is not None:
+                self._rows_lacking[item.series[1], item.step] += item.rows
 
     @property
     def count(self) -> int:
@@ -107,11 +116,13 @@ class Comparison:
                 lines.append(each.message)
             elif isinstance(each, Params):
                 params |= to_params(each.values, Once(lambda _: None))
+            elif isinstance(each, SourceMedia) and each.kind == kind_of(Table):
+                lines += self._count_rows(each)
             for item in _found_items(each):
                 if item.series not in self._due:
                     continue
                 if self._due.take(item.series, item.mark):
-                    self._add_time(item, -1)
+                    self._add_time(item, 1)
                 elif not self._may_have(item):
                     surplus[item.series] += 1
                     extra[item.series][EXAMPLES - 1 :] = [item]
@@ -125,7 +136,21 @@ class Comparison:
                 lines.append(
                     _line(series, f"has {count:,} besides", extra[series], self._counts[series])
                 )
+        lines += (
+            f"the table {key!r} lacks {count:,.0f} of its rows at step {step}"
+            for (key, step), count in self._rows_lacking.items()
+            if count > 0 and (kind_of(Table), key) not in lacking
+        )
         return [*lines, *self._time_differences(lacking), *self._param_differences(params)]
+
+    def _count_rows(self, table: SourceMedia) -> Iterator[str]:
+        if (place := (table.key, table.step)) in self._rows_lacking:
+            count = None
+            try:
+                count = table.rows() if table.rows else None
+            except Exception as error:  # The plugin boundary.
+                yield f"the table {table.key!r} at step {table.step} is damaged: {describe(error)}"
+            self._rows_lacking[place] -= math.inf if count is None else count
 
     def _may_have(self, item: _Item) -> bool:
         tallies = self._repeats, self._allowed
@@ -158,13 +183,20 @@ class Comparison:
                 self._overwritten[key] = params.time
 
     def _add_time(self, item: _Item, sign: int) -> None:
-        """Sums stand for the times, which as marks could not allow for rounding.
-
-        A resume may repeat an abandoned point exactly. Then nothing says which of the two is found.
-        """
-        if item.series[0] == kind_of(Metrics) and not self._allowed.has(item.series, item.mark):
+        """Times are no part of a mark, which could not allow for rounding."""
+        if places := self._timed_places(item):
             self._origin = item.time if self._origin is None else self._origin
-            self._times[item.series] += sign * (item.time - self._origin)
+            if item.series not in self._lags:
+                self._lags[item.series] = array("d", [0]) * self._counts[item.series]
+            self._lags[item.series][places.start] += sign * (item.time - self._origin)
+
+    def _timed_places(self, item: _Item) -> range:
+        """A resume may repeat an abandoned point exactly. Then nothing says which one is found."""
+        copy, kind = self._copy, item.series[0]
+        timed = kind == _NUMBERS[0] and copy.time_error is not None
+        if not timed or kind in copy.merges_repeats or self._allowed.places(item.series, item.mark):
+            return range(0)
+        return self._due.places(item.series, item.mark)
 
     def _examples(self, lacking: Collection[Series]) -> dict[Series, list[_Item]]:
         """What is still not ticked off."""
@@ -176,12 +208,16 @@ class Comparison:
         return examples
 
     def _time_differences(self, lacking: Collection[Series]) -> Iterator[str]:
-        error = self._copy.time_error
-        for series, total in self._times.items() if error is not None else ():
-            merged = series[0] in self._copy.merges_repeats
-            mean = total / self._counts[series]
-            if abs(mean) > (error or 0) + 1e-5 and series not in lacking and not merged:
-                yield f"{series[1]!r} has times that are off by {-mean:+.3f} s on average"
+        error = (self._copy.time_error or 0) + 1e-5
+        repeated: dict[tuple[Series, int], int] = {}
+        for item, _ in self._expected(self._events, keep_params=False) if self._lags else ():
+            self._add_time(item, -1)
+            if len(places := self._timed_places(item)) > 1:
+                repeated[item.series, places.start] = len(places)
+        for series, lags in self._lags.items():
+            means = (lag / repeated.get((series, place), 1) for place, lag in enumerate(lags))
+            if series not in lacking and abs(worst := max(means, key=abs)) > error:
+                yield f"{series[1]!r} has times that are off by up to {worst:+.3f} s"
 
     def _param_differences(self, found: dict[str, Any]) -> Iterator[str]:
         due = (
@@ -213,7 +249,10 @@ def _items(event: Data, copy: Copy | None) -> Iterator[_Item]:
                 continue
             mark = point_mark(round(event.time * 1000), value)
         value = event.value if type(event) is Text else value
-        yield _Item((kind, rename(kind, key) if rename else key), mark, step, value, event.time)
+        series = kind, rename(kind, key) if rename else key
+        yield _Item(
+            series, mark, step, value, event.time, event.rows if type(event) is Table else 0
+        )
 
 
 def _found_items(item: SourceItem) -> Iterator[_Item]:

@@ -8,13 +8,15 @@ from pathlib import Path
 
 import msgspec
 
+from hub.capture.parts import PARTS
 from hub.capture.secrets import mask_text
 from hub.capture.values import to_label, to_names, to_text
 from hub.discovery.plugin import Plugin
 from hub.errors import JournalError, describe
-from hub.events import Offsets
+from hub.events import Offsets, PartChoices
 from hub.hookspecs.source import SourceItem, SourceRun
 from hub.importing.cleaning import LATEST_TIME
+from hub.importing.mirrored import MirroredRuns
 from hub.importing.report import Imported
 from hub.importing.run_writer import RunWriter
 from hub.journal import disk
@@ -47,14 +49,19 @@ class Importer:
         source: Plugin,
         root: Path,
         project: str,
+        capture: PartChoices,
         *,
         artifacts: bool,
         on_items: Callable[[int], None],
     ) -> None:
         self._source, self._root, self._project = source, root, project
         self._artifacts, self._on_items = artifacts, on_items
+        # Moving the run is what was asked for, so a part is held back only by the user's word.
+        named = {part: choice for part, choice in capture.items() if choice is not True}
+        self._capture: PartChoices = {part: named.get(part, ["all"]) for part in PARTS}
         self._own: dict[str, str] = {}
         """The ids of hub's own runs, by their keys. A child that hub did not write may follow."""
+        self._mirrored = MirroredRuns(root, source.name)
 
     def id_of(self, key: str) -> str:
         text = f"{self._source.name}\0{key}".encode(errors="surrogatepass")
@@ -63,12 +70,19 @@ class Importer:
     def look(self, run: SourceRun) -> Imported:
         """What an import would find, without reading the run or writing anything."""
         name = _label(run.name)
-        if run.hub_id and RunFolder.of(self._root, run.hub_id).exists():
-            self._own[run.key] = run.hub_id
-            return Imported(id=run.hub_id, name=name, outcome="hub's own")
         folder = RunFolder.of(self._root, id := self.id_of(run.key))
+        own = run.hub_id or (None if folder.exists() else self._mirrored.id_of(run))
+        if own and RunFolder.of(self._root, own).exists():
+            self._own[run.key] = own
+            return Imported(id=own, name=name, outcome="hub's own")
         if not folder.exists():
             return Imported(id=id, name=name, outcome="new")
+        if _has_lost_header(folder):
+            return Imported(id=id, name=name, outcome="grown")
+        try:
+            _ = folder.header
+        except JournalError as error:
+            return Imported(id=id, name=name, outcome="failed", problems=[str(error)])
         with contextlib.suppress(OSError, *UNREADABLE):
             last = msgspec.json.decode((folder.path / RECEIPT).read_bytes(), type=_Receipt)
             has_all = last.artifacts or not self._artifacts
@@ -82,7 +96,7 @@ class Importer:
     def take(self, run: SourceRun) -> Imported:
         """Raises only for hub's own folder, where the next run would fare no better."""
         report = self.look(run)
-        if report.outcome in ("hub's own", "unchanged"):
+        if report.outcome in ("hub's own", "unchanged", "failed"):
             return report
         assert report.id is not None
         folder = RunFolder.of(self._root, report.id)
@@ -99,11 +113,13 @@ class Importer:
         return report
 
     def _write(self, folder: RunFolder, run: SourceRun, report: Imported) -> None:
+        if _has_lost_header(folder):
+            (folder.path / HEADER).unlink()
         earlier = folder.header if folder.exists() else None
         if (header := self._header(run, earlier)) != earlier:
             folder.create(header, resume=True, durable=False)
         writer = RunWriter(
-            RunFolder(folder.path), self._source.name, run, artifacts=self._artifacts
+            RunFolder(folder.path), self._source.name, run, self._capture, artifacts=self._artifacts
         )
         try:
             writer.write(self._counted(self._source.call("hub_read_run", run=run) or ()))
@@ -165,6 +181,13 @@ class Importer:
             yield
         finally:
             lock.release()
+
+
+def _has_lost_header(folder: RunFolder) -> bool:
+    """An import does not wait for the disk, so a power cut may leave one empty."""
+    with contextlib.suppress(OSError):
+        return not (folder.path / HEADER).read_bytes().strip(b"\0")
+    return False
 
 
 def _label(text: str) -> str:

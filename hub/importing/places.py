@@ -7,13 +7,14 @@ from datetime import date, datetime
 from fnmatch import fnmatchcase
 from typing import Any
 
+from hub.capture.parts import choose_parts
 from hub.capture.secrets import mask_text
 from hub.delivery import sync
 from hub.delivery.servers import servers_in
 from hub.discovery.entries import by_name, installed
 from hub.discovery.plugin import Plugin
 from hub.discovery.selection import Options, find
-from hub.errors import HubError, SourceError, UsageError, describe
+from hub.errors import HubError, JournalError, SourceError, UsageError, describe
 from hub.hookspecs.source import Damage, LeftOut, SourceRun, Wanted
 from hub.importing.importer import Importer
 from hub.importing.report import Imported
@@ -80,6 +81,7 @@ class Import:
     ) -> None:
         settings = self._settings = load_settings()
         self._root, self._options = settings.root(dir), options
+        self._capture = choose_parts(settings)
         self._to = split_names(to if isinstance(to, str) else list(to))
         trackers = by_name(installed("tracker", settings))
         for tracker in (*self._to, *options):
@@ -111,7 +113,12 @@ class Import:
                 on_progress()
 
         importer = Importer(
-            self.source, self._root, self._settings.project, artifacts=artifacts, on_items=on_items
+            self.source,
+            self._root,
+            self._settings.project,
+            self._capture,
+            artifacts=artifacts,
+            on_items=on_items,
         )
         for message in self.damage:
             yield Imported(id=None, name="", outcome="failed", problems=[message])
@@ -119,11 +126,14 @@ class Import:
             report = importer.look(run) if dry_run else importer.take(run)
             folder = RunFolder.of(self._root, report.id or "")
             if not dry_run and report.outcome != "failed" and folder.exists():
-                places = self._send(folder, report) if self._to else Destination.all(folder)
-                for each in places if verify else ():
-                    report.verdicts.append(
-                        verify_destination(each, self._settings, self._servers(each))
-                    )
+                try:
+                    places = self._send(folder, report) if self._to else Destination.all(folder)
+                    for each in places if verify else ():
+                        report.verdicts.append(
+                            verify_destination(each, self._settings, self._servers(each))
+                        )
+                except JournalError as error:  # One bad folder must not hold up the others.
+                    report.problems = [*report.problems, str(error)]
             yield report
         if left_out := dict(+self.left_out):
             yield Imported(id=None, name="", outcome="left out", left_out=left_out)

@@ -12,11 +12,21 @@ from msgspec.structs import replace
 
 from hub.capture.config import to_plain
 from hub.capture.contents import check_size
-from hub.capture.parts import PARTS
 from hub.capture.secrets import mask_arguments, mask_text
 from hub.capture.values import to_label, to_names
 from hub.errors import JournalError, SourceError, describe
-from hub.events import Artifact, Data, Diff, HasValues, Metrics, Start, Status, Table, kind_of
+from hub.events import (
+    Artifact,
+    Data,
+    Diff,
+    HasValues,
+    Metrics,
+    PartChoices,
+    Start,
+    Status,
+    Table,
+    kind_of,
+)
 from hub.hookspecs.source import (
     Damage,
     LeftOut,
@@ -47,14 +57,22 @@ _MOST_PROBLEMS = 20
 class RunWriter:
     """One import of one run. The journal alone says what is new, so an interrupted one goes on."""
 
-    def __init__(self, folder: RunFolder, source: str, run: SourceRun, *, artifacts: bool) -> None:
+    def __init__(
+        self,
+        folder: RunFolder,
+        source: str,
+        run: SourceRun,
+        capture: PartChoices,
+        *,
+        artifacts: bool,
+    ) -> None:
         self.added: Counter[str] = Counter()
         self.left_out: Counter[str] = Counter()
         self.problems: list[str] = []
         self.complete = True
         """False if reading again might bring more."""
         self._folder, self._source, self._run = folder, source, run
-        self._wants_artifacts = artifacts
+        self._capture, self._wants_artifacts = capture, artifacts
         self._clean = Cleaner(folder.header.created, self._leave_out)
         self._origin = (source,)
         self._known = Tally()
@@ -164,7 +182,7 @@ class RunWriter:
         if key is None or not self._clean.fits(item.step):
             return
         is_known = self._known.take((item.kind, key), step_mark(item.step))
-        if item.rows and key in self._lengths:
+        if item.grows and item.rows and key in self._lengths:
             is_known = item.rows() == self._lengths[key]
         if not is_known:
             media = item.load()
@@ -250,8 +268,7 @@ class RunWriter:
                 resumed=resumed,
                 from_step=from_step,
                 command=mask_arguments(map(encodable, self._run.command)),
-                # They were in a tracker already, and moving the run is what was asked for.
-                capture={part: ["all"] for part in PARTS},
+                capture=self._capture,
                 source=f"{self._source}: {mask_text(encodable(self._run.store))}",
             )
             info = folder.header.to_info(folder.path, start, resumed=resumed)

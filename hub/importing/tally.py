@@ -47,14 +47,14 @@ class Tally:
             taken[index] = 1
         return found
 
-    def has(self, series: Series, mark: int) -> bool:
-        """Whether it was added, ticked off or not."""
+    def places(self, series: Series, mark: int) -> range:
+        """Where those with this mark stand in their series, ticked off or not."""
         if series not in self._marks:
-            return False
+            return range(0)
         if series not in self._taken:
             self._sort(series)
         marks = self._marks[series]
-        return (index := bisect_left(marks, mark)) < len(marks) and marks[index] == mark
+        return range(first := bisect_left(marks, mark), bisect_right(marks, mark, first))
 
     def left(self) -> dict[Series, int]:
         """How many are not ticked off, where there are any."""

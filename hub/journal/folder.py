@@ -36,10 +36,12 @@ class Header(msgspec.Struct, kw_only=True, frozen=True):
     notes: str | None = None
     origins: dict[str, list[str]] = {}
     """For a tracker, the stores that had the run's data before hub did."""
+    followed: list[Time] = []
+    """When SDKs' runs began that hub mirrored. An attempt begins only with their first data."""
 
     def to_info(self, folder: Path, start: Start, *, resumed: bool) -> RunInfo:
         fields = msgspec.structs.asdict(self)
-        del fields["format"], fields["origins"]
+        del fields["format"], fields["origins"], fields["followed"]
         return RunInfo(**fields, dir=str(folder), start=start, resumed=resumed)
 
 

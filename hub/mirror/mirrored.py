@@ -196,7 +196,7 @@ class MirroredRun:
             _waiting.next = None
 
     def _join(self, opened: Opened) -> None:
-        self._view = Target.of(opened).join(self._about, self._prefix)
+        self._view = Target.of(opened).join(self._about, self._prefix, self._began)
         self._opened, self._own, self._names = opened, opened.session.recorder, {}
         if self._about.before_end:  # First, since events that wait for a twin are written then.
             opened.session.before_end.insert(0, self._log_the_rest)

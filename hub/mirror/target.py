@@ -53,7 +53,7 @@ class Target:
         """Whether the run was opened for this tracker's SDK, and no other has joined it."""
         return self.opened.mirrored and all(each.tracker == tracker for each in self._joined)
 
-    def join(self, new: Description, prefix: str) -> Run:
+    def join(self, new: Description, prefix: str, began: float) -> Run:
         """Returns the run as that SDK's mirror is to log to it."""
         opened, twins = self.opened, self._twins
         session = opened.session
@@ -65,7 +65,7 @@ class Target:
         twins.waits |= len({each.tracker for each in self._joined}) > 1
         self.link(new)
         if new.store is not None and session.delivery:
-            self._note_origin(new.tracker, new.store)
+            self._note_origin(new.tracker, new.store, [began] * first)
             if first and opened.mirrored:
                 point_tracker(opened, new.tracker, new.options)
                 opened.pointed.add(new.tracker)
@@ -109,13 +109,14 @@ class Target:
         if opened and opened.mirrored and opened.session.delivery:
             opened.session.delivery.end_delay_in(SETTLE_SECONDS)
 
-    def _note_origin(self, tracker: str, store: str) -> None:
-        """So that no sync sends the run back to where it came from."""
+    def _note_origin(self, tracker: str, store: str, began: list[float]) -> None:
+        """So that no sync sends the run back to where it came from, and no import doubles it."""
         folder = RunFolder(self.opened.run.dir)
-        origins, store = folder.header.origins, mask_text(store)
-        if store not in (stores := origins.get(tracker, [])):
-            header = replace(folder.header, origins=origins | {tracker: [*stores, store]})
-            folder.create(header, resume=True)
+        old = folder.header
+        stores = list(dict.fromkeys([*old.origins.get(tracker, ()), mask_text(store)]))
+        new = replace(old, origins=old.origins | {tracker: stores}, followed=old.followed + began)
+        if new != old:
+            folder.create(new, resume=True)
 
 
 _targets: weakref.WeakKeyDictionary[Opened, Target] = weakref.WeakKeyDictionary()

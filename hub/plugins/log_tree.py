@@ -113,6 +113,7 @@ class LogTree:
                 parent=keys.get(id(run.parent)),
                 version=_digest(repr(sizes).encode()),
                 hub_id=run.hub_id,
+                writers=[(str(file.path.parent), file.began) for file in run.files if file.began],
                 handle=run.handle,
             )
 

@@ -66,11 +66,12 @@ def with_captions(
 
 
 def with_logged_kinds(
-    items: Iterable[SourceItem], run: RunInfo, whole: Callable[[str], str] = str
+    items: Iterable[SourceItem], run: RunInfo, whole: Callable[[str], str] = str, heading: int = 0
 ) -> Iterator[SourceItem]:
     """In ``hub verify``: the files cannot tell a table or a page from a text, but the journal can.
 
-    ``whole`` gives a table's key for that of one of its parts.
+    ``whole`` gives a table's key for that of one of its parts. Its text has ``heading`` lines, and
+    then one for each row.
     """
     kinds = {
         (_STAND_INS[type(event)], event.key, event.step): kind_of(event)
@@ -85,9 +86,14 @@ def with_logged_kinds(
             key = item.key if ("text", item.key, item.step) in kinds else whole(item.key)
             kind = kinds.get(("text", key, item.step))
             load = partial(Media, "html", item.value)
-            yield SourceMedia(kind, key, item.step, item.time, load) if kind else item
+            rows = partial(_lines_after, heading, item.value)
+            yield SourceMedia(kind, key, item.step, item.time, load, rows) if kind else item
         else:
             yield item
+
+
+def _lines_after(heading: int, text: str) -> int:
+    return max(0, text.count("\n") + bool(text) - heading)
 
 
 def _is_caption(text: Text, media: SourceMedia) -> bool:

@@ -110,7 +110,7 @@ class RunRecord:
     def describe(self) -> dict[str, Any]:
         """The fields with which every command's JSON for a run begins."""
         fields = msgspec.structs.asdict(self.folder.header)
-        del fields["format"], fields["origins"]
+        del fields["format"], fields["origins"], fields["followed"]
         return fields | {"dir": encodable(str(self.dir))}
 
     def history(self, key: str, *, abandoned: bool = False, rank: int | None = None) -> list[Point]:

@@ -35,7 +35,9 @@ class RunFiles(Struct):
 
     def read(self) -> Iterator[hub.SourceItem]:
         items = self._items()
-        yield from with_logged_kinds(items, self.copy_of, table_key) if self.copy_of else items
+        if self.copy_of:
+            items = with_logged_kinds(items, self.copy_of, table_key, heading=2)
+        yield from items
         for file in self.projectors:
             with file.open() as opened:
                 yield hub.LeftOut("embeddings", opened.read(2**24).count(b"embeddings {") or 1)

@@ -65,6 +65,12 @@ def test_each_kind_has_the_scripts_own_step_value_and_time(script):
     assert (weights.min, weights.max, sum(weights.counts)) == (-5, 94, 100)
 
 
+def test_the_files_of_a_mirrored_writer_are_not_imported_beside_its_journal(script):
+    for name in ("kinds", "splits"):
+        found = hub.import_runs(script.folder / name, dir=script.folder / "hub_runs", dry_run=True)
+        assert [(each.outcome, each.id) for each in found] == [("hub's own", script.run(name).id)]
+
+
 def test_the_writers_of_one_training_share_a_run_and_keep_their_keys_apart(script):
     assert script.curves("splits") == {"train/loss": [(1, 0)], "val/loss": [(1, 1)]}
     assert script.curves("late") == {"loss": [(1, 0)], "val/loss": [(1, 1), (2, 1)]}

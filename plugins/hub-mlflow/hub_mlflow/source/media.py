@@ -106,14 +106,17 @@ class RunFiles:
         for part in sorted(parts, key=lambda part: int(part["time"])):
             folder = posixpath.dirname(part[0])
             self._rest.pop(f"{folder}.json", None)
-            load = partial(self._table, self._rest.pop(part[0]), append=bool(part["appended"]))
+            file = self._rest.pop(part[0])
+            load = partial(self._table, file, append=bool(part["appended"]))
             key, time = folder.removeprefix("tables/"), int(part["time"]) / 1e6
-            yield hub.SourceMedia("table", key, int(part["step"]), time, load)
+            yield hub.SourceMedia(
+                "table", key, int(part["step"]), time, load, partial(self._length, file)
+            )
         for path in self._tables:
             if entry := self._rest.pop(path, None):
                 load = partial(self._table, entry, append=False)
                 key, rows = path.removesuffix(".json"), partial(self._length, entry)
-                yield hub.SourceMedia("table", key, last_step, 0, load, rows)
+                yield hub.SourceMedia("table", key, last_step, 0, load, rows, grows=True)
         if parts or self._tables:
             self._rest = {p: e for p, e in self._rest.items() if not p.startswith("table_images/")}
 

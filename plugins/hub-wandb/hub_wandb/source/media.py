@@ -18,6 +18,8 @@ _FILES: dict[str, values.FileKind] = {
 }
 _LISTS = {"images/separated": "filenames", "audio": "audio", "videos": "videos", "html": "html"}
 _MOST_BINS = 100_000
+_MOST_ROWS = 10_000
+"""In a table's file. Only its artifact has more."""
 
 
 class Files(Protocol):
@@ -79,7 +81,7 @@ class MediaReader:
             return
         # hub's tracker has written a very long table in pieces, which the journal has as one.
         if not (kind == "table" and self._checks and self._tables.get(key) == (step, time)):
-            yield hub.SourceMedia(kind, key, step, time, load)
+            yield hub.SourceMedia(kind, key, step, time, load, partial(self._rows, name))
         if kind == "table":
             self._tables[key] = step, time
         if overlays := len(value.get("masks") or ()) + len(value.get("boxes") or ()):
@@ -106,13 +108,17 @@ class MediaReader:
             self._texts[key] = name, texts.from_page(page)
         return self._texts[key][1]
 
+    def _rows(self, name: str) -> int | None:
+        count = len(json.loads(contents(self.files.path(name)))["data"])
+        return count if count < _MOST_ROWS else None
+
     def _table(self, value: Mapping[str, Any], append: bool) -> hub.Media:
         """The run's own file has the first 10,000 rows, and only the word "Image" for an image."""
         table = json.loads(contents(self.files.path(value["path"])))
         rows = table["data"]
         images = sum(row.count("Image") for row in rows)
         # An increment's ``nrows`` counts the earlier ones' too.
-        is_cut = len(rows) < value.get("nrows", 0) and (not append or len(rows) >= 10_000)
+        is_cut = len(rows) < value.get("nrows", 0) and (not append or len(rows) >= _MOST_ROWS)
         if is_cut or images:
             try:
                 rows = self._whole_rows(str(value.get("artifact_path")))
