@@ -334,3 +334,9 @@ def test_the_example_in_the_manual_runs(monkeypatch, capsys, warnings_of_hub):
     exec(manual.split("```python")[1].split("```")[0], {})
     assert capsys.readouterr().out == f"{[['6 x 7?', '42', 1.0]] * 3}\n"
     assert warnings_of_hub() == []
+
+
+def test_a_pil_image_of_floats_is_scaled_like_an_array(run):
+    run.log_image("depth", PIL.Image.fromarray(np.array([[0, 0.5]], np.float32)))
+    stored = PIL.Image.open(io.BytesIO(contents(run, hub.Image)))
+    assert np.asarray(stored).tolist() == [[0, 128]]

@@ -31,6 +31,10 @@ def to_image(value: Any) -> contents.File:
     buffer = io.BytesIO()
     if is_figure(value):
         (value if hasattr(value, "savefig") else value.figure).savefig(buffer, format="png")
+    elif is_pil_image(value) and value.mode in ("F", "I"):  # Pillow would clip these to 0-255.
+        import numpy as np
+
+        buffer.write(_encode_png(_to_pixels(np.asarray(value))))
     elif is_pil_image(value):
         fits = value.mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
         (value if fits else value.convert("RGB")).save(buffer, format="PNG")
