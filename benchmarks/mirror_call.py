@@ -20,6 +20,11 @@ SDKS = {
         "writer.add_scalar('loss', 0.5, step)",
         20_000,
     ),
+    "... of tensorboardX": (
+        "from tensorboardX import SummaryWriter; writer = SummaryWriter()",
+        "writer.add_scalar('loss', 0.5, step)",
+        20_000,
+    ),
 }
 SCRIPT = """
 import time

@@ -188,7 +188,8 @@ def test_flush_succeeds_while_samples_keep_coming(got, monkeypatch):
 @pytest.mark.parametrize("offline", ["", "1"])
 def test_a_killed_run_delivers_the_end_of_an_output_that_was_too_long(got, fakes, offline):
     script = """
-        import glob, os, time, hub, hub.limits
+        import glob, logging, os, time, hub, hub.limits
+        logging.disable()  # The courier's link could be the last line.
         hub.limits.CONSOLE_START_BYTES = hub.limits.CONSOLE_END_BYTES = 1_000
         hub.init(id="r", report_to="curious", capture="none,console=all")
         for index in range(20_000):
