@@ -73,16 +73,22 @@ def with_logged_kinds(
     ``whole`` gives a table's key for that of one of its parts. Its text has ``heading`` lines, and
     then one for each row.
     """
+    logged = partial(read_run(run.dir).events, abandoned=True)
     kinds = {
         (_STAND_INS[type(event)], event.key, event.step): kind_of(event)
-        for event in read_run(run.dir).events(abandoned=True)
+        for event in logged()
         if isinstance(event, Table | Html)
         or (isinstance(event, Image) and event.path.endswith(".gif"))
+    }
+    texts = {
+        (event.key, event.step, event.value)
+        for event in (logged() if kinds else ())
+        if isinstance(event, Text) and ("text", event.key, event.step) in kinds
     }
     for item in items:
         if isinstance(item, SourceMedia):
             yield replace(item, kind=kinds.get((item.kind, item.key, item.step), item.kind))
-        elif isinstance(item, Text):
+        elif isinstance(item, Text) and (item.key, item.step, item.value) not in texts:
             key = item.key if ("text", item.key, item.step) in kinds else whole(item.key)
             kind = kinds.get(("text", key, item.step))
             load = partial(Media, "html", item.value)
