@@ -17,6 +17,8 @@ from hub.run.recorder import Recorder
 WAIT_SECONDS = 1.0
 REMEMBERED = 4_096
 """Of each key's values."""
+REMEMBERED_IN_ALL = 2**18
+"""With many keys, each gets a share of this."""
 _METRICS = kind_of(Metrics)
 _HUB = ""
 """In the place of an SDK's name, for what was logged to the run itself."""
@@ -85,6 +87,7 @@ class Twins:
 
     def _note(self, event: Data, source: str) -> None:
         kind = kind_of(event)
+        kept = max(16, min(REMEMBERED, REMEMBERED_IN_ALL // (len(self._keys) + 1)))
         for name, value in _items(event):
             if (key := self._keys.get((kind, name))) is None:
                 same = self._same_images(kind, name, source) if type(event) is Image else None
@@ -95,8 +98,8 @@ class Twins:
                 key.sdks.add(source)
             if source == key.owner:
                 key.values[value], key.time = getattr(event, "step", None), event.time
-                if len(key.values) > 2 * REMEMBERED:
-                    key.values = dict(list(key.values.items())[-REMEMBERED:])
+                if len(key.values) > 2 * kept:
+                    key.values = dict(list(key.values.items())[-kept:])
 
     def _same_images(self, kind: str, name: str, source: str) -> _Key | None:
         """Scripts give a batch to one SDK as a grid, ``key``, and to another as ``key/N``."""
