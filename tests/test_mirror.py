@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import textwrap
 from array import array
 
 import pytest
@@ -11,7 +12,9 @@ from fake_sdk import shared, single
 
 import hub
 from hub.journal.destinations import Destination
+from hub.mirror import target, twins
 from hub.mirror.natives import end_native_runs
+from hub.plugins import Mirror
 from hub.query.backlog import backlog_of
 from hub.testing import run_python, wait_until
 from hub.training import Lifecycle, Setup, native_run, own_calls, route, stand_in
@@ -444,3 +447,74 @@ def test_a_batch_given_to_one_sdk_as_a_grid_and_to_another_as_a_list_arrives_onc
         ["samples"] if grid_first else ["samples/0", "samples/1"]
     )
     assert all({*each.origin} == {"shared", "single"} for each in images)
+
+
+def test_a_tracker_whose_sdk_is_imported_waits_for_the_scripts_run_there(fakes, monkeypatch):
+    monkeypatch.setenv("HUB_REPORT_TO", "notebook,shared,single")
+    monkeypatch.setattr(target, "SETTLE_SECONDS", 0)
+    shared.init("a")
+    shared.log({"x": 1}, 0)
+    id = hub.current_run().id
+    wait_until(lambda: fakes.points(id) == [(0, 1)])
+    single.init("b")
+    single.log({"y": 1}, 0)
+    wait_until(lambda: fakes.points(id, name="single", dir="b") == [(0, 1)])
+    single.finish()
+    shared.finish()
+    assert fakes.calls(id, name="single") == []
+
+
+@pytest.mark.parametrize("has_begun", [False, True])
+def test_a_trainer_fills_the_built_ins_folder_though_a_writer_has_opened_the_run(
+    fakes, monkeypatch, has_begun
+):
+    fakes.add("board", "fake_sdk:Board")
+    monkeypatch.setenv("HUB_REPORT_TO", "board")
+    for folder in ("own", "built-in"):
+        os.mkdir(folder)
+    writer = Mirror("board").start(store="own", options={"run_dir": "own"})
+    writer.log({"early": 1}, 0)
+    if has_begun:
+        hub.current_run().flush()
+    lifecycle = Lifecycle("toy", options={"board": {"run_dir": "built-in"}})
+    lifecycle.begin(Setup())
+    lifecycle.log({"x": 2}, 1, section=None)
+    writer.finish()
+    id = lifecycle.run.id
+    assert fakes.points(id, name="board", dir="built-in") == [(1, 2)]
+    assert fakes.points(id, "early", "board", "built-in") == []
+    assert all(backlog_of(each).delivered for each in Destination.all(hub.read_run(id).folder))
+
+
+def test_what_exit_hooks_and_daemon_threads_log_goes_to_the_run_that_has_ended(fakes, tmp_path):
+    (tmp_path / "train.py").write_text(
+        textwrap.dedent("""
+        import atexit, importlib.util, itertools, threading, time
+        atexit.register(lambda: shared.log({"x": 2}, 1))
+        importlib.util.find_spec("wandb")  # What enables hub.
+        from fake_sdk import shared
+        def monitor():
+            for step in itertools.count():
+                shared.log({"gpu": 1}, step)
+                time.sleep(0.01)
+        shared.init()
+        shared.log({"x": 1}, 0)
+        threading.Thread(target=monitor, daemon=True).start()
+        """)
+    )
+    command = ["-m", "hub", "run", "--report-to=notebook", sys.executable, "train.py"]
+    done = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True)
+    (run,) = hub.list_runs()
+    assert (run.status, fakes.status(run.id)) == ("finished", "finished")
+    assert fakes.points(run.id) == [(0, 1), (1, 2)]
+    assert "hub sync" not in done.stderr
+
+
+def test_what_is_remembered_to_find_twins_does_not_grow_with_the_keys(monkeypatch):
+    monkeypatch.setattr(twins, "REMEMBERED_IN_ALL", 1_000)
+    with hub.init(report_to="none") as run:
+        shared.init()
+        for step in range(200):
+            run.log({f"layer {n}": step for n in range(50)})
+        (found,) = run._recorder.inline
+        assert sum(len(key.values) for key in found._keys.values()) <= 2_000

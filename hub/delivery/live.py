@@ -41,6 +41,8 @@ class LiveDelivery:
         self._folder, self._run, self._attempt = folder, run, attempt
         self._offline, self._timeout = offline, timeout
         self._jobs: list[LiveJob] = []
+        self._held: list[LiveJob] = []
+        """Those that wait for the delay to end."""
         self._timers: list[threading.Timer] = []
         self._deciding = threading.RLock()
         self.inline: list[Inline] = []
@@ -51,16 +53,17 @@ class LiveDelivery:
         if delay and self._jobs:
             self.end_delay_in(delay)
 
-    def end_delay(self) -> None:
-        """Let the couriers of a delayed run begin."""
+    def end_delay(self, but: Collection[str] = ()) -> None:
+        """Let the couriers of a delayed run begin. Those named in ``but`` wait out the delay."""
         with self._deciding:
-            was_delayed, self.delayed = self.delayed, False
-            for job in self._jobs if was_delayed else ():
+            self.delayed = False
+            for job in [job for job in self._held if job.name not in but]:
+                self._held.remove(job)
                 self._after(job.chosen.prepared.head_start, job.begin)
 
-    def end_delay_in(self, seconds: float) -> None:
-        if self.delayed:
-            self._after(seconds, self.end_delay)
+    def end_delay_in(self, seconds: float, but: Callable[[], Collection[str]] = tuple) -> None:
+        if self.delayed or self._held:
+            self._after(seconds, lambda: self.end_delay(but()))
 
     def cancel(self) -> bool:
         """Deliver nothing of a delayed run. Returns false if it is too late for that."""
@@ -68,19 +71,24 @@ class LiveDelivery:
             if in_time := self.delayed:
                 for job in self._jobs:
                     job.withdraw()
-                self._jobs, self.delayed = [], False
+                self._jobs, self._held, self.delayed = [], [], False
                 self._cancel_timers()
             return in_time
 
-    def point(self, chosen: Chosen) -> bool:
-        """Add a tracker, or send it elsewhere. Returns false if its backend has the run already."""
+    def point(self, chosen: Chosen, *, beside: bool = False) -> bool:
+        """Add a tracker, or send it elsewhere. Returns false if its backend has the run already.
+
+        With ``beside``, a destination that has begun then goes on, and this one is added.
+        """
         with self._deciding:
-            old = self._job(chosen.name)
-            if (old and not old.waiting) or any(each.name == chosen.name for each in self.inline):
+            if any(each.name == chosen.name for each in self.inline):
                 return False
-            if old:
+            old = self._job(chosen.name)
+            if old and old.waiting:
                 old.withdraw()
                 self._jobs.remove(old)
+            elif old and not (beside and self._is_elsewhere(chosen)):
+                return False
             self._add(chosen)
             return True
 
@@ -108,7 +116,7 @@ class LiveDelivery:
 
     def end(self, status: Status, rescue: RunFolder | None) -> None:
         with self._deciding:
-            self.delayed = False
+            self._held, self.delayed = [], False
             self._cancel_timers()
         # Couriers first: they go on alone if an inline tracker, or the wait, is cut short.
         for job in self._jobs:
@@ -141,11 +149,17 @@ class LiveDelivery:
         if not self._offline:
             head_start = chosen.prepared.head_start
             job.start(waiting=self.delayed or bool(head_start))
-            if not self.delayed:
+            if self.delayed:
+                self._held.append(job)
+            else:
                 self._after(head_start, job.begin)
 
+    def _is_elsewhere(self, chosen: Chosen) -> bool:
+        places = (job.chosen.prepared.destination for job in self._jobs if job.name == chosen.name)
+        return chosen.prepared.destination not in places
+
     def _job(self, tracker: str) -> LiveJob | None:
-        return next((job for job in self._jobs if job.name == tracker), None)
+        return next((job for job in reversed(self._jobs) if job.name == tracker), None)
 
     def _cancel_timers(self) -> None:
         for timer in self._timers:

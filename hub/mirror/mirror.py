@@ -9,9 +9,9 @@ from hub.capture.secrets import mask_text
 from hub.discovery.own_calls import own_calls
 from hub.errors import describe
 from hub.events import RunInfo, Status
-from hub.mirror import natives
+from hub.mirror import natives, target
 from hub.mirror.description import Description
-from hub.mirror.mirrored import MirroredRun
+from hub.mirror.mirrored import MirroredRun, ProcessEndsError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -41,6 +41,8 @@ class Mirror:
             own_calls.depth = 1
             try:
                 return function(*args, **kwargs)
+            except ProcessEndsError:
+                return None
             except Exception as error:  # The plugin boundary.
                 self._once(
                     (function.__qualname__, type(error).__name__),
@@ -59,6 +61,7 @@ class Mirror:
         Once it has returned, ``function`` is called, guarded, with the result and the arguments.
         """
         original, guarded = getattr(owner, name), self.guarded(function)
+        target.imported.add(self._tracker)
 
         @wraps(original)
         def patched(*args: Any, **kwargs: Any) -> Any:

@@ -16,6 +16,7 @@ from hub import notices
 from hub.capture.config import to_params
 from hub.capture.secrets import mask_text
 from hub.capture.values import to_label, to_names, to_text
+from hub.delivery.guests import deliver_late
 from hub.discovery.own_calls import own_calls
 from hub.errors import HubError, describe
 from hub.events import RunInfo, Status
@@ -31,6 +32,10 @@ from hub.settings import env_text, load_settings
 from hub.start import registry
 from hub.start.plan import RunPlan
 from hub.start.registry import Holder, Opened
+
+
+class ProcessEndsError(Exception):
+    """A daemon thread logs after the last exit hook. Without hub, it would be gone by now."""
 
 
 class MirroredRun:
@@ -178,6 +183,11 @@ class MirroredRun:
             raise self._failure.with_traceback(None)
         if self._view is not None and not (self._own is not None and self._own.ended):
             return  # Another thread was faster.
+        if _waiting.is_over and threading.current_thread().daemon:
+            raise ProcessEndsError
+        if self._opened and self._own and self._opened in _waiting.ended_at_exit:
+            self._own.late_is_delivered = not _waiting.is_over
+            return
         _waiting.discard(self)
         if not self._parent and (latest := _latest_run(self._about)):
             self._join(latest)
@@ -224,6 +234,9 @@ class _Waiting:
         self.lock = threading.RLock()
         self.next: MirroredRun | None = None
         """The one that is opening a run for itself."""
+        self.ended_at_exit: list[Opened] = []
+        """What later exit hooks and daemon threads log goes to these, and opens no other run."""
+        self.is_over = False
         self._runs: dict[MirroredRun, None] = {}
 
     def add(self, run: MirroredRun) -> None:
@@ -234,7 +247,7 @@ class _Waiting:
         self._runs.pop(run, None)
 
     def forked(self) -> None:
-        self.lock, self._runs = threading.RLock(), {}
+        self.lock, self._runs, self.ended_at_exit = threading.RLock(), {}, []
 
     def planning(self, plan: RunPlan, holder: Holder) -> None:
         """A trainer's run, or that of an SDK without names, is called what the script has said."""
@@ -257,10 +270,18 @@ class _Waiting:
                     self.discard(run)
                     _contain(run._join, opened)
 
-    def exiting(self) -> None:
+    def exiting(self, *, last: bool) -> None:
+        with self.lock:  # A run that another thread is opening must be there to be ended.
+            self.is_over = last
         with own_calls:
             for run in list(self._runs):
                 _contain(run.finish)
+        earlier = list(self.ended_at_exit)
+        self.ended_at_exit += registry.open_runs()
+        for session in (each.session for each in earlier) if last else ():
+            if (recorder := session.recorder) and recorder.late_is_delivered:
+                recorder.late_is_delivered = False
+                deliver_late(recorder.writer.folder, recorder.writer.attempt, session.timeout)
 
 
 def _contain(call: Any, *arguments: object) -> None:

@@ -1,6 +1,7 @@
 """The hub run that mirrored runs log to."""
 
 import weakref
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
@@ -18,6 +19,9 @@ from hub.start.trackers import point_tracker
 SETTLE_SECONDS = 2.0
 """After the first row, how long a second SDK has to start before the couriers do."""
 
+imported: set[str] = set()
+"""The trackers whose SDK the script has imported, and so may yet start a run in."""
+
 
 class Target:
     """One open run, and the SDKs' runs that have joined it."""
@@ -26,6 +30,8 @@ class Target:
         self._opened = weakref.ref(opened)
         self._joined: list[Description] = []
         self._open: set[Description] = set()
+        self._placed: set[str] = set()
+        """The trackers of which it is known where they are to get the run."""
         recorder = opened.session.recorder
         self._twins = twins = Twins(recorder) if recorder else None
         if twins and recorder:
@@ -60,6 +66,7 @@ class Target:
         first = all(each.tracker != new.tracker for each in self._joined)
         self._joined.append(new)
         self._open.add(new)
+        self._placed.add(new.tracker)
         if twins is None or session.recorder is None:
             return opened.run
         twins.waits |= len({each.tracker for each in self._joined}) > 1
@@ -71,6 +78,11 @@ class Target:
                 opened.pointed.add(new.tracker)
         recorder = MirrorRecorder(session.recorder, twins, new.tracker, self._settle)
         return Run(session.through(recorder, prefix))
+
+    def stop_expecting(self, trackers: Iterable[str]) -> None:
+        """A trainer reports to these, so their couriers need not wait for a run of the script's."""
+        self._placed.update(trackers)
+        self._settle()
 
     def link(self, reader: Description) -> None:
         """What one SDK takes from another by itself is sent to neither."""
@@ -107,7 +119,7 @@ class Target:
     def _settle(self) -> None:
         opened = self._opened()
         if opened and opened.mirrored and opened.session.delivery:
-            opened.session.delivery.end_delay_in(SETTLE_SECONDS)
+            opened.session.delivery.end_delay_in(SETTLE_SECONDS, lambda: imported - self._placed)
 
     def _note_origin(self, tracker: str, store: str, began: list[float]) -> None:
         """So that no sync sends the run back to where it came from, and no import doubles it."""

@@ -34,6 +34,8 @@ class Recorder:
         self.writer = writer
         self.step = step
         self.ended = False
+        self.late_is_delivered = False
+        """Whether this process will yet send what is logged after the end."""
         self.inline: Sequence[Listener] = ()
         self.origin: tuple[str, ...] = ()
         """The trackers that have what is logged now. It is set only while the lock is held."""
@@ -64,7 +66,7 @@ class Recorder:
 
     def record(self, *events: Event) -> None:
         with self.writer.lock:
-            if self.ended and events:
+            if self.ended and events and not self.late_is_delivered:
                 self._once(
                     "late",
                     f"The run in {self.writer.folder.path} is finished. What is logged now goes to"

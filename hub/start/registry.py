@@ -58,8 +58,8 @@ class Observer(Protocol):
 
     def opened(self, opened: Opened) -> None: ...
 
-    def exiting(self) -> None:
-        """The open runs are about to be ended."""
+    def exiting(self, *, last: bool) -> None:
+        """The open runs are about to be ended. Until the ``last`` time, exit hooks may follow."""
 
 
 observers: list[Observer] = []
@@ -98,13 +98,18 @@ def add(opened: Opened) -> None:
             _opened.remove(each)
 
 
-def _finish_all() -> None:
+def _finish_all(*, last: bool = False) -> None:
     for observer in observers:
-        observer.exiting()
+        observer.exiting(last=last)
     # All end before any is waited for: a launcher may allow the process only a moment.
     sessions = [each.session for each in reversed(open_runs())]
     for wait in filter(None, [session.end(session.status_now()) for session in sessions]):
         wait()
+
+
+def finish_last() -> None:
+    """The exit hook that follows the script's own, which may still log."""
+    _finish_all(last=True)
 
 
 def hook_exit(*, first: bool = False) -> None:
@@ -121,8 +126,9 @@ def hook_exit(*, first: bool = False) -> None:
     if multiprocessing and multiprocessing.parent_process():
         from multiprocessing.util import Finalize
 
-        Finalize(None, _finish_all, exitpriority=0)  # Such a child skips atexit.
+        Finalize(None, finish_last, exitpriority=0)  # Such a child skips atexit.
         watch_child()
 
 
+atexit.register(finish_last)  # Now, since the earliest hook runs last.
 watch_exit()  # Now, because `sys.exit(main())` looks the function up before any run starts.

@@ -18,15 +18,17 @@ def point_tracker(
     *,
     named: bool = False,
     info: RunInfo | None = None,
+    insist: bool = False,
 ) -> None:
     """Prepare a tracker anew with these options, unless its backend has the run already.
 
-    Unless it is ``named`` here, that is only done if the run's ``report_to`` includes it.
+    Unless it is ``named`` here, that is only done if the run's ``report_to`` includes it. With
+    ``insist``, it gets the run there even if it has begun elsewhere, or writes beside the script.
     """
     session = opened.session
     delivery, recorder, selection = session.delivery, session.recorder, session.selection
     old = [each for each in selection.chosen if each.name == tracker]
-    if delivery is None or recorder is None or (old and tracker in opened.pointed):
+    if delivery is None or recorder is None or (old and tracker in opened.pointed and not insist):
         return
     report_to = tracker if named else opened.arguments["report_to"]
     found = select_trackers(
@@ -38,7 +40,8 @@ def point_tracker(
         only=tracker,
     )
     for new in found.chosen:
-        if [each.prepared for each in old] == [new.prepared] or not delivery.point(new):
+        is_same = [each.prepared for each in old] == [new.prepared]
+        if is_same or not delivery.point(new, beside=insist):
             continue
         selection.chosen[:] = [*(each for each in selection.chosen if each not in old), new]
         selection.skipped.pop(tracker, None)

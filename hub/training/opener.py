@@ -124,11 +124,21 @@ class Opener:
         info = opened.session.info
         info = replace_struct(info, start=replace_struct(info.start, **plan.trainer))
         names = tracker_names(load_settings())
-        for name in parse_plugins(self.arguments.get("report_to"), "report_to")[0]:
-            if name in names:
-                options = (plan.options or {}).get(names[name], {})
-                its = replace_struct(info, project=plan.projects.get(name, info.project))
-                point_tracker(opened, names[name], options, named=True, info=its)
+        asked, _ = parse_plugins(self.arguments.get("report_to"), "report_to")
+        named, options = [names[name] for name in asked if name in names], plan.options or {}
+        # A built-in shares the script's run in an SDK, but never the folder of the script's writer.
+        with_folder = [name for name in options if {"log_dir", "run_dir"} & options[name].keys()]
+        for name in dict.fromkeys([*named, *with_folder]):
+            point_tracker(
+                opened,
+                name,
+                options.get(name, {}),
+                named=name in named,
+                info=replace_struct(info, project=plan.projects.get(name, info.project)),
+                insist=name in with_folder,
+            )
+        opened.pointed.update(with_folder)
+        Target.of(opened).stop_expecting([*named, *with_folder])
 
     def _left_out(self, opened: Opened) -> tuple[str, ...]:
         """The trackers with a ``-`` in ``report_to`` that write into a run of the script's own."""

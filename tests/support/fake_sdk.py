@@ -69,4 +69,15 @@ class Single(Notebook):
         return hub.Native(single)
 
 
+class Board(Notebook):
+    """It writes into a folder that a built-in or a writer has chosen."""
+
+    name = "board"
+
+    @hub.hookimpl
+    def hub_prepare(self, options: dict):
+        folder = os.path.abspath(options.get("run_dir", "."))
+        return hub.Prepared(destination=folder, settings=Options(dir=folder))
+
+
 shared, single = Sdk("shared"), Sdk("single")

@@ -6,12 +6,17 @@ nothing slow, and its annotations are never evaluated.
 
 from __future__ import annotations
 
+import atexit
 import os
 import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from importlib.machinery import ModuleSpec
+
+_at_exit: list[Callable[[], None]] = []
+"""Called after all the script's exit hooks, even those that are older than hub's import."""
 
 
 class HubTrigger:
@@ -41,7 +46,10 @@ def _enable(*, trains: bool) -> None:
         if not any(os.path.isdir(os.path.join(folder, "hookspecs")) for folder in folders):
             raise ImportError("hub-core is not installed there, or another `hub` hides it")
         import hub
+        from hub.start.registry import finish_last
 
+        atexit.unregister(finish_last)
+        _at_exit.append(finish_last)
         hub.enable(always=True)
     except Exception as error:  # The user's program must start, whatever is wrong with hub.
         if trains and sys.stderr is not None:
@@ -67,9 +75,8 @@ def _install() -> None:
         return
     marker = os.environ.get("HUB_UNTRACKED", "")
     if os.path.basename(marker).startswith(f"hub-untracked-{os.getpid()}-"):
-        import atexit
-
         atexit.register(_say_if_untracked, marker, os.getpid())
+    atexit.register(lambda: [call() for call in _at_exit])
     modules = os.environ.get("HUB_ENABLE_ON_IMPORT", "").replace(",", " ").split()
     if not modules or any(name in sys.modules for name in modules):
         _enable(trains=bool(modules))
