@@ -4,6 +4,7 @@ The methods here have the arguments of the client's, after its result and the cl
 """
 
 import posixpath
+import tempfile
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -20,7 +21,7 @@ from hub_mlflow.translation import Keyed
 _MIRRORED = (
     *("create_run", "update_run", "set_terminated", "set_tag", "log_param", "log_metric"),
     *("log_batch", "log_image", "log_table", "log_artifact", "log_artifacts"),
-    "log_model_artifacts",
+    *("log_dict", "log_model_artifacts"),
 )
 _WRITE_MEDIA = ("log_text", "log_figure", "log_image")
 
@@ -40,7 +41,7 @@ class Calls:
         self._within = _Within()
 
     def patch(self, client: type) -> None:
-        for name in (*_WRITE_MEDIA, "log_table"):
+        for name in (*_WRITE_MEDIA, "log_table", "log_dict"):
             self.mark(client, name)
         for name in _MIRRORED:
             self._mirror.after(client, name, getattr(self, name))
@@ -156,12 +157,22 @@ class Calls:
     def log_table(self, _: None, client: Any, run_id: str, data: Any, artifact_file: str) -> None:
         self._log(client, run_id, translation.from_table(data, artifact_file))
 
+    def log_dict(
+        self, _: None, client: Any, run_id: str, dictionary: Any, artifact_file: str
+    ) -> None:
+        """It is often a config, so the other trackers get it without its secrets."""
+        folder, name = posixpath.split(posixpath.normpath(artifact_file))
+        with tempfile.TemporaryDirectory() as place:
+            (file := Path(place, name)).write_text(translation.from_dict(dictionary, name), "utf-8")
+            if run := self._following.for_data(client, run_id):
+                run.run.log_artifact(file, name=posixpath.join(folder, name))
+
     def log_artifact(
         self, _: None, client: Any, run_id: str, local_path: Any, artifact_path: Any = None
     ) -> None:
         file, within = Path(local_path), self._within.method
         path = posixpath.join(artifact_path or "", file.absolute().name)
-        if within == "log_table" or translation.is_thumbnail(path):
+        if within in ("log_table", "log_dict") or translation.is_thumbnail(path):
             return
         if within in _WRITE_MEDIA and (keyed := translation.from_file(file, path)):
             self._log(client, run_id, keyed)

@@ -1,6 +1,7 @@
 """What MLflow's params, tags, metrics and files are in hub's terms."""
 
 import ast
+import json
 import posixpath
 import re
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import hub
+from hub.plugins import mask
 
 NAME_TAG = "mlflow.runName"
 NOTES_TAG = "mlflow.note.content"
@@ -133,6 +135,17 @@ def from_file(file: Path, path: str) -> Keyed | None:
     if suffix in (".txt", ".md", ".log", "") and file.stat().st_size <= LONGEST_TEXT_BYTES:
         return Keyed(_key(path), file.read_text("utf-8", "replace"))
     return None
+
+
+def from_dict(dictionary: Any, name: str) -> str:
+    """What ``log_dict`` writes in a file of this name, with secrets masked."""
+    import yaml
+
+    plain = json.loads(json.dumps(dictionary, default=str, skipkeys=True))
+    data = dictionary if (masked := mask(plain)) == plain else masked
+    if name.endswith((".yml", ".yaml")):
+        return str(yaml.dump(data, indent=2, default_flow_style=False))
+    return json.dumps(data, indent=2, default=str)
 
 
 def _key(path: str) -> str:

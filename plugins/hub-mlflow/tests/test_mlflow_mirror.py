@@ -52,7 +52,7 @@ with mlflow.start_run(run_name="first", tags={"team": "a"}, description="notes")
     mlflow.set_tag("mlflow.runName", "everything")
     mlflow.log_text("héllo", "notes/a.txt")
     mlflow.log_text("<b>page</b>", "page.html")
-    mlflow.log_dict({"a": 1}, "config/a.json")
+    mlflow.log_dict({"a": 1, "password": "x7Kq2mZp"}, "config/a.json")
     mlflow.log_figure(Figure(figsize=(1, 1)), "plots/curve.png")
     mlflow.log_image(np.eye(4), key="val/now", step=3, synchronous=True)
     mlflow.log_image(np.eye(4), key="val/later", step=4, synchronous=False)
@@ -173,6 +173,8 @@ def test_media_come_once_and_without_mlflows_own_files(outcome):
     assert [event.key for event in events(hub.Html)] == ["page"]
     assert [e.name for e in events(hub.Artifact)] == ["config/a.json", "weights/w.bin", "sub"]
     top = outcome["everything"].folder.path
+    config = top / events(hub.Artifact)[0].path
+    assert config.read_text().split() == ["{", '"a":', "1,", '"password":', '"***"', "}"]
     assert [(event.key, event.append) for event in events(hub.Table)] == [("rows", True)] * 2
     rows = [row for event in events(hub.Table) for row in read_table(top / event.path).rows]
     assert [(number, type(seen)) for number, seen in rows] == [(0, CellImage), (1, CellImage)]
