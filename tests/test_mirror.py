@@ -455,6 +455,7 @@ def test_a_tracker_whose_sdk_is_imported_waits_for_the_scripts_run_there(fakes, 
     shared.init("a")
     shared.log({"x": 1}, 0)
     id = hub.current_run().id
+    native_run(hub.current_run(), "notebook")
     wait_until(lambda: fakes.points(id) == [(0, 1)])
     single.init("b")
     single.log({"y": 1}, 0)
@@ -479,11 +480,30 @@ def test_a_trainer_fills_the_built_ins_folder_though_a_writer_has_opened_the_run
     lifecycle = Lifecycle("toy", options={"board": {"run_dir": "built-in"}})
     lifecycle.begin(Setup())
     lifecycle.log({"x": 2}, 1, section=None)
-    writer.finish()
     id = lifecycle.run.id
+    lifecycle.finish()
+    Lifecycle("toy", options={"board": {"run_dir": "next"}}).begin(Setup())
+    writer.finish()
+    assert len(Destination.all(hub.read_run(id).folder)) == 1 + has_begun
     assert fakes.points(id, name="board", dir="built-in") == [(1, 2)]
     assert fakes.points(id, "early", "board", "built-in") == []
     assert all(backlog_of(each).delivered for each in Destination.all(hub.read_run(id).folder))
+
+
+def test_a_trainer_gives_its_project_and_name_though_a_writer_has_opened_the_run(
+    fakes, monkeypatch
+):
+    fakes.add("board", "fake_sdk:Board")
+    monkeypatch.setenv("HUB_REPORT_TO", "none")
+    os.mkdir("p")
+    shared.init()
+    shared.log({"early": 1}, 0)
+    lifecycle = Lifecycle("toy", report_to="board", project="p", name="n")
+    lifecycle.begin(Setup())
+    lifecycle.log({"x": 2}, 1, section=None)
+    shared.finish()
+    (run,) = hub.list_runs()
+    assert (run.name, fakes.points(run.id, name="board", dir="p")) == ("n", [(1, 2)])
 
 
 def test_what_exit_hooks_and_daemon_threads_log_goes_to_the_run_that_has_ended(fakes, tmp_path):

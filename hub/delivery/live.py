@@ -48,10 +48,12 @@ class LiveDelivery:
         self.inline: list[Inline] = []
         self.delayed = bool(delay)
         """Whether the couriers still wait."""
+        self.expected: Callable[[], set[str]] = set
+        """The trackers in which the script may yet start a run. They wait out the whole delay."""
         for each in sorted(chosen, key=lambda each: each.inline):
             self._add(each)
         if delay and self._jobs:
-            self.end_delay_in(delay)
+            self._after(delay, self.end_delay)
 
     def end_delay(self, but: Collection[str] = ()) -> None:
         """Let the couriers of a delayed run begin. Those named in ``but`` wait out the delay."""
@@ -61,9 +63,10 @@ class LiveDelivery:
                 self._held.remove(job)
                 self._after(job.chosen.prepared.head_start, job.begin)
 
-    def end_delay_in(self, seconds: float, but: Callable[[], Collection[str]] = tuple) -> None:
+    def end_delay_in(self, seconds: float) -> None:
+        """For all but the ``expected``."""
         if self.delayed or self._held:
-            self._after(seconds, lambda: self.end_delay(but()))
+            self._after(seconds, lambda: self.end_delay(self.expected()))
 
     def cancel(self) -> bool:
         """Deliver nothing of a delayed run. Returns false if it is too late for that."""
@@ -94,7 +97,7 @@ class LiveDelivery:
 
     def open_native(self, tracker: str, open_: Callable[[dict[str, Any]], T]) -> T:
         """Call ``open_`` with the tracker's state, once it can have the backend's run."""
-        self.end_delay()
+        self.end_delay(self.expected() - {tracker})
         return job.open_native(open_) if (job := self._job(tracker)) else open_({})
 
     def move_out(self, tracker: str) -> None:
@@ -109,7 +112,7 @@ class LiveDelivery:
 
     def flush(self, timeout: float, only: Collection[str] | None = None) -> bool:
         """Wait until the couriers confirm what is in the journal now."""
-        self.end_delay()
+        self.end_delay(() if only is None else self.expected() - {*only})
         answers = [job.flush() for job in self._jobs if only is None or job.name in only]
         wait_until(lambda: all(answer() is not None for answer in answers), timeout)
         return all(answer() for answer in answers)

@@ -2,10 +2,12 @@
 
 import weakref
 from collections.abc import Iterable
+from functools import partial
 
 from msgspec.structs import replace
 
 from hub.capture.secrets import mask_text
+from hub.capture.values import to_label
 from hub.events import Status
 from hub.journal.folder import RunFolder
 from hub.journal.keeper import keeper
@@ -13,6 +15,7 @@ from hub.mirror.description import Description
 from hub.mirror.recorder import MirrorRecorder
 from hub.mirror.twins import Twins
 from hub.run import Run
+from hub.settings import env_text
 from hub.start.registry import Holder, Opened
 from hub.start.trackers import point_tracker
 
@@ -30,8 +33,12 @@ class Target:
         self._opened = weakref.ref(opened)
         self._joined: list[Description] = []
         self._open: set[Description] = set()
+        self.asked_for: set[str] = set()
+        """The trackers that a trainer has named. Later trainings add no further folders."""
         self._placed: set[str] = set()
         """The trackers of which it is known where they are to get the run."""
+        if opened.mirrored and (delivery := opened.session.delivery):
+            delivery.expected = partial(imported.difference, self._placed)
         recorder = opened.session.recorder
         self._twins = twins = Twins(recorder) if recorder else None
         if twins and recorder:
@@ -79,9 +86,17 @@ class Target:
         recorder = MirrorRecorder(session.recorder, twins, new.tracker, self._settle)
         return Run(session.through(recorder, prefix))
 
-    def stop_expecting(self, trackers: Iterable[str]) -> None:
+    def offer_name(self, name: str | None) -> None:
+        """A trainer's name for the run wins over one that hub has made up."""
+        named = env_text("HUB_RUN_NAME") or any(each.name for each in self._joined)
+        if name and not named and self.opened.session.delivery:
+            folder = RunFolder(self.opened.run.dir)
+            folder.create(replace(folder.header, name=to_label(name)), resume=True)
+
+    def ask_for(self, trackers: Iterable[str]) -> None:
         """A trainer reports to these, so their couriers need not wait for a run of the script's."""
-        self._placed.update(trackers)
+        self.asked_for.update(trackers)
+        self._placed |= self.asked_for
         self._settle()
 
     def link(self, reader: Description) -> None:
@@ -119,7 +134,7 @@ class Target:
     def _settle(self) -> None:
         opened = self._opened()
         if opened and opened.mirrored and opened.session.delivery:
-            opened.session.delivery.end_delay_in(SETTLE_SECONDS, lambda: imported - self._placed)
+            opened.session.delivery.end_delay_in(SETTLE_SECONDS)
 
     def _note_origin(self, tracker: str, store: str, began: list[float]) -> None:
         """So that no sync sends the run back to where it came from, and no import doubles it."""

@@ -7,11 +7,12 @@ from typing import Any
 from msgspec.structs import replace as replace_struct
 
 from hub import notices
+from hub.capture.values import to_label
 from hub.discovery.selection import parse_plugins, tracker_names
 from hub.journal.disk import token
 from hub.mirror.target import Target
 from hub.run import Run
-from hub.settings import load_settings
+from hub.settings import env_text, load_settings
 from hub.start import registry
 from hub.start.init import start
 from hub.start.plan import unclaimed_run_id
@@ -128,17 +129,21 @@ class Opener:
         named, options = [names[name] for name in asked if name in names], plan.options or {}
         # A built-in shares the script's run in an SDK, but never the folder of the script's writer.
         with_folder = [name for name in options if {"log_dir", "run_dir"} & options[name].keys()]
+        project = to_label(env_text("HUB_RUN_PROJECT") or plan.project or info.project)
+        (target := Target.of(opened)).offer_name(plan.name)
         for name in dict.fromkeys([*named, *with_folder]):
+            has_project = name in plan.projects or project != info.project
+            has_place = name in with_folder or (has_project and name not in opened.pointed)
             point_tracker(
                 opened,
                 name,
                 options.get(name, {}),
                 named=name in named,
-                info=replace_struct(info, project=plan.projects.get(name, info.project)),
-                insist=name in with_folder,
+                info=replace_struct(info, project=plan.projects.get(name, project)),
+                insist=has_place and name not in target.asked_for,
             )
         opened.pointed.update(with_folder)
-        Target.of(opened).stop_expecting([*named, *with_folder])
+        target.ask_for([*named, *with_folder])
 
     def _left_out(self, opened: Opened) -> tuple[str, ...]:
         """The trackers with a ``-`` in ``report_to`` that write into a run of the script's own."""

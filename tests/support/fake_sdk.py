@@ -70,13 +70,13 @@ class Single(Notebook):
 
 
 class Board(Notebook):
-    """It writes into a folder that a built-in or a writer has chosen."""
+    """It writes into a folder that a built-in or a writer has chosen, or else the project's."""
 
     name = "board"
 
     @hub.hookimpl
-    def hub_prepare(self, options: dict):
-        folder = os.path.abspath(options.get("run_dir", "."))
+    def hub_prepare(self, run, options: dict):
+        folder = os.path.abspath(options.get("run_dir", run.project))
         return hub.Prepared(destination=folder, settings=Options(dir=folder))
 
 
