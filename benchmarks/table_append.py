@@ -34,6 +34,7 @@ PLACES = {
     "none": "in the journal",
     "tensorboard": "to TensorBoard",
     "mlflow": "to MLflow on SQLite",
+    "wandb": "to W&B, offline",
 }
 for tracker, place in PLACES.items():
     times = interleave(
