@@ -140,7 +140,8 @@ def test_credentials_go_to_no_other_server_and_no_name_leads_out(
     assert not list(Path().rglob("outside"))
 
 
-def test_a_run_moves_from_a_database_to_a_server_and_verifies(mlflow_store, proxy):
+def test_a_run_moves_from_a_database_to_a_server_and_verifies(mlflow_store, proxy, monkeypatch):
+    monkeypatch.delenv("HUB_CAPTURE")  # The sandbox's would hold the system metric back.
     client = mlflow_store.client
     id = client.create_run("0", T, {"team": "a"}).info.run_id
     values = {"a:b": -math.inf, "nan": math.nan, "system/cpu_utilization_percentage": 12.5}
