@@ -90,7 +90,7 @@ def test_routing_uses_up_no_run_id(monkeypatch):
         (("PICKY", "off"), False, ["all", "-picky"], ["picky", "comet"]),
         (("PICKY", "no key"), False, ["all"], ["comet"]),
         (("HUB_REPORT_TO", "other"), False, ["all"], ["comet"]),
-        (("HUB_REPORT_TO", "other"), True, ["all", "hub"], ["comet"]),
+        (("HUB_REPORT_TO", "other"), True, ["all", "picky", "hub"], ["comet"]),
     ],
 )
 def test_all_stands_for_the_available_built_ins(monkeypatch, variable, always, to_hub, built_in):

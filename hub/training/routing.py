@@ -47,8 +47,8 @@ def route(
     ``keep`` are at work whatever hub does. hub leaves the trackers of all these out.
 
     ``available`` are the built-ins that the framework takes for ``"all"``. One whose tracker is not
-    ready is in neither list, and so is one that the user's standing choice leaves out.
-    ``options`` are the adapter's.
+    ready is in neither list, and so is one that the user's standing choice leaves out, unless
+    ``always``. ``options`` are the adapter's.
     """
     settings, built_in = load_settings(), set(built_in)
     covered = by_name(installed("tracker", settings))
@@ -62,7 +62,7 @@ def route(
             fit = _Fit.CANNOT
         elif name not in built_in:
             fit = _Fit.CAN
-        elif name in implied and {"all", "hub", covered[name].name}.isdisjoint(standing):
+        elif name in implied and not (always or {"all", "hub", covered[name].name} & {*standing}):
             continue
         else:
             fit = _fit(covered[name], options, settings)

@@ -181,7 +181,6 @@ def test_a_resume_goes_where_its_run_went(enable, monkeypatch):
 
 
 def test_all_leaves_the_arguments_as_they_are_without_hub(enable, monkeypatch):
-    monkeypatch.setenv("HUB_REPORT_TO", "jsonl,mlflow,tensorboard,wandb")
     plain = make_trainer(report_to="all").args.report_to
     enable(always=True)
     args = copy.deepcopy(make_trainer(report_to="all").args)

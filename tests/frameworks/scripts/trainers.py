@@ -21,8 +21,6 @@ from transformers import (
 from transformers.integrations import MLflowCallback, TensorBoardCallback, WandbCallback
 from trl import GRPOConfig, GRPOTrainer, LogCompletionsCallback
 
-EVERY = "jsonl,mlflow,tensorboard,wandb"
-"""The launcher's own choice would narrow `"all"`."""
 PICTURE = np.zeros((4, 4, 3), np.uint8)
 
 
@@ -40,7 +38,6 @@ def calls_the_sdks():
             board.tb_writer.add_scalar("to_board", step / 8, step)
 
     os.environ["WANDB_LOG_MODEL"] = "checkpoint"
-    os.environ["HUB_REPORT_TO"] = EVERY
     trainer = trainer_for("sdks", Extras(), report_to="all", eval_steps=2, save_steps=4)
     assert trainer.args.report_to == ["mlflow", "tensorboard", "wandb"]
     (board,) = [c for c in trainer.callback_handler.callbacks if isinstance(c, TensorBoardCallback)]
@@ -50,7 +47,6 @@ def calls_the_sdks():
     wandb.summary["verdict"] = 1
     wandb.finish()
     del os.environ["WANDB_LOG_MODEL"]
-    os.environ["HUB_REPORT_TO"] = "jsonl"
 
 
 def has_subclasses():
@@ -108,12 +104,10 @@ def opens_its_own_runs():
     mlflow.set_experiment("mine")
     with wandb.init(project="mine", name="own", tags=["a"]), mlflow.start_run(run_name="own"):
         wandb.log({"baseline": 0.5})
-        os.environ["HUB_REPORT_TO"] = EVERY
         trainer = trainer_for("own", report_to="all")
         trainer.train()
         trainer.evaluate()
         mlflow.log_text("done", "notes.txt")
-    os.environ["HUB_REPORT_TO"] = "jsonl"
 
 
 def has_wandb_disabled():
