@@ -538,3 +538,17 @@ def test_what_is_remembered_to_find_twins_does_not_grow_with_the_keys(monkeypatc
             run.log({f"layer {n}": step for n in range(50)})
         (found,) = run._recorder.inline
         assert sum(len(key.values) for key in found._keys.values()) <= 2_000
+
+
+def test_rows_in_quick_succession_all_reach_the_journal_while_the_run_goes_on(monkeypatch):
+    monkeypatch.setenv("HUB_REPORT_TO", "none")
+    monkeypatch.setattr("hub.mirror.bursts.BURST_SECONDS", 3600)
+    shared.init()
+    for step in range(50):
+        shared.log({"x": step}, step)
+    (run,) = hub.list_runs()
+    wait_until(lambda: len(run.history("x")) == 50)
+    for step in range(50, 100):
+        shared.log({"x": step} | ({"note": "hi"} if step == 60 else {}), step)
+    shared.finish()
+    assert [point.step for point in run.history("x")] == list(range(100))

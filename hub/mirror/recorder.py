@@ -21,6 +21,9 @@ class MirrorRecorder(Recorder):
         """Of the row that is being logged, if the script gave one."""
         self._own, self._twins, self._origin = own, twins, (tracker,)
         self._on_first_row: Callable[[], None] | None = on_first_row
+        self._listeners: object = None
+        self._heard = False
+        """Whether one of those is an inline tracker that is to get this SDK's rows."""
 
     def log(self, numbers: dict[str, float], texts: dict[str, str], step: int | None) -> None:
         if type(step) is not int or not -limits.STEP <= step <= limits.STEP:
@@ -40,17 +43,20 @@ class MirrorRecorder(Recorder):
             call()
 
     def log_alone(self, numbers: dict[str, float], step: int, time: float) -> bool:
-        """Write a later row at once, unless it may have a twin or needs checks. Says if it did."""
+        """Take a later row the short way, unless it may have a twin or needs checks. Says if so."""
         own = self._own
         with self.writer.lock:
-            listeners = len(own.inline) > 1  # The first is `Twins`.
-            if self._twins.waits or listeners or own.ended or self._on_first_row:
+            if own.inline is not self._listeners:
+                self._listeners = own.inline
+                others = (each for each in own.inline if each is not self._twins)
+                self._heard = any(getattr(each, "name", "") not in self._origin for each in others)
+            if self._twins.waits or self._heard or own.ended or self._on_first_row:
                 return False
             if not (0 < time < 1e11 and -limits.STEP <= step <= limits.STEP):
                 return False
             self.step = step
             row = Metrics(time=time, step=step, values=numbers, origin=self._origin)
-            self.writer.segment.append(row)
+            self._twins.burst.add(row)
         return True
 
     def step_or_last(self, step: int | None) -> int:

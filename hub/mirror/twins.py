@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from hub.events import Captured, Data, Event, HasValues, Image, Metrics, Text, kind_of
 from hub.metric_names import metric_name
+from hub.mirror.bursts import Burst
 from hub.run.recorder import Recorder
 
 WAIT_SECONDS = 1.0
@@ -50,6 +51,7 @@ class Twins:
         self.waits = False
         self.linked: dict[str, set[str]] = {}
         """For an SDK, those that read its data or whose data it reads."""
+        self.burst = Burst(recorder.writer)
         self._recorder = recorder
         self._keys: dict[tuple[str, str], _Key] = {}
         self._waiting: deque[tuple[float, Data]] = deque()
@@ -57,6 +59,7 @@ class Twins:
 
     def add(self, event: Data) -> None:
         """Take an event whose ``origin`` is its SDK. The caller holds the writer's lock."""
+        self.burst.write()
         if not self.waits or self._recorder.ended or self._pid != os.getpid():
             self._recorder.record(event)
             return
@@ -76,12 +79,14 @@ class Twins:
             self._note(event, _HUB)
 
     def tend(self) -> None:
-        if self._waiting:
+        if self._waiting or self.burst.rows:
             with self._recorder.writer.lock:
+                self.burst.write()
                 self._release(time.monotonic() - WAIT_SECONDS)
 
     def flush(self) -> bool:
         with self._recorder.writer.lock:
+            self.burst.write()
             self._release(float("inf"))
         return True
 
