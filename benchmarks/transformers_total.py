@@ -18,7 +18,7 @@ import tensorboard_backend  # isort: skip (`harness` puts it on the path.)
 
 import hub
 
-ROUNDS, STEPS = 3, 1_000
+ROUNDS, STEPS = 5, 1_000
 TRACKERS = ["mlflow", "wandb", "tensorboard"]
 SCRIPT = f"""
 import torch
@@ -32,14 +32,17 @@ Trainer(ViTForImageClassification(config), arguments, train_dataset=data).train(
 """
 
 
-def seconds(prologue: str) -> float:
-    return python(prologue + SCRIPT)[0]
+def seconds(script: str) -> float:
+    return python(script)[0]
 
 
 create_mlflow_database()
-times = interleave(
-    {"built-in": partial(seconds, ""), "hub": partial(seconds, "import hub; hub.enable()")}, ROUNDS
-)
+scripts = {
+    "built-in": SCRIPT,
+    "hub": f"import hub; hub.enable(){SCRIPT}",
+    "none": SCRIPT.replace(str(TRACKERS), "[]"),
+}
+times = interleave({name: partial(seconds, script) for name, script in scripts.items()}, ROUNDS)
 check(mlflow_points("loss") == ROUNDS * STEPS, "the built-in callback lost points")
 check(len(hub.list_runs()) == ROUNDS, "hub did not track the script")
 boards = sorted({file.parent for file in Path("out/runs").glob("*/*.hub")}, reverse=True)
@@ -51,5 +54,6 @@ for record, board in zip(hub.list_runs(), boards, strict=True):
 report(
     f"transformers script, {STEPS:,} steps, three trackers / its built-in callbacks",
     ratios(times["hub"], times["built-in"]),
-    "< 1",
+    "≤ 0.5",
 )
+report("... with no tracker at all: the floor", ratios(times["none"], times["built-in"]))
