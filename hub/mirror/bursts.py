@@ -22,9 +22,6 @@ class Burst:
         self._pid = os.getpid()
 
     def add(self, row: Metrics) -> None:
-        if self._pid != os.getpid():  # Nothing would write later in a forked child.
-            self._writer.segment.append(row)
-            return
         self.rows.append(row)
         if (now := monotonic()) > self._due:
             self._due = now + BURST_SECONDS
@@ -32,5 +29,5 @@ class Burst:
 
     def write(self) -> None:
         rows, self.rows = self.rows, []
-        if rows and self._pid == os.getpid():
+        if rows and self._pid == os.getpid():  # A forked child has only a copy.
             self._writer.segment.append(rows[-1], rows[:-1])

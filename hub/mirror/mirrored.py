@@ -49,6 +49,8 @@ class MirroredRun:
         self._params: dict[str, Any] = {}
         self._names: dict[str, str] = {}
         """For ``log_number``: what the hub run calls each key."""
+        self._plain: set[str] = set()
+        """For ``log_floats``: the keys that it leaves as they are."""
         self._opened: Opened | None = None
         self._own: Recorder | None = None
         self._view: Run | None = None
@@ -107,6 +109,16 @@ class MirroredRun:
         if isinstance((view := self.run)._recorder, MirrorRecorder) and name is None:
             names, _ = view._values.split({key: value}, view._prefix or None)
             self._names |= dict(zip([key], names, strict=False))
+
+    def log_floats(self, values: Mapping[str, float], step: int) -> None:
+        """As ``log``, but faster, for a flat row in which every value is a ``float``."""
+        run: Any = self.run
+        is_plain = values and self._plain.issuperset(values)
+        if is_plain and run._recorder.log_alone({**values}, step, time.time()):
+            return
+        run.log(values, step)
+        if isinstance(run._recorder, MirrorRecorder) and not (is_plain or run._prefix):
+            self._plain |= values.keys() & run._values.split(values, None)[0].keys()
 
     def log_params(self, mapping: object) -> None:
         """As ``Run.log_params``. Params alone open no hub run before this one ends."""
@@ -207,7 +219,8 @@ class MirroredRun:
 
     def _join(self, opened: Opened) -> None:
         self._view = Target.of(opened).join(self._about, self._prefix, self._began)
-        self._opened, self._own, self._names = opened, opened.session.recorder, {}
+        self._opened, self._own = opened, opened.session.recorder
+        self._names, self._plain = {}, set()
         if self._about.before_end:  # First, since events that wait for a twin are written then.
             opened.session.before_end.insert(0, self._log_the_rest)
         if self._released:

@@ -23,7 +23,7 @@ class MirrorRecorder(Recorder):
         self._on_first_row: Callable[[], None] | None = on_first_row
         self._listeners: object = None
         self._heard = False
-        """Whether one of those is an inline tracker that is to get this SDK's rows."""
+        """Whether each row must go to the recorder at once, as for another inline tracker."""
 
     def log(self, numbers: dict[str, float], texts: dict[str, str], step: int | None) -> None:
         if type(step) is not int or not -limits.STEP <= step <= limits.STEP:
@@ -50,6 +50,7 @@ class MirrorRecorder(Recorder):
                 self._listeners = own.inline
                 others = (each for each in own.inline if each is not self._twins)
                 self._heard = any(getattr(each, "name", "") not in self._origin for each in others)
+                self._heard |= not own.inline  # In a forked child, nothing would write a burst.
             if self._twins.waits or self._heard or own.ended or self._on_first_row:
                 return False
             if not (0 < time < 1e11 and -limits.STEP <= step <= limits.STEP):

@@ -4,6 +4,7 @@ All that either stores goes through a ``FileWriter``, which a closed or unpickle
 """
 
 import os
+import re
 import weakref
 from collections.abc import Mapping
 from functools import cache
@@ -15,10 +16,13 @@ from hub.training import when_imported
 from hub_tensorboard.translation import hparams_in, translate
 
 _NUMBERS = (float, int)
+_PLAIN_TAG = re.compile(r"\w[-/\w.]*")
+"""Neither SDK changes such a tag."""
 _START = 1
 """``SessionLog.START``."""
 
 mirror = FolderMirror("tensorboard", lambda at: {} if check_storage(at) else {"run_dir": at})
+_plain_tags: set[str] = set()
 _storing_nothing: tuple[type, ...] = ()
 _shared_with_forks: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -97,12 +101,16 @@ def _added_scalar(
     held: Held, _: Any, tag: str, scalar_value: Any, *args: Any, **kwargs: Any
 ) -> None:
     for writer, event in held:
-        if stream := _stream(writer):
-            if isinstance(scalar_value, _NUMBERS) and (values := event.summary.value):
-                # The event has it only as float32.
-                stream.log_number(values[0].tag, float(scalar_value), event.step, event.wall_time)
-            else:
-                _log(stream, event)
+        if not (stream := mirror.stream(writer, not isinstance(writer, _storing_nothing))):
+            continue
+        if isinstance(scalar_value, _NUMBERS):  # The event has it only as float32.
+            if tag not in _plain_tags:  # Reading it from each event would be slow.
+                given, tag = tag, event.summary.value[0].tag
+                if tag == given and _PLAIN_TAG.fullmatch(tag):
+                    _plain_tags.add(tag)
+            stream.log_number(tag, float(scalar_value), event.step, event.wall_time)
+        else:
+            _log(stream, event)
 
 
 def _added_scalars(

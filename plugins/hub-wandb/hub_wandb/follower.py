@@ -18,6 +18,7 @@ MIRROR = Mirror("wandb")
 
 _SDKS_KEYS = frozenset({"_step", "_timestamp", "_runtime", "_wandb"})
 _RECOUNT_SECONDS = 1.0
+_FLOATS = {float}
 
 
 class Follower:
@@ -69,11 +70,11 @@ class Follower:
         self._step = at = steps.place(data, step, commit, mirrored.trainer_step)
         if not (is_usual := self._keys.issuperset(data)):
             self._keys.update(data.keys() - _SDKS_KEYS)
-        if is_usual and values.PLAIN.issuperset(map(type, data.values())):
+        if is_usual and (types := set(map(type, data.values()))) <= values.PLAIN:
             axes = self._axes
             own = axes.step_of(data, at, row_ends=ends_row(step, commit)) if axes.defined else at
             if own is not None:
-                run.log(data, own)
+                (mirrored.log_floats if types == _FLOATS else run.log)(data, own)
                 return
         self._axes.take(self._translated(data), at)
         self._log_ready(row_ends=ends_row(step, commit), time=data.get("_timestamp"))
