@@ -114,7 +114,7 @@ def test_a_batch_of_grey_clips_becomes_a_grid(run):
 def test_a_video_file_is_kept_as_it_is(run, suffix, codec):
     with av.open(f"clip{suffix}", "w") as file:
         stream = file.add_stream(codec, 4)
-        stream.width = stream.height = 16
+        stream.codec_context.width = stream.codec_context.height = 16
         file.mux(stream.encode(av.VideoFrame(16, 16, "yuv420p")) + stream.encode())
     run.log_video("v", Path(f"clip{suffix}"))
     assert logged(run)[0].path.endswith(suffix)

@@ -526,7 +526,7 @@ def test_what_exit_hooks_and_daemon_threads_log_goes_to_the_run_that_has_ended(f
     done = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True)
     (run,) = hub.list_runs()
     assert (run.status, fakes.status(run.id)) == ("finished", "finished")
-    assert fakes.points(run.id) == [(0, 1), (1, 2)]
+    assert fakes.points(run.id) == [(0, 1), (1, 2)], done.stderr
     assert "hub sync" not in done.stderr
 
 

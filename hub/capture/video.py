@@ -67,8 +67,9 @@ def _encode_mp4(frames: Any, fps: float) -> bytes:
     with av.open(buffer, "w", format="mp4") as file:
         rate = Fraction(fps).limit_denominator(1001)
         stream = file.add_stream("h264", rate, options={"preset": "veryfast", "crf": "20"})
-        stream.height, stream.width = height + height % 2, width + width % 2
-        stream.pix_fmt = "yuv420p"
+        codec = stream.codec_context
+        codec.height, codec.width = height + height % 2, width + width % 2
+        codec.pix_fmt = "yuv420p"
         for frame in frames:
             picture = av.VideoFrame.from_ndarray(np.pad(frame, even, "edge"), format="rgb24")
             file.mux(stream.encode(picture))

@@ -68,7 +68,8 @@ def _wait(
 
 
 def _has_courier(destination: Destination) -> bool:
-    with contextlib.suppress(OSError):
+    """False also at exit, when some versions of filelock can no longer be imported."""
+    with contextlib.suppress(OSError, RuntimeError):
         if not (lock := Lock(destination.lock_path)).acquire():
             return True
         lock.release()

@@ -55,7 +55,7 @@ def read_gif(path: Path) -> bytes:
             rate = float(stream.average_rate or stream.guessed_rate or DEFAULT_FPS)
             stride = -int(-rate // _GIF_FPS)
             count = max((file.duration or 0) / av.time_base * rate / stride, 1)
-            width, height = stream.width, stream.height
+            width, height = stream.codec_context.width, stream.codec_context.height
             scale = min(
                 1, _GIF_SIDE / max(width, height), (_GIF_PIXELS / count / width / height) ** 0.5
             )
