@@ -60,6 +60,8 @@ class Twins:
     def add(self, event: Data) -> None:
         """Take an event whose ``origin`` is its SDK. The caller holds the writer's lock."""
         self.burst.write()
+        if self._recorder.ended:  # Another thread has ended the run while this one waited.
+            self._recorder.late_is_delivered = True
         if not self.waits or self._recorder.ended or self._pid != os.getpid():
             self._recorder.record(event)
             return
