@@ -14,9 +14,15 @@ pytest.register_assert_rewrite(
 )
 
 for name in list(os.environ):
-    if name.startswith(("MLFLOW_", "WANDB_", "TENSORBOARD_", "HF_MLFLOW_", "AML_")):
+    if name.startswith(("MLFLOW_", "WANDB_", "TENSORBOARD_", "HF_MLFLOW_", "AML_", "COMET_")):
         del os.environ[name]
 os.environ.update(
+    COMET_AUTO_LOG_CO2="false",
+    COMET_AUTO_LOG_ENV_DETAILS="false",  # It would ask the cloud metadata address.
+    COMET_DISABLE_AUTO_LOGGING="1",
+    COMET_ERROR_TRACKING_ENABLE="false",
+    COMET_INTERNAL_REPORTING="false",
+    COMET_START_ONLINE="false",
     DO_NOT_TRACK="1",
     HF_HUB_DISABLE_TELEMETRY="1",
     HF_HUB_OFFLINE="1",
