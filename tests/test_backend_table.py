@@ -1,4 +1,4 @@
-"""The manual's table of what each backend keeps says what the plugins do and the kit checks."""
+"""The manual's tables of what each backend keeps say what the plugins do and the kit checks."""
 
 import ast
 import tomllib
@@ -31,9 +31,11 @@ def documented(name):
     """The cells of a backend's column, by kind."""
     page = (ROOT / "docs" / "quickstart.md").read_text("utf-8")
     section = page.split("## What each backend keeps")[1].split("\n## ")[0]
-    lines = [line for line in section.splitlines() if line.startswith("| ")]
+    link = f"(plugins/{name}.md)"
+    (table,) = [part for part in section.split("\n\n") if part.startswith("| ") and link in part]
+    lines = [line for line in table.splitlines() if line.startswith("| ")]
     titles, *rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
-    (column,) = [at for at, title in enumerate(titles) if f"(plugins/{name}.md)" in title]
+    (column,) = [at for at, title in enumerate(titles) if link in title]
     return {row[0].lower(): row[column] for row in rows}
 
 
@@ -54,7 +56,7 @@ def read_by_the_kit(name):
 
 
 @pytest.mark.parametrize("name", TRACKERS)
-def test_a_backend_keeps_what_the_table_says(name, monkeypatch):
+def test_a_backend_keeps_what_its_table_says(name, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "plugins" / f"hub-{name}")
     plugin, cells = Plugin.load(TRACKER, name, TRACKERS[name]), documented(name)
     assert cells.keys() == READERS.keys()

@@ -50,9 +50,9 @@ def pip(python, *arguments):
     call(sys.executable, "-m", "pip", "--python", python, *arguments)
 
 
-def test_all_twelve_have_their_types_licence_and_metadata(dist):
+def test_each_has_its_types_licence_and_metadata(dist):
     wheels = sorted(dist.glob("*.whl"))
-    assert len(wheels) == len(list(dist.glob("*.tar.gz"))) == 12
+    assert len(wheels) == len(list(dist.glob("*.tar.gz"))) == len(PROJECTS)
     for wheel in wheels:
         name, version = wheel.name.split("-")[:2]
         package, about = "hub" if name == "hub_core" else name, f"{name}-{version}.dist-info"

@@ -40,6 +40,8 @@ VARYING = (
 """Keys whose values differ between any two runs."""
 STAMP = r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d|\d{10}(\.\d+)?"
 KINDS = ("scalar", "image", "table", "text", "histogram")
+SDKS = ("wandb", "mlflow", "tensorboard", "trackio", "swanlab", "clearml", "comet")
+"""A mirrored key that is taken gets its SDK's name in front."""
 LOCAL = {
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -184,15 +186,15 @@ def _repeats(plain, hub):
             k for its, k in plain.series if its == kind and k != key and names(k) & names(key)
         ]
         wanted = points + [point for other in others for point in plain.points(other, kind)]
-        twins = [hub.points(f"{sdk}/{key}", kind) for sdk in ("wandb", "mlflow", "tensorboard")]
+        twins = [hub.points(f"{sdk}/{key}", kind) for sdk in SDKS]
         _, left = _match(key, wanted, sum(twins, _points(hub, kind, key)))
         _, unknown = _match(key, points, left)
         if again := len(left) - len(unknown):
             yield f"{kind} {key} has {again} of {len(points)} twice"
 
 
-def run_once(command, folder, *, env=None, copy=(), timeout=900):
-    """`copy` has files and folders to start with, such as an empty `mlflow.db`."""
+def run_once(command, folder, *, env=None, copy=(), readers=None, timeout=900):
+    """`copy` has files to start with, such as an `mlflow.db`. `readers` is as in `stored_runs`."""
     folder = Path(folder).resolve()
     folder.mkdir(parents=True)
     for path in map(Path, copy):
@@ -212,7 +214,8 @@ def run_once(command, folder, *, env=None, copy=(), timeout=900):
             stderr=output,
             timeout=timeout,
         )
-    return Outcome(folder, code, log.read_text(errors="replace"), stored_runs.read(folder))
+    runs = stored_runs.read(folder, readers)
+    return Outcome(folder, code, log.read_text(errors="replace"), runs)
 
 
 def under_hub(command, report_to=None):

@@ -9,8 +9,6 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import wandb_backend
-
 WANDB_AXES = ("hub/step", "train/global_step", "trainer/global_step")
 WANDB_KINDS = {
     "audio-file": "audio",
@@ -48,9 +46,9 @@ class StoredRun:
         return sum(len(points) for (its, _), points in self.series.items() if its == kind)
 
 
-def read(folder):
-    """For each backend, its runs, oldest first."""
-    readers = {
+def read(folder, readers=None):
+    """For each backend, its runs, oldest first. `readers` are for other backends than these."""
+    readers = readers or {
         "wandb": _wandb,
         "mlflow": _mlflow,
         "tensorboard": _tensorboard,
@@ -68,6 +66,8 @@ def flat(mapping, prefix=""):
 
 
 def _wandb(folder):
+    import wandb_backend
+
     by_id = defaultdict(list)
     for path in sorted(folder.rglob("offline-run-*/run-*.wandb"), key=lambda p: p.parent.name):
         by_id[path.name] += wandb_backend.read(path)

@@ -1,0 +1,34 @@
+"""A training that reports to the trackers named on its command line, and knows nothing of hub.
+
+A callback also calls each one's SDK itself, as TRL's trainers do.
+"""
+
+import sys
+
+import numpy as np
+import torch
+from tiny_transformers import make_trainer
+from transformers import TrainerCallback
+
+PICTURE = np.zeros((4, 4, 3), np.uint8)
+
+
+def call_trackio(step):
+    import trackio
+
+    completions = trackio.Table(columns=["step", "completion"], data=[[step, "a"], [step, "b"]])
+    trackio.log({"to_trackio": step / 2, "completions": completions})
+    trackio.log({"picture": trackio.Image(PICTURE)})
+
+
+class CallsTheSdks(TrainerCallback):
+    def on_evaluate(self, args, state, control, **given):
+        for name in args.report_to:
+            globals()[f"call_{name}"](state.global_step)
+
+
+torch.set_num_threads(1)
+trainer = make_trainer(
+    CallsTheSdks(), report_to=sys.argv[1:], run_name="sdks", max_steps=4, eval_steps=2
+)
+trainer.train()
