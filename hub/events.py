@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from hub import limits
 
 __all__ = [
+    "Alert",
     "Artifact",
     "Audio",
     "Console",
@@ -31,6 +32,7 @@ __all__ = [
 ]
 
 Status = Literal["running", "finished", "failed", "killed"]
+AlertLevel = Literal["info", "warning", "error"]
 Step = Annotated[int, Meta(ge=-limits.STEP, le=limits.STEP)]
 Time = Annotated[float, Meta(ge=0, le=1e11)]
 
@@ -235,6 +237,26 @@ class Artifact(Data, HasFile, kw_only=True):
     @property
     def subject(self) -> str:
         return self.name
+
+
+class Alert(Data, kw_only=True):
+    """Something that a person should know now. Trackers get it only from the live run.
+
+    ``step`` is the last that was logged, if any. A resume from an earlier one leaves the alert.
+    """
+
+    step: Step | None = None
+    title: str
+    text: str = ""
+    level: AlertLevel = "warning"
+
+    @property
+    def subject(self) -> str:
+        return self.title
+
+    @property
+    def preview(self) -> str:
+        return self.text
 
 
 class System(Captured, HasValues, kw_only=True):

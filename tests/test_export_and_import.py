@@ -34,6 +34,8 @@ def run(tmp_path_factory):
         run.log_table("grown", [["=a", 1, True]], 3, columns=["step", "n", "ok"], append=True)
         run.log_table("grown", [["b", -0.5, None]], 4, columns=["step", "n", "ok"], append=True)
         run.log_table("images", [[hub.Media("image", [[0.5]])]], 4, columns=["image"])
+        run.alert("=Loss", "two\nlines", "error")
+        run.alert("5")
         run._recorder.record(*_samples(run))
     return hub.read_run("r")
 

@@ -13,6 +13,7 @@ from hub.discovery.plugin import Plugin
 from hub.errors import JournalError, RejectError, StopError
 from hub.events import (
     KINDS,
+    Alert,
     Artifact,
     Data,
     Event,
@@ -78,6 +79,9 @@ class Dispatcher:
         return self.name in event.origin and not self.sends_back
 
     def is_for_others(self, event: Event) -> bool:
+        """An alert is for the trackers that take alerts. No other is owed it."""
+        if isinstance(event, Alert):
+            return not self.takes(kind_of(event))
         return (
             isinstance(event, Artifact) and event.only is not None and self.name not in event.only
         )

@@ -8,8 +8,8 @@ from hub.delivery.batches import Entry, batches
 from hub.delivery.cursor import Cursor, Pass
 from hub.delivery.dispatch import Dispatcher, FileError
 from hub.delivery.job_state import JobState
-from hub.errors import StopError, describe
-from hub.events import Artifact, Data, Event, Metrics, Start, kind_of
+from hub.errors import RejectError, StopError, describe
+from hub.events import Alert, Artifact, Data, Event, Metrics, Start, kind_of
 from hub.journal import files
 from hub.journal.codec import Damaged, Unknown
 from hub.journal.destinations import NOT_CHOSEN
@@ -52,7 +52,9 @@ class Sender:
                         rows = []
                     pass_.advance(event)
                 else:
-                    if isinstance(part, Data):
+                    if isinstance(part, Alert):
+                        self._send_alert(pass_, part)
+                    elif isinstance(part, Data):
                         self._send_data(pass_, part)
                     else:
                         self._send_other(pass_, part)
@@ -76,6 +78,20 @@ class Sender:
                 f"{self._dispatcher.name} passed over a damaged line, which ends at byte"
                 f" {event.offset} of {event.segment}.",
             )
+
+    def _send_alert(self, pass_: Pass, alert: Alert) -> None:
+        """Now or never, so it leaves no gap. A sync has no attempt, and ids sort by time."""
+        attempt = self._state.job.attempt
+        if attempt is None or alert.segment < attempt or self._dispatcher.is_for_others(alert):
+            return
+        try:
+            for answer in self._dispatcher.send([pass_.in_stream(alert)]):
+                if answer.error:
+                    raise answer.error
+        except (RejectError, StopError) as error:
+            self._state.moved()
+            self._state.trouble(None)
+            self._once("alert", f"{self._name} did not get an alert: {self._reason(error)}.")
 
     def _send_data(self, pass_: Pass, event: Data) -> None:
         kind = kind_of(event)

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from hub.errors import UsageError
 from hub.events import (
+    Alert,
     Artifact,
     Audio,
     Console,
@@ -221,6 +222,13 @@ class TrackerSpecs:
     @hookspec
     def hub_log_artifact(self, artifact: Artifact, path: Path) -> None:
         """Store the file or folder at ``path``, which may go once confirmed. In the courier."""
+
+    @hookspec
+    def hub_log_alert(self, alert: Alert) -> None:
+        """Tell a person, or store the alert. In the courier, and only for a live run.
+
+        No sync or import brings one, and one that fails for good is not held back.
+        """
 
     @hookspec
     def hub_log_system(self, system: System) -> None:

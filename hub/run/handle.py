@@ -12,12 +12,13 @@ from hub import events
 from hub.capture.config import to_params
 from hub.capture.values import to_key, to_text
 from hub.errors import UsageError
-from hub.events import RunInfo, Status
+from hub.events import AlertLevel, RunInfo, Status
 from hub.hookspecs.tracker import Media
 from hub.journal import files
 from hub.journal.attempt_writer import AttemptWriter, Outline
 from hub.journal.folder import RunFolder
 from hub.journal.rank_writer import RankWriter
+from hub.run.alerts import to_alert
 from hub.run.media import log_row, make_event
 from hub.run.recorder import Recorder
 from hub.run.session import Session
@@ -176,6 +177,15 @@ class Run:
         """
         shelf = files.FILES if copy else None
         self._session.log_artifact(Path(path), name, kind, aliases, metadata, shelf)
+
+    def alert(self, title: str, text: str = "", level: AlertLevel = "warning") -> None:
+        """Tell a person, through each tracker that can. ``level`` is info, warning or error.
+
+        The journal keeps it, but only the live run sends it: no sync or import does.
+        """
+        if recorder := self._recorder:
+            with self._session.dropping("alert", "alert"):
+                recorder.record(to_alert(self._session, title, text, level, recorder.step))
 
     def flush(self, timeout: float | None = 30) -> bool:
         """Wait until every tracker has confirmed what was logged. Returns whether all did."""

@@ -83,6 +83,10 @@ class Backend:
         """The files of a logged folder, by their paths within it."""
         raise NotImplementedError
 
+    def read_alerts(self, run_id: str) -> Sequence[str]:
+        """For each alert, oldest first, a text that contains its title and its text."""
+        raise NotImplementedError
+
     def read_system(self, run_id: str) -> Mapping[str, Sequence[float]]:
         """For each figure of system use as the backend names it, its values in order."""
         raise NotImplementedError

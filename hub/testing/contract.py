@@ -16,6 +16,7 @@ _NEEDS = {
     "test_images_arrive": ["read_images"],
     "test_histograms_arrive": ["read_histograms"],
     "test_artifacts_arrive_as_they_were_when_logged": ["read_artifact"],
+    "test_an_alert_arrives_once_and_only_from_a_live_run": ["read_alerts"],
     "test_tables_and_media_arrive": list(MEDIA.values()),
     "test_what_a_run_records_by_itself_arrives": list(PARTS.values()),
 }

@@ -67,6 +67,18 @@ class KindTests(Backend):
             Path("model/weights.bin").write_bytes(b"overwritten")
         assert dict(self.read_artifact(run.id, "net")) == contents
 
+    def test_an_alert_arrives_once_and_only_from_a_live_run(self) -> None:
+        with hub.init(report_to="none") as run:
+            run.alert("Old news")
+        with self.start(id=run.id, resume=True, finish_timeout=120) as run:
+            run.log({"x": 1}, 3)
+            run.alert("Loss diverged", "héllo 世界", "error")
+            run.alert("Only a title", level="info")
+        first, second = self.read_alerts(run.id)
+        assert "Loss diverged" in first
+        assert "héllo 世界" in first
+        assert "Only a title" in second
+
     def test_tables_and_media_arrive(self) -> None:
         import numpy as np
 

@@ -63,6 +63,11 @@ class Notebook:
         self.note("artifact", artifact.name, contents, artifact.aliases, artifact.metadata)
 
     @hub.hookimpl
+    def hub_log_alert(self, alert):
+        self.suffer("alerts")
+        self.note("alert", alert.title, alert.text, alert.level, alert.step, keys=[alert.title])
+
+    @hub.hookimpl
     def hub_rewind(self, step):
         self.note("rewind", step)
 
