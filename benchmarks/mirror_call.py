@@ -1,60 +1,79 @@
 """What the mirror adds to a script's own call of an SDK."""
 
-from functools import partial
+import operator
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from subprocess import DEVNULL, PIPE, Popen
 
-from harness import TEN, check, create_mlflow_database, interleave, python, ratios, report
+from harness import TEN, check, create_mlflow_database, interleave, ratios, report
 
 import hub
 
-ROUNDS = 7
+SCRIPTS, ROUNDS = 3, 15
 SDKS = {
-    "`wandb.log`, ten floats, offline": ("import wandb; wandb.init()", "wandb.log(TEN)", 2_000),
-    "... disabled": ("import wandb; wandb.init(mode='disabled')", "wandb.log(TEN)", 20_000),
+    "`wandb.log`, ten floats, offline": ("import wandb; wandb.init()", "wandb.log(TEN)", 500),
+    "... disabled": ("import wandb; wandb.init(mode='disabled')", "wandb.log(TEN)", 2_000),
     "`mlflow.log_metrics`, ten floats": (
         "import mlflow; mlflow.start_run()",
         "mlflow.log_metrics(TEN, step)",
-        200,
+        20,
     ),
     "`SummaryWriter.add_scalar`": (
         "from torch.utils.tensorboard import SummaryWriter; writer = SummaryWriter()",
         "writer.add_scalar('loss', 0.5, step)",
-        20_000,
+        2_000,
     ),
     "... of tensorboardX": (
         "from tensorboardX import SummaryWriter; writer = SummaryWriter()",
         "writer.add_scalar('loss', 0.5, step)",
-        20_000,
+        2_000,
     ),
 }
 SCRIPT = """
-import time
+import itertools, sys, time
 TEN = {ten}
 {prologue}
 {start}
-for step in range(10):
-    {call}
-began = time.perf_counter()
-for step in range(10, 10 + {calls}):
-    {call}
-print((time.perf_counter() - began) / {calls} * 1e6)
+steps = itertools.count()
+for _ in sys.stdin:
+    began = time.perf_counter()
+    for step in itertools.islice(steps, {calls}):
+        {call}
+    print("took", (time.perf_counter() - began) / {calls} * 1e6, flush=True)
 """
 MIRRORED = "import os, hub; os.environ['HUB_REPORT_TO'] = 'none'; hub.enable()"
 
 
-def microseconds(prologue: str, start: str, call: str, calls: int) -> float:
+@contextmanager
+def bursts(prologue: str, start: str, call: str, calls: int) -> Iterator[Callable[[], float]]:
+    """A script that is warmed up, and a function that has it time another burst of calls."""
     script = SCRIPT.format(ten=TEN, prologue=prologue, start=start, call=call, calls=calls)
-    return float(python(script)[1])
+    command = [sys.executable, "-c", script]
+    with Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, text=True) as child:
+
+        def microseconds() -> float:
+            time.sleep(0.05)  # The other script's SDK may still be writing.
+            print(file=child.stdin, flush=True)
+            return next(float(line[4:]) for line in child.stdout if line.startswith("took"))
+
+        microseconds()
+        yield microseconds
+        child.communicate()
+    check(child.returncode == 0, f"this failed: {script}")
 
 
 create_mlflow_database()
 for label, sdk in SDKS.items():
-    variants = {
-        "bare": partial(microseconds, "", *sdk),
-        "hub": partial(microseconds, MIRRORED, *sdk),
-    }
-    times = interleave(variants, ROUNDS)
-    check(sum(1 for _ in hub.list_runs()[-1].rows()) == 10 + sdk[2], "the mirror lost rows")
-    more = [mirrored - bare for mirrored, bare in zip(times["hub"], times["bare"], strict=True)]
-    report(label, times["bare"], unit="µs")
-    report("... mirrored / bare", ratios(times["hub"], times["bare"]), "≤ 1.15, or")
-    report("... mirrored - bare", more, "≤ 10 µs", "µs")
+    bare, mirrored = [], []
+    for _ in range(SCRIPTS):
+        with bursts("", *sdk) as without, bursts(MIRRORED, *sdk) as within:
+            times = interleave({"bare": without, "hub": within}, ROUNDS)
+        rows = sum(1 for _ in hub.list_runs()[-1].rows())
+        check(rows == (1 + ROUNDS) * sdk[2], "the mirror lost rows")
+        bare += times["bare"]
+        mirrored += times["hub"]
+    report(label, bare, unit="µs")
+    report("... mirrored / bare", ratios(mirrored, bare), "≤ 1.15, or")
+    report("... mirrored - bare", list(map(operator.sub, mirrored, bare)), "≤ 10 µs", "µs")

@@ -47,10 +47,10 @@ class Stream:
         self.group.for_data().log(values, step, time)
 
     def log_number(self, key: str, value: float, step: int, time: float) -> None:
-        """As ``MirroredRun.log_number``."""
+        """As ``log``, but faster, for an SDK that is called once for each value."""
         if self._prefix is None:
             self._prefix = self.group.prefix_of(self.folder)
-        self.group.for_data().log_number(self._prefix + key, value, step, time)
+        self.group.for_data().log_floats({self._prefix + key: value}, step, time)
 
     def log_hparams(
         self, params: Mapping[str, Any], results: Mapping[str, Any], step: int | None

@@ -47,10 +47,8 @@ class MirroredRun:
         self._about, self._prefix, self._on_demand = about, prefix, run is not None
         self._errors, self._pid = Errors(), os.getpid()
         self._params: dict[str, Any] = {}
-        self._names: dict[str, str] = {}
-        """For ``log_number``: what the hub run calls each key."""
         self._plain: set[str] = set()
-        """For ``log_floats``: the keys that it leaves as they are."""
+        """The keys that the hub run takes as they are."""
         self._opened: Opened | None = None
         self._own: Recorder | None = None
         self._view: Run | None = None
@@ -97,28 +95,16 @@ class MirroredRun:
         else:
             run.log(values, step)
 
-    def log_number(self, key: str, value: float, step: int, time: float) -> None:
-        """As ``log``, but faster, for an SDK that is called once for each value."""
-        view = self._view
-        name = self._names.get(key)
-        if name is not None and view is not None:
-            recorder: Any = view._recorder
-            if recorder.log_alone({name: value}, step, time):
-                return
-        self.log({key: value}, step, time)
-        if isinstance((view := self.run)._recorder, MirrorRecorder) and name is None:
-            names, _ = view._values.split({key: value}, view._prefix or None)
-            self._names |= dict(zip([key], names, strict=False))
-
-    def log_floats(self, values: Mapping[str, float], step: int) -> None:
-        """As ``log``, but faster, for a flat row in which every value is a ``float``."""
-        run: Any = self.run
+    def log_floats(self, values: dict[str, float], step: int, time: float) -> None:
+        """As ``log``, but faster, for a flat row of ``float`` values. It keeps the dict."""
         is_plain = values and self._plain.issuperset(values)
-        if is_plain and run._recorder.log_alone({**values}, step, time.time()):
+        view: Any = self._view
+        if is_plain and view._recorder.log_alone(values, step, time):
             return
-        run.log(values, step)
-        if isinstance(run._recorder, MirrorRecorder) and not (is_plain or run._prefix):
-            self._plain |= values.keys() & run._values.split(values, None)[0].keys()
+        self.log(values, step, time)
+        view = self.run
+        if isinstance(view._recorder, MirrorRecorder) and not (is_plain or view._prefix):
+            self._plain |= values.keys() & view._values.split(values, None)[0].keys()
 
     def log_params(self, mapping: object) -> None:
         """As ``Run.log_params``. Params alone open no hub run before this one ends."""
@@ -218,9 +204,9 @@ class MirroredRun:
             _waiting.next = None
 
     def _join(self, opened: Opened) -> None:
+        self._plain = set()
         self._view = Target.of(opened).join(self._about, self._prefix, self._began)
         self._opened, self._own = opened, opened.session.recorder
-        self._names, self._plain = {}, set()
         if self._about.before_end:  # First, since events that wait for a twin are written then.
             opened.session.before_end.insert(0, self._log_the_rest)
         if self._released:

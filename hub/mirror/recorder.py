@@ -9,6 +9,8 @@ from hub.events import Data, Event, Metrics, Text
 from hub.mirror.twins import Twins
 from hub.run.recorder import Recorder
 
+_LOWEST_STEP, _HIGHEST_STEP = -limits.STEP, limits.STEP
+
 
 class MirrorRecorder(Recorder):
     """Writes through the run's own recorder, and leaves that one's step where it is."""
@@ -26,7 +28,7 @@ class MirrorRecorder(Recorder):
         """Whether each row must go to the recorder at once, as for another inline tracker."""
 
     def log(self, numbers: dict[str, float], texts: dict[str, str], step: int | None) -> None:
-        if type(step) is not int or not -limits.STEP <= step <= limits.STEP:
+        if type(step) is not int or not _LOWEST_STEP <= step <= _HIGHEST_STEP:
             step = self.step_or_last(step)
         if numbers and not texts and self.log_alone(numbers, step, self.time or time()):
             return
@@ -44,21 +46,23 @@ class MirrorRecorder(Recorder):
 
     def log_alone(self, numbers: dict[str, float], step: int, time: float) -> bool:
         """Take a later row the short way, unless it may have a twin or needs checks. Says if so."""
-        own = self._own
+        own, twins = self._own, self._twins
         with self.writer.lock:
             if own.inline is not self._listeners:
-                self._listeners = own.inline
-                others = (each for each in own.inline if each is not self._twins)
-                self._heard = any(getattr(each, "name", "") not in self._origin for each in others)
-                self._heard |= not own.inline  # In a forked child, nothing would write a burst.
-            if self._twins.waits or self._heard or own.ended or self._on_first_row:
+                self._note_listeners()
+            if twins.waits or self._heard or own.ended or self._on_first_row:
                 return False
-            if not (0 < time < 1e11 and -limits.STEP <= step <= limits.STEP):
+            if not (0.0 < time < 1e11 and _LOWEST_STEP <= step <= _HIGHEST_STEP):
                 return False
             self.step = step
-            row = Metrics(time=time, step=step, values=numbers, origin=self._origin)
-            self._twins.burst.add(row)
+            twins.burst.add(Metrics(time=time, step=step, values=numbers, origin=self._origin))
         return True
+
+    def _note_listeners(self) -> None:
+        self._listeners = listeners = self._own.inline
+        others = (each for each in listeners if each is not self._twins)
+        self._heard = any(getattr(each, "name", "") not in self._origin for each in others)
+        self._heard |= not listeners  # In a forked child, nothing would write a burst.
 
     def step_or_last(self, step: int | None) -> int:
         return to_step(step) if step is not None else self._own.step or self.step or 0
