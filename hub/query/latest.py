@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from hub.events import Metrics, Offsets
+from hub.events import Metrics, Offsets, Params
 from hub.journal import disk
-from hub.journal.codec import UNREADABLE, to_json
+from hub.journal.codec import UNREADABLE, from_json, to_json, to_tagged_json
 from hub.journal.folder import RunFolder
 from hub.journal.ranks import RankView, rank_of
 from hub.query.backlog import Delivery, deliveries
@@ -19,7 +19,7 @@ from hub.query.record import RunRecord
 
 CACHED_FROM_BYTES = 2**12
 AHEAD_SECONDS = 0.5
-_CACHE = "latest.json"
+_CACHE = "index.json"
 
 
 @dataclass
@@ -31,7 +31,12 @@ class Latest:
     doubt: str | None = None
     step: int | None = None
     metrics: dict[str, float] = field(default_factory=dict)
+    """Each metric's last value, which may be NaN."""
     deliveries: list[Delivery] = field(default_factory=list)
+    params: dict[str, Any] = field(default_factory=dict)
+    lowest: dict[str, float] = field(default_factory=dict)
+    """Of finite values, as is ``highest``. A metric that has none is in neither."""
+    highest: dict[str, float] = field(default_factory=dict)
 
     @property
     def undelivered(self) -> list[Delivery]:
@@ -49,24 +54,30 @@ class Latest:
 
 
 class _Values(msgspec.Struct):
-    """``latest.json``: each metric's last value, up to a place in the journal."""
+    """``index.json``: each metric's last value, up to a place in the journal."""
 
     attempts: list[tuple[str, int | None]] = []
     """With their ``from_step``. Another attempt may abandon values."""
     offsets: Offsets = {}
     values: dict[str, float] = {}
+    lowest: dict[str, float] = {}
+    highest: dict[str, float] = {}
+    params: str = "{}"
 
 
 def read_latest(record: RunRecord) -> Latest:
     folder = record.folder
-    outcome = folder.outcome()
+    outcome, known = folder.outcome(), _last_values(folder, math.inf)
     return Latest(
         record,
         outcome.status,
         outcome.doubt,
         folder.last_step(),
-        _last_values(folder, math.inf),
+        known.values,
         deliveries(folder, outcome),
+        from_json(known.params.encode()),
+        known.lowest,
+        known.highest,
     )
 
 
@@ -77,7 +88,7 @@ def remember_latest(folder: RunFolder) -> None:
             _last_values(folder, time.monotonic() + AHEAD_SECONDS)
 
 
-def _last_values(folder: RunFolder, deadline: float) -> dict[str, float]:
+def _last_values(folder: RunFolder, deadline: float) -> _Values:
     """Only what the cache lacks is read. It is derived from the journal, and safe to delete."""
     attempts = folder.resumes()
     sizes, known = folder.sizes(), _Values(attempts)
@@ -92,15 +103,21 @@ def _last_values(folder: RunFolder, deadline: float) -> dict[str, float]:
             known = saved if fits and saved.attempts == attempts else known
     unread = sum(size - known.offsets.get(name, 0) for name, size in sizes.items())
     if not unread:
-        return known.values
+        return known
     view = RankView(folder)
     for count, (event, part) in enumerate(view.events(dict(known.offsets), view.look())):
         known.offsets[event.segment] = event.offset
         if type(part) is Metrics:
             known.values.update(part.values)
+            for key, value in part.values.items():
+                if math.isfinite(value):
+                    known.lowest[key] = min(value, known.lowest.get(key, value))
+                    known.highest[key] = max(value, known.highest.get(key, value))
+        elif type(part) is Params:
+            known.params = to_tagged_json(from_json(known.params.encode()) | part.values).decode()
         if count % 1_000 == 0 and time.monotonic() > deadline:
             break
     if unread > CACHED_FROM_BYTES:
         with contextlib.suppress(OSError):  # A folder that cannot be written is read each time.
             disk.replace_file(folder.path / _CACHE, to_json(msgspec.to_builtins(known)).encode())
-    return known.values
+    return known
