@@ -139,7 +139,7 @@ class TestLs:
         run = train("r", [{"early": 7, "nan": float("nan")}] + [{"loss": s} for s in range(20_000)])
         decoded, decode = [], reader.decode
         monkeypatch.setattr(reader, "decode", lambda *a: decoded.append(1) or decode(*a))
-        (run.dir / "latest.json").write_text("damaged")
+        (run.dir / "index.json").write_text("damaged")
         for _ in range(2):
             decoded.clear()
             (listed,) = strict(cli("ls", "--json"))
@@ -490,7 +490,7 @@ def test_version(cli):
 
 def test_every_command_and_option_has_help_and_is_in_the_manual(cli):
     manual = (Path(__file__).parents[1] / "docs" / "cli.md").read_text("utf-8")
-    for name, command in typer.main.get_command(hub.cli.app).commands.items():
+    for name, command in typer.main.get_command(hub.cli.make_app()).commands.items():
         section = manual.split(f"\n## hub {name}\n")[1].split("\n## ")[0]
         help = cli(name, "--help").text
         for option in (o for p in command.params for o in p.opts if o.startswith("-")):

@@ -3,34 +3,50 @@
 import io
 import os
 import sys
-from typing import Annotated, NoReturn
+from importlib import import_module
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 import hub
-from hub.cli import compare, export, import_, ls, new_plugin, plugins, run, show, sync, verify
 from hub.errors import HubError
 from hub.names import printable
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command("ls")(ls.ls)
-app.command("show")(show.show)
-app.command("compare")(compare.compare)
-app.command("export")(export.export)
-app.command("sync")(sync.sync)
-app.command("import", short_help="Bring runs in from a tracker's store.")(import_.import_)
-app.command("verify", short_help="Compare runs with their trackers' copies.")(verify.verify)
-app.command(
-    "run", context_settings=run.CONTEXT_SETTINGS, short_help="Track an unmodified training script."
-)(run.run)
-app.command("plugins")(plugins.plugins)
-app.command("new-plugin")(new_plugin.new_plugin)
+COMMANDS: dict[str, dict[str, Any]] = {
+    "ls": {},
+    "show": {},
+    "compare": {},
+    "export": {},
+    "sync": {},
+    "import_": {"short_help": "Bring runs in from a tracker's store."},
+    "verify": {"short_help": "Compare runs with their trackers' copies."},
+    "run": {
+        "short_help": "Track an unmodified training script.",
+        # From the first word of the script's command on, every option is its own.
+        "context_settings": {"allow_interspersed_args": False},
+    },
+    "plugins": {},
+    "new_plugin": {},
+}
+"""Typer's options for each subcommand, under the name of its module and its function."""
+
+
+def make_app(wanted: str | None = None) -> typer.Typer:
+    """With only the ``wanted`` subcommand, if there is one: importing them all takes long."""
+    app = typer.Typer(
+        callback=_hub,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    modules = {module.rstrip("_").replace("_", "-"): module for module in COMMANDS}
+    for name, module in modules.items():
+        if name == wanted or wanted not in modules:
+            function = getattr(import_module(f"hub.cli.{module}"), module)
+            app.command(name, **COMMANDS[module])(function)
+    return app
 
 
 def _print_version(asked: bool) -> None:
@@ -39,7 +55,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _hub(
     version: Annotated[
         bool,
@@ -62,7 +77,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
-            app(prog_name="hub")
+            make_app(*sys.argv[1:2])(prog_name="hub")
         finally:
             sys.stdout.flush()  # Here, where a failure can be handled, rather than at exit.
     except HubError as error:

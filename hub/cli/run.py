@@ -21,9 +21,6 @@ from hub.errors import SelectionError, UsageError
 from hub.names import printable
 from hub.settings import Settings, load_settings, split_names
 
-CONTEXT_SETTINGS = {"allow_interspersed_args": False}
-"""From the command's first word on, every option is the command's own."""
-
 _SITE = Path(__file__).with_name("site")
 _NOT_FOUND, _NOT_EXECUTABLE = 127, 126  # As in a shell.
 

@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 
 import hub
 from hub.callbacks.selection import CALLBACK
-from hub.cli import app
+from hub.cli import make_app
 from hub.discovery.plugin import FRAMEWORK, TRACKER
 
 RELEASED = Path(__file__).parents[1] / "compatibility" / "released.txt"
@@ -186,14 +186,14 @@ def _variables(package):
 
 
 def _flags(words):
-    command = typer.main.get_command(app)
+    command = typer.main.get_command(make_app())
     for word in words:
         command = command.commands[word]
     return [flag for parameter in command.params for flag in parameter.opts]
 
 
 def _json(*arguments):
-    return json.loads(CliRunner().invoke(app, [*arguments, "--json"]).stdout)
+    return json.loads(CliRunner().invoke(make_app(), [*arguments, "--json"]).stdout)
 
 
 def assert_kept(product, distribution):
