@@ -1,6 +1,5 @@
 """Log once from any training framework; every tracker gets the data."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
 from hub import events
@@ -25,6 +24,7 @@ from hub.events import *  # noqa: F403  The kinds of event.
 from hub.events import RunInfo, Status
 from hub.hookspecs.markers import hookimpl
 from hub.hookspecs.tracker import LogModel, Media, Native, Prepared, Unavailable, Watch
+from hub.lazy import on_first_use
 from hub.query.record import Point, RunRecord
 from hub.query.search import list_runs, read_run
 from hub.run import Run
@@ -105,32 +105,17 @@ __all__ = [
 ]
 __all__ += events.__all__
 
-_LAZY = {
-    "Imported": "hub.importing.report",
-    "MetricManager": "hub.training.manager",
-    "Verdict": "hub.importing.differences",
-    "enable": "hub.training.enabling",
-    "import_runs": "hub.importing.places",
-    "verify": "hub.importing.verify",
-} | dict.fromkeys(
-    (
-        "Copy",
-        "Damage",
-        "LeftOut",
-        "Restart",
-        "SourceArtifact",
-        "SourceDiff",
-        "SourceItem",
-        "SourceMedia",
-        "SourceRun",
-        "Wanted",
-    ),
-    "hub.hookspecs.source",
+# A plain `init`, and every courier, starts sooner without what adapters and sources need.
+__getattr__ = on_first_use(
+    __name__,
+    {
+        "hub.hookspecs.source": "Copy Damage LeftOut Restart Wanted"
+        " SourceArtifact SourceDiff SourceItem SourceMedia SourceRun",
+        "hub.importing.differences": "Verdict",
+        "hub.importing.places": "import_runs",
+        "hub.importing.report": "Imported",
+        "hub.importing.verify": "verify",
+        "hub.training.enabling": "enable",
+        "hub.training.manager": "MetricManager",
+    },
 )
-
-
-def __getattr__(name: str) -> object:
-    """A plain ``init``, and every courier, starts sooner without what adapters and sources need."""
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_LAZY[name]), name)

@@ -4,12 +4,11 @@ import os
 import shutil
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
 from hub.capture.parts import Audience
-from hub.delivery.in_process import InProcess
 from hub.delivery.messages import Finish, Job
 from hub.delivery.pool import wait_until
 from hub.delivery.supervisor import STARTUP_GRACE_SECONDS, Supervisor
@@ -19,6 +18,9 @@ from hub.events import RunInfo
 from hub.journal.destinations import Address, Destination
 from hub.journal.folder import RunFolder
 from hub.processes import Process
+
+if TYPE_CHECKING:
+    from hub.delivery.in_process import InProcess
 
 T = TypeVar("T")
 
@@ -132,6 +134,8 @@ class LiveJob:
                 self.start(waiting=True)
             try:
                 if native := open_(self.destination.cursor().state):
+                    from hub.delivery.in_process import InProcess  # `init` would feel it.
+
                     self._in_process = InProcess(self._job, self.chosen.plugin)
             finally:
                 self.begin()

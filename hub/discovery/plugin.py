@@ -35,6 +35,21 @@ TRACKER = Role("tracker", TrackerSpecs)
 FRAMEWORK = Role("framework", FrameworkSpecs)
 
 
+class _Manager(pluggy.PluginManager):
+    """Looking at each attribute is most of what a plugin costs ``init``, so this looks at fewer."""
+
+    def parse_hookspec_opts(self, module_or_class: Any, name: str) -> pluggy.HookspecOpts | None:
+        if (key := (module_or_class, name)) not in _spec_options:
+            _spec_options[key] = super().parse_hookspec_opts(module_or_class, name)
+        return _spec_options[key]
+
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
+        return None if name.startswith("__") else super().parse_hookimpl_opts(plugin, name)
+
+
+_spec_options: dict[tuple[object, str], pluggy.HookspecOpts | None] = {}
+
+
 class Plugin:
     """A tracker, framework or callback, through which its hooks are called."""
 
@@ -42,11 +57,11 @@ class Plugin:
         self.name = name
         self.instance = instance
         self._kind = role.kind
-        self._manager = pluggy.PluginManager(PROJECT)
+        self._manager = _Manager(PROJECT)
         self._manager.add_hookspecs(role.specs)
         try:
-            _validate(self._manager, instance, role.specs)
             self._manager.register(instance, name)
+            _validate(self._manager, instance, role.specs)
         except (PluginError, pluggy.PluginValidationError) as error:
             problem = " ".join(str(error).split())
             raise PluginError(f"The {role.kind} {name!r} is invalid: {problem}") from None
@@ -118,29 +133,22 @@ class Plugin:
 def _validate(manager: pluggy.PluginManager, instance: object, specs: type) -> None:
     """Refuse the mistakes that pluggy lets pass in silence."""
     known = [name for name in dir(specs) if name.startswith("hub_")]
-    found = False
-    for name in dir(instance):
-        options = manager.parse_hookimpl_opts(instance, name)
-        if options is None:
-            if name in known:
-                raise PluginError(f"{name} lacks the decorator @hub.hookimpl.")
-            continue
-        found = True
-        hook = options.get("specname") or name
-        if hook not in known and not options.get("optionalhook"):
-            raise PluginError(
-                f"there is no hook {hook}.{suggest(hook, known)}"
-                " Mark a hook of a later hub with optionalhook=True."
-            )
-        for parameter in inspect.signature(getattr(instance, name)).parameters.values():
-            if parameter.default is not parameter.empty or parameter.kind in (
-                parameter.KEYWORD_ONLY,
-                parameter.VAR_KEYWORD,
-                parameter.VAR_POSITIONAL,
-            ):
-                raise PluginError(
-                    f"{name} would never be given its argument {parameter.name!r}."
-                    " Make it a plain argument, without a default."
-                )
-    if not found:
+    callers = manager.get_hookcallers(instance) or []
+    for name in sorted({*known} & {*dir(instance)} - {caller.name for caller in callers}):
+        if manager.parse_hookimpl_opts(instance, name) is None:
+            raise PluginError(f"{name} lacks the decorator @hub.hookimpl.")
+    if not callers:
         raise PluginError("it implements no hook. Decorate its methods with @hub.hookimpl.")
+    for caller in callers:
+        for each in caller.get_hookimpls():
+            if caller.name not in known and not each.optionalhook:
+                raise PluginError(
+                    f"there is no hook {caller.name}.{suggest(caller.name, known)}"
+                    " Mark a hook of a later hub with optionalhook=True."
+                )
+            for argument in inspect.signature(each.function).parameters:
+                if argument not in each.argnames:
+                    raise PluginError(
+                        f"{caller.name} would never be given its argument {argument!r}."
+                        " Make it a plain argument, without a default."
+                    )

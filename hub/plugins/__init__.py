@@ -5,16 +5,12 @@ from typing import TYPE_CHECKING
 from hub.capture.cells import CellImage
 from hub.capture.secrets import mask, mask_text
 from hub.delivery.job_state import report_progress, restart_courier
-from hub.importing.untrusted import copy_within, read_within, within
 from hub.journal.codec import spell, to_json
 from hub.journal.disk import atomic_write
 from hub.journal.lock import Lock
 from hub.journal.table_formats import cell_text, escape_markdown, table_html, table_markdown
 from hub.journal.tables import Rows, read_table
-from hub.mirror.folder_group import Stream
-from hub.mirror.folders import FolderMirror
-from hub.mirror.mirror import Mirror
-from hub.mirror.mirrored import MirroredRun
+from hub.lazy import on_first_use
 from hub.names import file_name, rename
 from hub.notices import say, warn
 from hub.plugins.buffer import WriteBuffer
@@ -22,10 +18,7 @@ from hub.plugins.captured import captured_item, captured_text
 from hub.plugins.files import LogFolder, append_durably, run_folder, writing
 from hub.plugins.http import http_error
 from hub.plugins.libraries import private_api, require
-from hub.plugins.log_tree import LogFile, LogRun, LogTree, has_logs
 from hub.plugins.media import Wav, read_gif, read_wav
-from hub.plugins.read_back import as_json, float32, source_item, with_captions, with_logged_kinds
-from hub.plugins.restarts import Restarts
 from hub.plugins.runs import claim_run_id, is_running, is_sync
 from hub.plugins.storage import (
     check_storage,
@@ -44,6 +37,20 @@ from hub.variables import Variable
 
 if TYPE_CHECKING:
     from hub.importing.files.source import LossFileSource
+    from hub.importing.untrusted import copy_within, read_within, within
+    from hub.mirror.folder_group import Stream
+    from hub.mirror.folders import FolderMirror
+    from hub.mirror.mirror import Mirror
+    from hub.mirror.mirrored import MirroredRun
+    from hub.plugins.log_tree import LogFile, LogRun, LogTree, has_logs
+    from hub.plugins.read_back import (
+        as_json,
+        float32,
+        source_item,
+        with_captions,
+        with_logged_kinds,
+    )
+    from hub.plugins.restarts import Restarts
 
 __all__ = [
     "CellImage",
@@ -117,11 +124,18 @@ __all__ = [
     "writing",
 ]
 
-
-def __getattr__(name: str) -> object:
-    """The training process imports this module, and has no use for a source."""
-    if name != "LossFileSource":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from hub.importing.files.source import LossFileSource
-
-    return LossFileSource
+# Every `init` imports this module, and most have no use for a mirror or a source.
+__getattr__ = on_first_use(
+    __name__,
+    {
+        "hub.importing.files.source": "LossFileSource",
+        "hub.importing.untrusted": "copy_within read_within within",
+        "hub.mirror.folder_group": "Stream",
+        "hub.mirror.folders": "FolderMirror",
+        "hub.mirror.mirror": "Mirror",
+        "hub.mirror.mirrored": "MirroredRun",
+        "hub.plugins.log_tree": "LogFile LogRun LogTree has_logs",
+        "hub.plugins.read_back": "as_json float32 source_item with_captions with_logged_kinds",
+        "hub.plugins.restarts": "Restarts",
+    },
+)

@@ -7,29 +7,13 @@ run is on the stack for as long as the built-in's would have been, in the traine
 import atexit
 import os
 import threading
-from dataclasses import dataclass, field
 from typing import Any
 
-import hub
 from hub.plugins import Mirror, env_text, open_run
 from hub.training import native_run
 from hub_mlflow import private, runs
 from hub_mlflow.settings import Settings, is_current_store
-
-
-@dataclass
-class Training:
-    """A hub run that reports to MLflow, and the thread that opened it."""
-
-    run: hub.RunInfo
-    settings: Settings
-    thread: int = field(default_factory=threading.get_ident)
-    pid: int = field(default_factory=os.getpid)
-    native: Any = None
-    """Its ``mlflow.ActiveRun``, once the script has asked."""
-
-    def is_here(self) -> bool:
-        return (self.thread, self.pid) == (threading.get_ident(), os.getpid())
+from hub_mlflow.training import Training
 
 
 class ActiveRuns:

@@ -7,11 +7,12 @@ import hub
 from hub.plugins import Mirror
 from hub.training import when_imported
 from hub_mlflow import private, runs
-from hub_mlflow.active_run import ActiveRuns, Training
+from hub_mlflow.active_run import ActiveRuns
 from hub_mlflow.calls import Calls
 from hub_mlflow.database import ensure_database
 from hub_mlflow.following import Following
 from hub_mlflow.taken_params import TakenParams
+from hub_mlflow.training import Training
 
 _mirror = Mirror("mlflow")
 active_runs = ActiveRuns(_mirror)

@@ -7,8 +7,7 @@ from typing import Any
 
 import hub
 from hub.plugins import env_text, file_name, read_table, require, to_json, warn
-from hub_mlflow import captured, databricks, in_script, runs, translation
-from hub_mlflow.active_run import Training
+from hub_mlflow import captured, databricks, runs, translation
 from hub_mlflow.artifacts import ArtifactStore, Upload, as_files
 from hub_mlflow.connection import Connection
 from hub_mlflow.limits import BATCH_PARAMS, fit_key, fit_value, stated_param_limit
@@ -24,6 +23,7 @@ from hub_mlflow.settings import (
     tracking_uri,
 )
 from hub_mlflow.tables import TABLES_TAG, Tables, with_table
+from hub_mlflow.training import Training
 
 CONFIG_FILE = "hub_config.json"
 _STORE_PACKAGES = {"azureml": "azureml-mlflow", "arn": "sagemaker-mlflow"}
@@ -40,10 +40,12 @@ class MlflowTracker:
 
     @hub.hookimpl
     def hub_prepare(self, run: hub.RunInfo, options: Options) -> hub.Prepared:
-        active = in_script.active_runs.scripts_own() if imported_mlflow() else None
-        settings = resolve(run, options, active)
+        settings = resolve(run, options, _scripts_own_run() if imported_mlflow() else None)
         self._training = Training(run, settings)
-        in_script.prepared(self._training)
+        if run.start.framework or settings.run_id:
+            from hub_mlflow.in_script import prepared
+
+            prepared(self._training)
         return hub.Prepared(
             destination=settings.destination(),
             settings=settings,
@@ -54,7 +56,9 @@ class MlflowTracker:
 
     @hub.hookimpl
     def hub_mirror(self) -> None:
-        in_script.follow()
+        from hub_mlflow.in_script import follow
+
+        follow()
 
     @hub.hookimpl
     def hub_convert(self, value: Any) -> hub.Media | None:
@@ -62,7 +66,9 @@ class MlflowTracker:
 
     @hub.hookimpl
     def hub_native_run(self, state: dict[str, Any]) -> hub.Native:
-        return in_script.open_native(self._training, state)
+        from hub_mlflow.in_script import open_native
+
+        return open_native(self._training, state)
 
     @hub.hookimpl
     def hub_open(self, run: hub.RunInfo, settings: Settings, state: dict[str, Any]) -> str:
@@ -281,6 +287,12 @@ class MlflowTracker:
         if parent := runs.find(self._client, self._experiment, self._run.parent):
             self._client.set_tag(self._id, runs.PARENT_TAG, parent.info.run_id, synchronous=True)
             self._nested = True
+
+
+def _scripts_own_run() -> Any:
+    from hub_mlflow.in_script import active_runs  # Late, since a plain `init` would feel it.
+
+    return active_runs.scripts_own()
 
 
 def check_platform(uri: str) -> hub.Unavailable | None:

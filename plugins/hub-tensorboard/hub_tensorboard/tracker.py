@@ -24,7 +24,6 @@ from hub.plugins import (
 )
 from hub_tensorboard import summaries
 from hub_tensorboard.file_names import Settings
-from hub_tensorboard.mirror import install, mirror
 from hub_tensorboard.translation import TEXT_SUFFIX
 
 _KINDS = {"simple_value": "scalar", "image": "image", "histo": "histogram", "audio": "audio"}
@@ -49,13 +48,18 @@ class TensorBoardTracker:
     @hub.hookimpl
     def hub_prepare(self, run: hub.RunInfo, options: Options) -> hub.Prepared:
         folder = Settings.choose(run, options.log_dir or options.dir, options.run_dir)
-        folder.yields = folder.shared and mirror.is_filling(folder.log_dir)
+        if folder.shared:
+            from hub_tensorboard.mirror import mirror
+
+            folder.yields = mirror.is_filling(folder.log_dir)
         return hub.Prepared(
             destination=folder.log_dir, settings=folder, inline=is_in_memory(folder.log_dir)
         )
 
     @hub.hookimpl
     def hub_mirror(self) -> None:
+        from hub_tensorboard.mirror import install, mirror
+
         mirror.enabled = True
         install()
 

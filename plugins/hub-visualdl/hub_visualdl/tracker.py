@@ -22,7 +22,6 @@ from hub.plugins import (
     to_json,
 )
 from hub_visualdl import hparams
-from hub_visualdl.mirror import install, mirror
 from hub_visualdl.record_file import META, RecordFile
 from hub_visualdl.tables import table_text
 
@@ -56,6 +55,8 @@ class VisualDLTracker:
 
     @hub.hookimpl
     def hub_mirror(self) -> None:
+        from hub_visualdl.mirror import install, mirror
+
         mirror.enabled = True
         install()
 

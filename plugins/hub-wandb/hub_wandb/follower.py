@@ -73,10 +73,12 @@ class Follower:
         if is_usual and (types := set(map(type, data.values()))) <= values.PLAIN:
             axes = self._axes
             own = axes.step_of(data, at, row_ends=ends_row(step, commit)) if axes.defined else at
-            if own is not None and types == _FLOATS:
-                return mirrored.log_floats({**data}, own, time.time())
             if own is not None:
-                return run.log(data, own)
+                if types == _FLOATS:
+                    mirrored.log_floats({**data}, own, time.time())
+                else:
+                    run.log(data, own)
+                return
         self._axes.take(self._translated(data), at)
         self._log_ready(row_ends=ends_row(step, commit), time=data.get("_timestamp"))
 
