@@ -82,3 +82,12 @@ def test_an_alert_is_masked_and_outlasts_a_resume_from_before_it(monkeypatch):
     (alert,) = hub.read_run("r").logged(hub.Alert)
     assert (alert.step, alert.title[:8]) == (9, "Refused ")
     assert secret not in alert.title + alert.text
+
+
+def test_show_lists_alerts_with_their_counts_and_latest_texts():
+    with hub.init(id="r", report_to="none") as run:
+        run.alert("Slow", "12 s a step")
+        run.alert("Slow", "40 s a step")
+    titles, row = hub_command("show", "r").partition("Alerts")[2].splitlines()[:2]
+    assert (titles.split()[-1], row.split()[:3]) == ("latest", ["Slow", "alert", "2"])
+    assert "40 s a step" in row

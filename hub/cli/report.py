@@ -46,6 +46,7 @@ class Report:
             [
                 self._title() + self._facts(),
                 self._failure(),
+                self._others(alerts=True),
                 self._params(),
                 self._metrics(None if self.patterns else self._most(METRICS)),
                 self._charts(most),
@@ -224,14 +225,14 @@ class Report:
         charts = {key: [(pen, curves[key])] for key in chosen[:most]}
         return chart.grid(self.screen, charts, log=self.log, tall=tall)
 
-    def _others(self) -> list[Line]:
-        others = list(self.summary.others.values())
+    def _others(self, *, alerts: bool = False) -> list[Line]:
+        others = [e for e in self.summary.others.values() if (e.kind == "alert") == alerts]
         shown = others[: self._most(OTHERS)]
         if not shown:
             return []
         columns = [
             Column(
-                heading("Also logged"),
+                heading("Alerts" if alerts else "Also logged"),
                 [Span(each.key) if each.key else MISSING for each in shown],
                 least=24,
             ),

@@ -88,6 +88,7 @@ class Sender:
             for answer in self._dispatcher.send([pass_.in_stream(alert)]):
                 if answer.error:
                     raise answer.error
+                self._cursor.taken(pass_, answer.events)
         except (RejectError, StopError) as error:
             self._state.moved()
             self._state.trouble(None)

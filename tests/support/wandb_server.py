@@ -63,6 +63,7 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.runs, self.files, self.artifacts = {}, {}, []
+        self.alerts = []
         self.requests = 0
         self.trials = []
         """The configs that a sweep has still to hand out."""
@@ -115,6 +116,9 @@ class Server(ThreadingHTTPServer):
                 run.lines = run.lines[: int(given["metricValue"]) + 1]
                 run.rewinds, run.exit_code = run.rewinds + 1, None
                 return {"rewindRun": {"rewoundRun": self._bucket(run) | {"project": project}}}
+            case "NotifyScriptableRunAlert":
+                self.alerts.append(given)
+                return {"notifyScriptableRunAlert": {"success": True}}
             case "UpsertSweep":
                 sweep = {"name": "sweep", "project": project | {"name": "p"}}
                 return {"upsertSweep": {"sweep": sweep, "configValidationWarnings": []}}

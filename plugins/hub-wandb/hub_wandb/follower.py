@@ -10,6 +10,7 @@ from typing import Any
 import hub
 from hub.plugins import Mirror
 from hub_wandb import files, private, values
+from hub_wandb.alerts import Repeats
 from hub_wandb.axes import Axes
 from hub_wandb.settings import store
 from hub_wandb.steps import Steps, ends_row, has_own_axis, next_step
@@ -35,6 +36,7 @@ class Follower:
         is_first = self._counts and not self._has_copies
         self._steps, self._recount_at = Steps(next_step(native) if is_first else 0), 0.0
         self._axes, self._saved = Axes(), files.SavedFiles()
+        self._alerts = Repeats()
         self._hub_run: hub.Run | None = None
         self._keys: set[str] = set()
         self._summary_keys: set[str] = set()
@@ -85,6 +87,10 @@ class Follower:
     def defined(self, name: str, step_metric: Any = None, *_: object, **__: object) -> None:
         if step_metric is not None:
             self._axes.define(name, getattr(step_metric, "name", step_metric))
+
+    def alerted(self, title: str, text: str, level: Any = None, wait_duration: Any = None) -> None:
+        if self._alerts.admit(title, wait_duration):
+            self.mirrored.run.alert(title, text, level or "info")
 
     def config_changed(self, keys: Iterable[str]) -> None:
         changed = {key: self.config[key] for key in keys if key in self.config and key != "_wandb"}

@@ -32,6 +32,7 @@ def install(wandb: ModuleType) -> None:
     _before(seams.disabled_run, "log_model", _logging_model)
     for owner in (wandb.Run, seams.disabled_run):
         MIRROR.after(owner, "define_metric", _passed_to(Follower.defined))
+        MIRROR.after(owner, "alert", _passed_to(Follower.alerted))
         MIRROR.after(owner, "save", _passed_to(Follower.saved))
     for name in ("name", "notes", "tags"):
         _after_setting(wandb.Run, name)
@@ -47,8 +48,10 @@ def install(wandb: ModuleType) -> None:
         os.register_at_fork(before=_forking)
     for native in {*private.active_runs(), global_run()} - {None}:
         MIRROR.guarded(_started)(native)
-        if native.disabled:  # It is the SDK's method as it was before the patch.
-            vars(wandb)["log"] = native.log
+        # The module's functions are the run's methods as they were before the patch.
+        if native is global_run():
+            names = ["alert", "define_metric", "save", *(["log"] if native.disabled else [])]
+            vars(wandb).update({name: getattr(native, name) for name in names})
 
 
 def _before(owner: object, name: str, function: Callable[..., object]) -> None:

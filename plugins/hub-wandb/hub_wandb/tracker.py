@@ -10,7 +10,7 @@ import msgspec
 
 import hub
 from hub.plugins import require
-from hub_wandb import account, captured, names, texts, trainer_variables
+from hub_wandb import account, alerts, captured, names, texts, trainer_variables
 from hub_wandb.settings import (
     SIGN_IN,
     Options,
@@ -200,6 +200,10 @@ class WandbTracker:
     def hub_log_artifact(self, artifact: hub.Artifact, path: Path) -> None:
         if self._run.is_new(artifact):
             self._run.log_artifact(artifact, path)
+
+    @hub.hookimpl
+    def hub_log_alert(self, alert: hub.Alert) -> None:
+        self._store(alert, lambda _: alerts.send(self._run.current(), alert))
 
     @hub.hookimpl
     def hub_log_system(self, system: hub.System) -> None:

@@ -2,6 +2,7 @@ import contextlib
 from pathlib import Path
 
 import wandb_backend as backend
+from wandb_server import KEY, Server
 
 from hub.testing import TrackerContract
 
@@ -55,6 +56,21 @@ class TestContract(TrackerContract):
 
     def read_html(self, run_id, key):
         return [(step, page.decode()) for step, page in self.read_images(run_id, key)]
+
+    def read_alerts(self, run_id):
+        return [f"{each['title']} {each['text']}" for each in self.server.alerts]
+
+    def test_an_alert_arrives_once_and_only_from_a_live_run(self, monkeypatch):
+        """Offline there is nobody to tell, and `wandb sync` must not find one."""
+        with self.start() as run:
+            run.alert("Offline")
+        assert backend.records(run.id, "alert") == []
+        with Server() as self.server:
+            monkeypatch.setenv("WANDB_BASE_URL", self.server.url)
+            monkeypatch.setenv("WANDB_API_KEY", KEY)
+            monkeypatch.setenv("WANDB_X_FILE_STREAM_TRANSMIT_INTERVAL", "1")
+            monkeypatch.delenv("WANDB_MODE")
+            super().test_an_alert_arrives_once_and_only_from_a_live_run()
 
     def read_system(self, run_id):
         return backend.system(run_id)

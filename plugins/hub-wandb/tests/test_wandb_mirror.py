@@ -64,6 +64,9 @@ for step in (21, 22):
 model = torch.nn.Linear(2, 1)
 wandb.watch(model, log_freq=1)
 model(torch.ones(3, 2)).sum().backward()
+for _ in range(3):
+    wandb.alert("Diverged", "at once", wandb.AlertLevel.WARN, wait_duration=600)
+run.alert(title="Note", text="plain")
 wandb.summary["x"] = 99
 wandb.summary.update({"best": 3})
 
@@ -151,6 +154,10 @@ def test_all_that_a_script_gives_to_wandb_is_journaled(tmp_path, monkeypatch, mo
     assert counts == {"bins": 3, "array": 40, **watched}
     assert [each.caption for each in events(run, hub.Audio | hub.Video)] == ["hush", None]
     assert "<b>hi</b>" in Path(run.dir, events(run, hub.Html)[0].path).read_text()
+    assert [(each.title, each.text, each.level, each.step) for each in events(run, hub.Alert)] == [
+        ("Diverged", "at once", "warning", 22),
+        ("Note", "plain", "info", 22),
+    ]
     cloud, net, *saved = events(run, hub.Artifact)
     assert cloud.name == "cloud/step-00000020.pts.json"
     assert (net.name, net.kind, net.aliases, net.metadata) == ("net", "model", ["best"], {"k": 1})

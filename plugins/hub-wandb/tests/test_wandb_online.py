@@ -58,7 +58,11 @@ def test_a_run_resumed_elsewhere_is_one_run_and_the_key_is_in_no_file(server, tm
     with start(id="r", resume=True, config={"lr": 0.25}) as run:
         run.log({"loss": 2}, 2)
         run.log_artifact("w", kind="model", aliases=["best"], metadata={"loss": 2})
+        run.alert(long := "Loss " + "very " * 20 + "high", "see the chart")
 
+    assert [(each["title"], each["text"], each["severity"]) for each in server.alerts] == [
+        (long[:63], f"{long}\nsee the chart", "WARN")
+    ]
     assert run.links() == {"wandb": f"{server.url}/team/{stored.fields['project']}/runs/r"}
     assert (stored.points("loss"), stored.exit_code) == ([(1, 3), (2, 2)], 0)
     assert {"loss": 2, "acc": 1}.items() <= json.loads(stored.summary).items()
