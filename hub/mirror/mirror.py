@@ -71,6 +71,18 @@ class Mirror:
 
         setattr(owner, name, patched)
 
+    def before(self, owner: object, name: str, function: Callable[..., object]) -> None:
+        """As ``after``, but ``function`` is called first, with the arguments alone."""
+        original, guarded = getattr(owner, name), self.guarded(function)
+        target.imported.add(self._tracker)
+
+        @wraps(original)
+        def patched(*args: Any, **kwargs: Any) -> Any:
+            guarded(*args, **kwargs)
+            return original(*args, **kwargs)
+
+        setattr(owner, name, patched)
+
     def native_run(self) -> Any:
         """For where the script looks for the SDK's run. Call it from a guarded function.
 

@@ -8,7 +8,7 @@ from hub.training.enabling import when_imported
 from hub.training.lifecycle import Lifecycle
 from hub.training.model import Labels
 from hub.training.rank_files import RankFiles
-from hub.training.routing import Routed, route
+from hub.training.routing import Routed, main_name, route
 from hub.training.setup import Setup, read_config
 from hub.training.transformers_style.built_ins import BuiltInDefaults
 from hub.training.transformers_style.callback import ControlAdapter
@@ -25,6 +25,7 @@ __all__ = [
     "Setup",
     "checked_arguments",
     "given_arguments",
+    "main_name",
     "metric_name",
     "native_run",
     "own_calls",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hub.discovery.entries import Entry, by_name, installed
 from hub.discovery.plugin import TRACKER, Plugin
-from hub.discovery.selection import Chosen, Options, choose, load, merge_options
+from hub.discovery.selection import Chosen, Options, choose, load, merge_options, tracker_names
 from hub.errors import OptionError, SettingsError
 from hub.events import RunInfo, Start
 from hub.settings import Settings, env_text, load_settings, split_names
@@ -74,6 +74,11 @@ def route(
         ours.append("hub")
     left_out = (name for name in (*kept, *theirs) if name in covered and not covered[name].blocked)
     return Routed(ours and [*ours, *dict.fromkeys(f"-{name}" for name in left_out)], theirs)
+
+
+def main_name(name: str) -> str:
+    """What hub calls the tracker that a framework knows by this name, which may be an alias."""
+    return tracker_names(load_settings()).get(name, name)
 
 
 def replaceable_names(names: Collection[str]) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from hub.settings import env_text
 from hub.training.places import Places
+from hub.training.routing import main_name
 from hub.training.setup import located
 
 WRITERS = ("tensorboard", "visualdl")
@@ -51,9 +52,9 @@ def places(names: list[str], args: Any, state: Any, defaults: BuiltInDefaults) -
             found["wandb"] = {"dir": folder}
         return found
 
-    projects = {"wandb": defaults.wandb_project, "mlflow": "Default"}
+    projects = {"wandb": defaults.wandb_project, "mlflow": "Default", "comet": "general"}
     return Places(
-        projects={name: projects[name] for name in names if name in projects},
+        projects={name: projects[name] for name in map(main_name, names) if name in projects},
         name=None if defaults.named_after_folder else args.run_name,
         launch=own_launch or "given",
         folders=folders,

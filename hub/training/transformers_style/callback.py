@@ -185,6 +185,8 @@ class ControlAdapter(ABC):
         self._stand_in()
         if {*built_ins.WRITERS} & {*self.replaced}:
             self._log_configs(args, state, given.get("model"))
+        if "comet_ml" in self.replaced and self.run and state.is_world_process_zero:
+            self.run.log_text("model_graph", str(given.get("model")), state.global_step)
         self._honour(requests, args, control, given, now=Request.NONE)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:

@@ -4,8 +4,10 @@ from functools import cache
 from typing import Any, ClassVar
 
 from hub.mirror.natives import on_demand
+from hub.training.routing import main_name
 
-_WRITERS = ("tb_writer", "vdl_writer")
+_NATIVE = ("tb_writer", "vdl_writer", "_experiment")
+"""Where the built-ins keep their SDK's run or writer."""
 
 
 class Placeholder:
@@ -36,8 +38,8 @@ class Placeholder:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         if not self.hub_serves:
             return getattr(self.restore(), name)
-        if name in _WRITERS:
-            return on_demand(self.hub_name)
+        if name in _NATIVE:
+            return on_demand(main_name(self.hub_name))
         return name == "_initialized" or getattr(self.hub_built_in(), name)
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -39,6 +39,8 @@ def places(project: str | None, logging_dir: Any) -> dict[str, dict[str, Any]]:
     if project and not env_text("HUB_RUN_PROJECT"):
         if env_text("WANDB_PROJECT"):
             found["wandb"] = {"project": project}
+        if env_text("COMET_PROJECT_NAME"):
+            found["comet"] = {"project": project}
         if env_text("MLFLOW_EXPERIMENT_ID"):
             found["mlflow"] = {"experiment_name": project}
     return found

@@ -7,7 +7,7 @@ from typing import Any
 from accelerate.tracking import GeneralTracker
 
 import hub
-from hub.training import own_calls, read_config, route
+from hub.training import main_name, own_calls, read_config, route
 from hub_accelerate import arguments, private
 from hub_accelerate.stand_ins import StandIn, stand_in_for, write_hparams_file
 from hub_accelerate.tracker import HubTracker
@@ -121,7 +121,7 @@ class Routing(list[Any]):
             for name in named
             if _is_accelerates(classes[name])
             and arguments.are_known(name, init_kwargs.get(name, {}))
-            and (open_run is None or name in open_run.trackers)
+            and (open_run is None or main_name(name) in open_run.trackers)
         ]
 
         def backend(entry: Any) -> str:

@@ -18,6 +18,7 @@ from hub.training import (
     Setup,
     checked_arguments,
     given_arguments,
+    main_name,
     native_run,
     read_config,
     route,
@@ -71,7 +72,8 @@ class HubTracker(GeneralTracker):
             "accelerate", honours=hub.Request.STOP, hears_of_end=False, **self._arguments
         )
         self._routed: list[str] = []
-        self._replaced: list[str] = []
+        self._replaced: dict[str, str] = {}
+        """The built-ins whose work this does, each with hub's name for its tracker."""
         self._owner: weakref.ref[Any] | None = None
         self._hook: Any = None
         self._project: str | None = None
@@ -110,7 +112,7 @@ class HubTracker(GeneralTracker):
             self.finish()
         call = private.init_call()
         found = places(call.project, call.accelerator and call.accelerator.logging_dir)
-        found = {name: place for name, place in found.items() if name in self._replaced}
+        found = {name: place for name, place in found.items() if name in self._replaced.values()}
         arguments = merge(self._arguments, call.init_kwargs or {}, self.answers_to, found)
         if (own := arguments.get("report_to")) is not None:
             named = [name for name in self._routed if name != "hub"]
@@ -162,7 +164,7 @@ class HubTracker(GeneralTracker):
             self._notice_checkpoint()
         if step is None:
             step = 0 if self._last is None else self._last + (not self._row_is_open)
-        with self._lifecycle.already_in(already_in):
+        with self._lifecycle.already_in([self._replaced.get(n, n) for n in already_in]):
             self._lifecycle.log(values, step, section=None)
         self._last, self._row_is_open = int(step), not commit
         if self._highest is None or self._last > self._highest:
@@ -254,7 +256,7 @@ class HubTracker(GeneralTracker):
 
     def stand_in_for(self, report_to: list[str], built_ins: list[str]) -> None:
         """Report to what ``log_with`` has named, in the place of these built-ins."""
-        self._routed, self._replaced = report_to, built_ins
+        self._routed, self._replaced = report_to, {name: main_name(name) for name in built_ins}
 
     def options(self, init_kwargs: Mapping[str, Any], built_ins: list[str]) -> dict[str, Any]:
         """The trackers' options, if this took the place of these built-ins."""
@@ -267,6 +269,7 @@ class HubTracker(GeneralTracker):
 
     def native_run(self, name: str) -> Any:
         """The SDK's own run or writer for the tracker ``name``, if the run reports to it."""
+        name = self._replaced.get(name, name)
         return native_run(self._lend(), name) if name in self._open().trackers else None
 
     @property
