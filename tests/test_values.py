@@ -178,3 +178,19 @@ def test_messages_cannot_steer_the_terminal(warnings_of_hub):
     (warning,) = warnings_of_hub()
     assert "title" in warning
     assert "\x1b" not in warning
+
+
+def test_a_known_key_is_logged_alike_whatever_its_value_and_its_kind_of_string(run):
+    class Key(str):
+        pass
+
+    values = {"x": 1.0}
+    for step, value in enumerate([1.0, 2.0, math.inf, 3, np.float32(4), None]):
+        values["x"] = value
+        run.log(values, step)
+    for step, key in enumerate([Key("x"), np.str_("x"), enum.StrEnum("Keys", ["x"]).x], 6):
+        run.log({key: 5.0}, step)
+    run.log({}, 9)
+    history = [(point.step, point.value) for point in hub.read_run(run.id).history("x")]
+    assert history == [(0, 1), (1, 2), (2, math.inf), (3, 3), (4, 4), (6, 5), (7, 5), (8, 5)]
+    assert len(list(hub.read_run(run.id).rows())) == 8

@@ -8,6 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from hub import limits
+from hub.capture.devices import fetch, is_number_on_device
 from hub.capture.media import Convert, advice, recognise
 from hub.capture.omegaconf import readable
 from hub.capture.secrets import mask_certain, mask_text
@@ -101,6 +102,17 @@ class Values:
         # For each prefix, the full name of every string key that was checked before.
         self._names: dict[str | None, dict[str, str]] = {}
         self._cached = 0
+        self.unchanged: set[str] = set()
+        """The keys that were logged without a prefix, and are their own names."""
+
+    def is_ready(self, values: Mapping[Any, Any]) -> bool:
+        """Whether this is a row as it stands, as most are: known keys, and finite floats."""
+        if type(values) is not dict or not self.unchanged.issuperset(values):
+            return False
+        for value in values.values():  # Twice as fast as `all`.
+            if type(value) is not float or value - value:
+                return False
+        return 0 < len(values) <= limits.KEYS_PER_CALL
 
     def split(
         self, values: Mapping[Any, Any], prefix: str | None
@@ -115,8 +127,25 @@ class Values:
                     " Write run.log({'loss': loss})."
                 )
         if self._collect(values, prefix, numbers, others, ()) > len(numbers) + len(others):
-            return self._split_keeping_all(values, prefix, {*numbers, *others})
+            numbers, others = self._split_keeping_all(values, prefix, {*numbers, *others})
+        for number in numbers.values():
+            if type(number) is not float:
+                self._fetch(numbers)
+                break
         return numbers, others
+
+    def _fetch(self, numbers: dict[str, Any]) -> None:
+        """Replace the tensors that ``_collect`` has left on their devices."""
+        tensors = {name: value for name, value in numbers.items() if type(value) is not float}
+        try:
+            numbers.update(fetch(tensors))
+        except Exception:  # Such as a dtype that cannot be stacked. Each tells its own fault.
+            for name, tensor in tensors.items():
+                try:
+                    numbers[name] = to_number(tensor)
+                except Exception as error:  # A foreign object may raise anything.
+                    del numbers[name]
+                    self._once(("odd", name), f"Dropped {name!r}: {describe(error)}")
 
     def _split_keeping_all(
         self, values: Mapping[Any, Any], prefix: str | None, names: set[str]
@@ -151,7 +180,6 @@ class Values:
             return 0
         names = self._names.get(prefix) or {}
         for key, value in values.items():
-            # This loop is most of what `log` costs: a known key with a float takes three steps.
             name = names.get(key)
             if name is None and (name := self._learn(key, prefix)) is None:
                 count -= 1
@@ -163,7 +191,7 @@ class Values:
                 count -= 1
             elif hasattr(type(value), "item") or not isinstance(value, Mapping):
                 try:
-                    numbers[name] = to_number(value)
+                    numbers[name] = value if is_number_on_device(value) else to_number(value)
                 except Exception as error:  # A foreign object may raise anything.
                     count += self._collect_media(name, value, others, error) - 1
             elif len(parents) + 1 >= limits.NESTING or id(value) in (*parents, id(values)):
@@ -208,7 +236,9 @@ class Values:
             return None
         if type(key) is str:  # 1, 1.0 and True are one dict key, but three names.
             if self._cached >= _MOST_CACHED_KEYS:
-                self._names, self._cached = {}, 0
+                self._names, self._cached, self.unchanged = {}, 0, set()
             self._names.setdefault(prefix, {})[key] = name
             self._cached += 1
+            if prefix is None and name == key:
+                self.unchanged.add(name)
         return name

@@ -17,6 +17,8 @@ UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 _encoder = msgspec.json.Encoder()
 _encode = _encoder.encode
+encode_finite = _encoder.encode_lines
+"""The lines of events that are known to hold no NaN and no infinity."""
 # Lax decoding is what reads "NaN" and "Infinity" into float fields.
 _decode = msgspec.json.Decoder(reduce(operator.or_, _KNOWN.values()), strict=False).decode
 
@@ -67,7 +69,7 @@ def encode(event: Event) -> bytes:
 
 
 def encode_all(events: Sequence[Event]) -> bytes:
-    lines = _encoder.encode_lines(events)
+    lines = encode_finite(events)
     return b"".join(map(encode, events)) if b"null" in lines else lines
 
 

@@ -44,7 +44,10 @@ class SegmentWriter:
 
     def append(self, event: Event, before: Iterable[Event] = ()) -> None:
         """Hand an event's line to the OS, in one write with those that go ``before`` it."""
-        data = encode_all([*before, event]) if before else encode(event)
+        self.write(encode_all([*before, event]) if before else encode(event), type(event) is End)
+
+    def write(self, data: bytes, surely: bool = False) -> None:
+        """Whole lines. ``surely`` keeps them even if no more may wait in memory."""
         written, file = 0, self._file
         if file is not None and not self.waiting and len(data) <= limits.LINE_BYTES:
             try:
@@ -54,7 +57,7 @@ class SegmentWriter:
             self.offset += written
         if written < len(data):
             for line in data[written:].splitlines(keepends=True):
-                self._append_later(line, surely=type(event) is End)
+                self._append_later(line, surely=surely)
 
     def put_file(self, relative: str, data: bytes) -> bool:
         """Write a logged file ahead of its line. Returns false if it is lost."""

@@ -47,8 +47,6 @@ class MirroredRun:
         self._about, self._prefix, self._on_demand = about, prefix, run is not None
         self._errors, self._pid = Errors(), os.getpid()
         self._params: dict[str, Any] = {}
-        self._plain: set[str] = set()
-        """The keys that the hub run takes as they are."""
         self._opened: Opened | None = None
         self._own: Recorder | None = None
         self._view: Run | None = None
@@ -97,14 +95,15 @@ class MirroredRun:
 
     def log_floats(self, values: dict[str, float], step: int, time: float) -> None:
         """As ``log``, but faster, for a flat row of ``float`` values. It keeps the dict."""
-        is_plain = values and self._plain.issuperset(values)
         view: Any = self._view
-        if is_plain and view._recorder.log_alone(values, step, time):
-            return
-        self.log(values, step, time)
-        view = self.run
-        if isinstance(view._recorder, MirrorRecorder) and not (is_plain or view._prefix):
-            self._plain |= values.keys() & view._values.split(values, None)[0].keys()
+        if not (
+            values
+            and view is not None
+            and view._values.unchanged.issuperset(values)
+            and type(view._recorder) is MirrorRecorder
+            and view._recorder.log_alone(values, step, time)
+        ):
+            self.log(values, step, time)
 
     def log_params(self, mapping: object) -> None:
         """As ``Run.log_params``. Params alone open no hub run before this one ends."""
@@ -204,7 +203,6 @@ class MirroredRun:
             _waiting.next = None
 
     def _join(self, opened: Opened) -> None:
-        self._plain = set()
         self._view = Target.of(opened).join(self._about, self._prefix, self._began)
         self._opened, self._own = opened, opened.session.recorder
         if self._about.before_end:  # First, since events that wait for a twin are written then.

@@ -9,8 +9,6 @@ from hub.events import Data, Event, Metrics, Text
 from hub.mirror.twins import Twins
 from hub.run.recorder import Recorder
 
-_LOWEST_STEP, _HIGHEST_STEP = -limits.STEP, limits.STEP
-
 
 class MirrorRecorder(Recorder):
     """Writes through the run's own recorder, and leaves that one's step where it is."""
@@ -28,7 +26,7 @@ class MirrorRecorder(Recorder):
         """Whether each row must go to the recorder at once, as for another inline tracker."""
 
     def log(self, numbers: dict[str, float], texts: dict[str, str], step: int | None) -> None:
-        if type(step) is not int or not _LOWEST_STEP <= step <= _HIGHEST_STEP:
+        if type(step) is not int or abs(step) > limits.STEP:
             step = self.step_or_last(step)
         if numbers and not texts and self.log_alone(numbers, step, self.time or time()):
             return
@@ -44,6 +42,9 @@ class MirrorRecorder(Recorder):
             call, self._on_first_row = self._on_first_row, None
             call()
 
+    def log_ready(self, numbers: dict[str, float], step: int | None) -> None:
+        self.log({**numbers}, {}, step)
+
     def log_alone(self, numbers: dict[str, float], step: int, time: float) -> bool:
         """Take a later row the short way, unless it may have a twin or needs checks. Says if so."""
         own, twins = self._own, self._twins
@@ -52,7 +53,7 @@ class MirrorRecorder(Recorder):
                 self._note_listeners()
             if twins.waits or self._heard or own.ended or self._on_first_row:
                 return False
-            if not (0.0 < time < 1e11 and _LOWEST_STEP <= step <= _HIGHEST_STEP):
+            if not 0.0 < time < 1e11 or abs(step) > limits.STEP:
                 return False
             self.step = step
             twins.burst.add(Metrics(time=time, step=step, values=numbers, origin=self._origin))

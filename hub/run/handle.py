@@ -63,14 +63,18 @@ class Run:
         that a tracker plugin knows, or a list of these, logged as ``key/0``, ``key/1`` and so on.
         ``None`` is skipped, and any other value is dropped with one warning for its key.
         """
-        if self._recorder is not None:
-            if self._prefix:
-                prefix = f"{self._prefix}/{str(prefix or '').strip('/')}"
-            numbers, others = self._values.split(values, prefix)
-            if others:
-                log_row(self._session, self._recorder, numbers, others, step)
-            else:
-                self._recorder.log(numbers, others, step)  # type: ignore[arg-type]
+        if (recorder := self._recorder) is None:
+            return
+        if self._prefix:
+            prefix = f"{self._prefix}/{str(prefix or '').strip('/')}"
+        elif prefix is None and self._values.is_ready(values):
+            recorder.log_ready(values, step)  # type: ignore[arg-type]
+            return
+        numbers, others = self._values.split(values, prefix)
+        if others:
+            log_row(self._session, recorder, numbers, others, step)
+        else:
+            recorder.log(numbers, {}, step)
 
     def log_params(self, mapping: object) -> None:
         """Add to the config, or change it. Takes all that ``hub.init`` takes as ``config``."""

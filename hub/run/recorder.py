@@ -13,6 +13,7 @@ from hub import limits, notices
 from hub.capture.values import to_step
 from hub.events import Captured, Data, Event, Metrics, Status, Text
 from hub.journal.attempt_writer import AttemptWriter
+from hub.journal.codec import encode_finite
 
 
 class Listener(Protocol):
@@ -48,7 +49,7 @@ class Recorder:
         with self.writer.lock:
             if step is None:
                 step = 0 if self.step is None else self.step + 1
-            if type(step) is not int or not -limits.STEP <= step <= limits.STEP:
+            if type(step) is not int or abs(step) > limits.STEP:
                 step = to_step(step)
             self.step = step
             now = time()
@@ -60,6 +61,17 @@ class Recorder:
                 self.writer.segment.append(row, notes)
             else:
                 self.record(*notes, *([row] if numbers else []))
+
+    def log_ready(self, numbers: dict[str, float], step: int | None) -> None:
+        """As ``log``, by the shortest way, for the caller's own dict of finite numbers."""
+        with self.writer.lock:
+            is_heard = self.inline or self.ended or self.origin
+            if is_heard or type(step) is not int or abs(step) > limits.STEP:
+                self.log({**numbers}, {}, step)
+            else:
+                self.step = step
+                row = Metrics(time=time(), step=step, values=numbers)
+                self.writer.segment.write(encode_finite((row,)))
 
     def step_or_last(self, step: int | None) -> int:
         return (self.step or 0) if step is None else to_step(step)

@@ -37,6 +37,23 @@ def test_tensors_arrive_as_their_numbers_in_every_backend(mlflow_store):
         assert read(run.id) == {key: [(3, number)] for key, number in numbers.items()}
 
 
+def test_tensors_on_a_device_are_fetched_together_and_exactly(monkeypatch):
+    monkeypatch.setattr("hub.capture.devices._HERE", ("meta",))  # The CPU stands in for one.
+    floats = {f"x{index}": torch.full([1] * index, index / 4) for index in range(4)}
+    counts = {"tokens": torch.tensor(2**40 + 1), "more": {"rows": torch.tensor([3])}}
+    odd = {"meta": torch.ones(1, device="meta"), "complex": torch.tensor(1j), "many": torch.ones(2)}
+    with hub.init(report_to="none") as run, torch.profiler.profile() as profile:
+        run.log({**floats, "plain": 1, **counts, "weight": torch.nn.Parameter(torch.ones(()))})
+    with hub.init(report_to="none") as other:
+        other.log(odd | floats)
+    calls = [event.name for event in profile.events()]
+    assert (calls.count("aten::stack"), calls.count("aten::item")) == (2, 0)
+    numbers = {"x0": 0, "x1": 0.25, "x2": 0.5, "x3": 0.75}
+    rest = {"plain": 1, "tokens": 2**40 + 1, "more/rows": 3, "weight": 1}
+    assert list(next(hub.read_run(run.id).rows()).values.items()) == [*(numbers | rest).items()]
+    assert hub.read_run(other.id).summary == numbers
+
+
 def red_figure():
     return Figure(figsize=(0.06, 0.05), dpi=100, facecolor="red")
 
