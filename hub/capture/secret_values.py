@@ -88,5 +88,8 @@ def of_environment() -> KnownSecrets:
     if raw != _latest[0]:
         copy = dict(raw)
         variables = {os.fsdecode(name): os.fsdecode(value) for name, value in copy.items()}
-        _latest = copy, KnownSecrets(filter(is_distinctive, secrets_in(variables)))
+        values = [*filter(is_distinctive, secrets_in(variables))]
+        # Some services put a webhook's secret in the host's name.
+        values += (v for n, v in variables.items() if "WEBHOOK" in n and v.startswith("https://"))
+        _latest = copy, KnownSecrets(values)
     return _latest[1]

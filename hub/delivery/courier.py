@@ -1,11 +1,9 @@
 """Follows a journal and delivers it to one destination. Live delivery and sync are both this."""
 
-import os
 import random
 import time
 from collections.abc import Iterable, Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -26,7 +24,6 @@ from hub.errors import StopError, describe
 from hub.events import Offsets
 from hub.journal import disk, uploads
 from hub.journal.attempt import Outcome
-from hub.journal.folder import RunFolder
 from hub.query.backlog import Backlog
 
 POLL_SECONDS = (0.5, 1.1)
@@ -91,6 +88,7 @@ class Courier:
         )
         self._dispatcher = Dispatcher(plugin, self._folder, retrying, state.allow_upload)
         self._dispatcher.sends_back = self._job.sends_back
+        self._dispatcher.live_only = self._job.live_only
         self._cursor = Cursor(self._saved, self._dispatcher.takes, disk.token(), self._parts.admits)
         self._feed = Feed(self._folder, self._cursor)
         self._sender = Sender(self._dispatcher, self._cursor, state, self._save_gaps)
@@ -147,7 +145,7 @@ class Courier:
     def _outcome(self) -> Outcome:
         state, finish = self._state, self._state.finish
         if finish and finish.rescue:
-            self._folder = self._dispatcher.rescue = RunFolder(Path(os.fsdecode(finish.rescue)))
+            self._folder = self._dispatcher.rescue = self._job.view_of(finish.rescue)
             self._feed = Feed(self._folder, self._cursor)
         for each in self._folder.attempts():
             died_here = state.orphaned and not finish and each.id == self._job.attempt
@@ -166,6 +164,8 @@ class Courier:
             self._send(self._cursor.forward, self._feed.new_entries())
         elif not self._cursor.is_confirmed():
             self._confirm()
+        elif self._job.live_only and not last:  # Its clock, to notice that nothing is logged.
+            self._dispatcher.flush()
 
     def _send(self, pass_: Pass, entries: Iterable[Entry]) -> None:
         due = time.monotonic() + CONFIRM_SECONDS
@@ -189,7 +189,8 @@ class Courier:
             self._state.has_delivered |= moved.offsets != self._saved.offsets
             self._saved = moved
             self._save(state=self._state_to_save(), problem=None, **changes)
-            uploads.delete_delivered(self._folder)
+            if not self._job.live_only:
+                uploads.delete_delivered(self._folder)
 
     def _save_gaps(self) -> None:
         self._saved = self._cursor.update(self._saved)

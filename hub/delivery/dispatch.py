@@ -62,6 +62,7 @@ class Dispatcher:
         """Has the files that the run's own disk did not take."""
         self.sends_back = False
         """Whether the tracker gets the events that came from its own SDK."""
+        self.live_only = False
         self._call = call
         self._on_upload = on_upload
         self._say_once = notices.Once(notices.say)
@@ -79,9 +80,9 @@ class Dispatcher:
         return self.name in event.origin and not self.sends_back
 
     def is_for_others(self, event: Event) -> bool:
-        """An alert is for the trackers that take alerts. No other is owed it."""
-        if isinstance(event, Alert):
-            return not self.takes(kind_of(event))
+        """Nobody is owed an alert, and a tracker that is live only is owed nothing."""
+        if (self.live_only or isinstance(event, Alert)) and not self.takes(kind_of(event)):
+            return True
         return (
             isinstance(event, Artifact) and event.only is not None and self.name not in event.only
         )

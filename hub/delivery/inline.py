@@ -84,10 +84,10 @@ class Inline:
         return True
 
 
-def note_destination(chosen: Chosen, folder: RunFolder, attempt: str) -> None:
+def note_destination(chosen: Chosen, folder: RunFolder, attempt: str, link: str | None) -> None:
     prepared = chosen.prepared
     address = Address(chosen.name, prepared.destination, prepared.settings)
     with contextlib.suppress(JournalError, OSError):  # The journal reports a full disk itself.
         InlineDestination.of(folder, chosen.name, address.destination).note_attempt(
-            address, attempt
+            address, attempt, link and Scrubber(prepared.settings)(link)
         )

@@ -134,7 +134,10 @@ class LiveDelivery:
         wait_for(supervisors := [job.supervisor for job in self._jobs if job.supervisor])
         command = shlex.join(["hub", *sync_arguments(self._folder)])
         for each in supervisors:
-            if left := what_is_left(each):
+            if each.job.live_only:
+                if problem := each.problem:
+                    notices.warn(f"{each.job.tracker} missed the run's end: {problem.rstrip('.')}.")
+            elif left := what_is_left(each):
                 notices.warn(f"{each.job.tracker} {left.rstrip('.')}. Send it with: {command}")
         if self._offline and self._jobs:
             names = ", ".join(job.name for job in self._jobs)
@@ -144,7 +147,7 @@ class LiveDelivery:
         if chosen.inline:
             self.inline.append(Inline(chosen, self._folder, self._run))
             if chosen.prepared.verifiable:
-                note_destination(chosen, self._folder, self._attempt)
+                note_destination(chosen, self._folder, self._attempt, self.inline[-1].link)
             return
         self._jobs.append(
             job := LiveJob(self._folder, self._run, self._attempt, chosen, self._timeout)

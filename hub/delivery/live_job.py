@@ -15,7 +15,7 @@ from hub.delivery.supervisor import STARTUP_GRACE_SECONDS, Supervisor
 from hub.delivery.waiting import wait_for
 from hub.discovery.selection import Chosen
 from hub.events import RunInfo
-from hub.journal.destinations import Address, Destination
+from hub.journal.destinations import Address, Destination, LiveDestination
 from hub.journal.folder import RunFolder
 from hub.processes import Process
 
@@ -37,7 +37,12 @@ class LiveJob:
     ) -> None:
         assert chosen.target is not None
         self.name, self.chosen, prepared = chosen.name, chosen, chosen.prepared
-        self.destination = Destination.of(folder, self.name, prepared.destination)
+        # After a crash and a quick restart, each attempt's courier has its own end to tell of.
+        self.destination = (
+            LiveDestination.of(folder, self.name, attempt)
+            if prepared.live_only
+            else Destination.of(folder, self.name, prepared.destination)
+        )
         self._is_new = not self.destination.path.exists()
         self.destination.save_address(
             Address(self.name, prepared.destination, prepared.settings, prepared.captures)
@@ -51,6 +56,7 @@ class LiveJob:
             supervisor=Process.that_wrote(run.start),
             timeout=timeout,
             attempt=attempt,
+            live_only=prepared.live_only,
             audience=Audience(prepared.captures),
         )
         self.supervisor: Supervisor | None = None

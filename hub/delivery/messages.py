@@ -11,8 +11,8 @@ import msgspec
 from hub.capture.parts import Audience
 from hub.events import Status
 from hub.journal.codec import UNREADABLE
-from hub.journal.destinations import Destination
-from hub.journal.folder import RunFolder
+from hub.journal.destinations import Destination, LiveDestination
+from hub.journal.folder import AttemptFolder, RunFolder
 from hub.processes import Process
 from hub.query.backlog import Backlog
 
@@ -36,6 +36,8 @@ class Job(Message, kw_only=True):
     timeout: float
     attempt: str | None = None
     """The live attempt to follow. A sync has none: it delivers what is there."""
+    live_only: bool = False
+    """Only that attempt is delivered, and the tracker is owed nothing."""
     delayed: bool = False
     """The run may yet be withdrawn. Nothing is sent before a ``Flush``, or the run's end."""
     audience: Audience = Audience()
@@ -48,7 +50,15 @@ class Job(Message, kw_only=True):
     """The courier gets none of the user's credentials."""
 
     def destination(self) -> Destination:
-        return Destination(RunFolder(Path(os.fsdecode(self.folder))), self.key)
+        kind = LiveDestination if self.live_only else Destination
+        return kind(self.view_of(self.folder), self.key)
+
+    def view_of(self, folder: bytes) -> RunFolder:
+        """What the job covers of a run's folder."""
+        path = Path(os.fsdecode(folder))
+        if self.live_only and self.attempt:
+            return AttemptFolder(path, self.attempt)
+        return RunFolder(path)
 
 
 class Flush(Message):

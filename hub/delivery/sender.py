@@ -97,7 +97,7 @@ class Sender:
     def _send_data(self, pass_: Pass, event: Data) -> None:
         kind = kind_of(event)
         artifact = event if type(event) is Artifact else None
-        if artifact and self._dispatcher.is_for_others(artifact):
+        if self._dispatcher.is_for_others(event):
             return
         if not self._cursor.admits(kind, event.segment):
             pass_.skip(event, NOT_CHOSEN)

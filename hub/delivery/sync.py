@@ -169,7 +169,7 @@ def _prepare(entry: Entry, options: dict[str, Any], folder: RunFolder) -> Chosen
     chosen = choose(entry, options, replace(info, start=start))
     if isinstance(chosen, Unavailable):
         raise SelectionError(f"The tracker {entry.name!r} is not ready: {chosen}")
-    if chosen.inline:
+    if chosen.inline or chosen.prepared.live_only:
         raise SelectionError(f"The tracker {entry.name!r} only takes data from a live training.")
     return chosen
 

@@ -7,8 +7,12 @@ TRACKERS: dict[str, str | None] = {
     "tensorboard": "tensorboard",
     "visualdl": "visualdl",
     "wandb": "wandb",
+    "webhook": None,
 }
 """Each name, and the module of the library that it serves."""
+
+SWITCHES = {"webhook": "HUB_WEBHOOK_URL"}
+"""Trackers that a variable turns on, beside any others. Without it, ``"all"`` passes them over."""
 
 FRAMEWORKS: dict[str, str | None] = {
     "accelerate": "accelerate",

@@ -24,9 +24,13 @@ from hub.errors import (
 from hub.events import RunInfo
 from hub.hookspecs.tracker import Prepared, Unavailable
 from hub.names import suggest
-from hub.settings import Settings, split_names
+from hub.settings import Settings, env_text, split_names
 
 Options = Mapping[str, Mapping[str, Any]]
+
+_OFFLINE = Unavailable(
+    "it takes only live runs, and hub is offline", "Turn HUB_OFFLINE off for it."
+)
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,8 @@ def select_trackers(
     merged = merge_options(settings, options, known)
     selection = Selection()
     seen = {known[name[1:]].name for name in names if name[0] == "-" and name[1:] in known}
+    switches = {name: env_text(variable) for name, variable in catalog.SWITCHES.items()}
+    switched_on = [name for name, on in switches.items() if on and f"-{name}" not in names]
     names = [name for name in names if name[0] != "-"]
     if only:
         names = [n for n in names if n == "all" or (n in known and known[n].name == only)]
@@ -92,7 +98,9 @@ def select_trackers(
                 project = (projects or {}).get(entry.name, run.project)
                 info = msgspec.structs.replace(run, project=project)
                 result = choose(entry, merged.get(entry.name, {}), info, checked=checked)
-                if isinstance(result, Chosen):
+                if isinstance(result, Chosen) and result.prepared.live_only and settings.offline:
+                    selection.skipped[entry.name] = _OFFLINE
+                elif isinstance(result, Chosen):
                     selection.chosen.append(result)
                 elif named:
                     raise SelectionError(f"The tracker {name!r} is not ready: {result}")
@@ -108,8 +116,15 @@ def select_trackers(
             add(name, named=True)
     if "all" in names:
         for entry in entries:
-            if not entry.clash and known[entry.name] is entry:
+            if not entry.clash and known[entry.name] is entry and entry.name not in switches:
                 add(entry.name, named=False)
+    # Whoever has asked to hear of dead jobs must hear of those that name their trackers too.
+    for name in switched_on if (names or objects) and not only else ():
+        if name in known:
+            add(name, named=False)
+        else:
+            reason = f"{catalog.SWITCHES[name]} is set, and the plugin is not installed"
+            selection.skipped[name] = Unavailable(reason, catalog.install_hint(name))
     for entry in entries:
         if entry.clash and not entry.blocked and (entry.name in seen or "all" in names):
             notices.warn(f"Ignored the tracker of {entry.distribution}: {entry.clash}.")
@@ -232,7 +247,7 @@ def _prepare(
         raise
     except Exception as error:  # The plugin boundary.
         return _crashed(error)
-    if verdict and prepared.inline:  # No later sync could make up for it.
+    if verdict and (prepared.inline or prepared.live_only):  # No later sync could make up for it.
         return verdict
     return Chosen(plugin, prepared, target)
 

@@ -62,6 +62,11 @@ class Prepared(Struct, kw_only=True, frozen=True):
     """Run the hooks in the training process, live only: nothing is retried or synced later."""
     verifiable: bool = False
     """Of an inline tracker: save its settings all the same, since ``hub verify`` can use them."""
+    live_only: bool = False
+    """It tells people of a run, and stores none. A courier gives it the live attempt alone.
+
+    It is never owed anything, so no sync calls it, and offline it is left out.
+    """
     wait_at_train_end: bool = False
     """Make a trainer's ``train()`` return only once this tracker has everything."""
     log_model: LogModel | None = None
@@ -270,7 +275,8 @@ class TrackerSpecs:
         does. A backend that lags returns, for each ``event.segment``, the ``event.offset`` up
         to which it holds the data, or 0. It is asked again about once a second, and more often
         while ``Run.flush`` waits for it. One that can tell only at the end returns ``{}``, and is
-        not waited for.
+        not waited for. With ``Prepared.live_only``, it also fires about once a second while
+        nothing is logged.
         """
 
     @hookspec

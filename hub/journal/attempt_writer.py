@@ -67,6 +67,7 @@ class AttemptWriter:
         root = self.folder.path
         with contextlib.suppress(OSError):
             paths = [root / HEADER, *root.glob("delivery/*/route.json")]
+            paths += root.glob("live/*/route.json")
             self.outline = {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
 
     def append(self, event: Event) -> None:

@@ -164,14 +164,21 @@ class Destination:
                 file.truncate(file.write(data))
 
 
+class LiveDestination(Destination):
+    """Of one attempt, for a tracker that is live only. No sync sees it, and nothing is owed."""
+
+    top = "live"
+
+
 class InlineDestination(Destination):
     """Where an inline tracker wrote, for ``hub verify`` alone. No courier or sync sees it."""
 
     top = "inline"
 
-    def note_attempt(self, address: Address, attempt: str) -> None:
+    def note_attempt(self, address: Address, attempt: str, link: str | None) -> None:
         """It gets all that the attempt's owner logs, and nothing of other processes."""
         self.save_address(address)
         cursor = self.cursor()
         cursor.offsets[Attempt(self.folder.journal, attempt).segment(MAIN).name] = sys.maxsize
+        cursor.link = link
         self.save_cursor(cursor)

@@ -195,6 +195,17 @@ class RunFolder:
         return pairs[::-1]
 
 
+class AttemptFolder(RunFolder):
+    """A run's folder as if it had only one attempt, whatever came before or has begun since."""
+
+    def __init__(self, path: Path, attempt: str) -> None:
+        super().__init__(path)
+        self._attempt = attempt
+
+    def attempts(self) -> list[Attempt]:
+        return [each for each in super().attempts() if each.id == self._attempt]
+
+
 def _last_step(segment: Path, limit: int | None) -> int | None:
     """Of its last row: a text or an image may be given an earlier step."""
     steps = (

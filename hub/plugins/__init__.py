@@ -19,7 +19,7 @@ from hub.plugins.files import LogFolder, append_durably, run_folder, writing
 from hub.plugins.http import http_error
 from hub.plugins.libraries import private_api, require
 from hub.plugins.media import Wav, read_gif, read_wav
-from hub.plugins.runs import claim_run_id, is_running, is_sync
+from hub.plugins.runs import claim_run_id, is_running, is_sync, links_of
 from hub.plugins.storage import (
     check_storage,
     is_in_memory,
@@ -93,6 +93,7 @@ __all__ = [
     "is_running",
     "is_sync",
     "is_url",
+    "links_of",
     "mask",
     "mask_text",
     "names_in",

@@ -1,9 +1,13 @@
 """What a tracker may need to know of the run that it is given."""
 
+import contextlib
+import time
 from pathlib import Path
 
 from hub.delivery.job_state import current
+from hub.errors import JournalError
 from hub.events import RunInfo
+from hub.journal.destinations import Destination, InlineDestination
 from hub.journal.folder import RunFolder
 from hub.settings import env_text
 from hub.start.registry import withdrawn
@@ -26,6 +30,21 @@ def claim_run_id(variable: str, run: RunInfo) -> str | None:
 def is_running(run: RunInfo) -> bool:
     """Whether the run is still being written, by its journal as it is now."""
     return RunFolder(Path(run.dir)).outcome().status == "running"
+
+
+def links_of(run: RunInfo, seconds: float = 0) -> dict[str, str]:
+    """Each tracker's link to the run. It waits so many ``seconds`` for couriers that start up."""
+    folder, deadline = RunFolder(Path(run.dir)), time.monotonic() + seconds
+    links = {}
+    for each in (*Destination.all(folder), *InlineDestination.all(folder)):
+        while not ((cursor := each.cursor()).link or cursor.offsets or cursor.problem):
+            if time.monotonic() >= deadline:
+                break
+            time.sleep(0.1)
+        with contextlib.suppress(JournalError):
+            if cursor.link:
+                links[each.address().tracker] = cursor.link
+    return links
 
 
 def is_sync() -> bool:
