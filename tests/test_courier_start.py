@@ -1,6 +1,7 @@
 """Couriers that are slow to start, and folders that cannot be locked."""
 
 import errno
+import gc
 import os
 import signal
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import hub
+from hub.delivery.process import START_GC_THRESHOLD
 from hub.testing import wait_until
 
 SLOW = """
@@ -50,6 +52,21 @@ def test_a_courier_that_hangs_as_it_starts_is_given_up(fakes, work, warnings_of_
     with hub.init(id="r", report_to="slow", finish_timeout=2) as run:
         run.log({"x": 1})
     assert "no progress for 2 s" in warnings_of_hub()[-1]
+
+
+def test_garbage_is_collected_seldom_while_the_sdk_is_imported_and_as_usual_afterwards(fakes):
+    source = """
+        import gc, fake_trackers, hub
+        at_import = gc.get_threshold()[0]
+        class Plugin(fake_trackers.Notebook):
+            @hub.hookimpl
+            def hub_log_metrics(self, batch):
+                self.note("metrics", [(0, {"x": at_import}), (1, {"x": gc.get_threshold()[0]})])
+    """
+    fakes.add("counting", source=source)
+    with hub.init(id="r", report_to="counting") as run:
+        run.log({"x": 1})
+    assert fakes.points("r") == [(0, START_GC_THRESHOLD), (1, gc.get_threshold()[0])]
 
 
 @pytest.fixture(params=[errno.ENOLCK, errno.ENOSYS], ids=errno.errorcode.get)

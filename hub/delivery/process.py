@@ -6,6 +6,7 @@ and a watchdog notices the supervisor's death and ends a process that is getting
 
 import contextlib
 import faulthandler
+import gc
 import io
 import itertools
 import logging
@@ -22,7 +23,7 @@ from hub.capture.secrets import Scrubber
 from hub.delivery import launch, messages
 from hub.delivery.courier import Courier
 from hub.delivery.job_state import JobState, current
-from hub.delivery.messages import Done, Finish, Flush, Job, Message, Notice, Progress
+from hub.delivery.messages import Done, Finish, Flush, Job, Message, Notice, Opened, Progress
 from hub.errors import describe
 from hub.journal import disk
 from hub.journal.attempt import HEARTBEAT_SECONDS, Attempt
@@ -36,6 +37,8 @@ IDLE_SECONDS = 300.0
 HANG_SECONDS = 60.0
 FROZEN_SECONDS = 300.0
 """How long native code may hold the GIL, which stops the watchdog too."""
+START_GC_THRESHOLD = 100_000
+"""Until the first run is open. An SDK's import makes many objects, and hardly any garbage."""
 
 
 class _Log(io.TextIOWrapper):
@@ -69,8 +72,10 @@ class CourierProcess(logging.Handler):
         self._look_now = threading.Event()
         self._jobs: queue.SimpleQueue[JobState | None] = queue.SimpleQueue()
         self._supervisor: Process | None = None
+        self._usual_gc_threshold = gc.get_threshold()[0]
 
     def serve(self) -> NoReturn:
+        gc.set_threshold(START_GC_THRESHOLD)
         faulthandler.enable()
         _wind_dead_mans_switch()
         logger = logging.getLogger("hub")
@@ -101,6 +106,9 @@ class CourierProcess(logging.Handler):
         return backlog
 
     def _report(self, message: Message) -> None:
+        if isinstance(message, Opened) and gc.get_threshold()[0] == START_GC_THRESHOLD:
+            gc.freeze()  # What was imported stays, and is not looked through again.
+            gc.set_threshold(self._usual_gc_threshold)
         with self._sending:
             messages.send(self._reports, message)
 
