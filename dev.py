@@ -23,7 +23,12 @@ def main() -> int:
     if not any(scripts.glob("tox*")):
         venv.create(home, with_pip=True, clear=True, symlinks=os.name != "nt")
         subprocess.run([scripts / "python", "-m", "pip", "install", "-q", "tox>=4.21"], check=True)
-    command = [str(scripts / "python"), "-m", "tox", "run", *TASKS[sys.argv[1]], *sys.argv[2:]]
+    arguments = [*TASKS[sys.argv[1]], *sys.argv[2:]]
+    # Two environments at a time, so that no core idles while one installs or ends. Those that are
+    # asked for by name run in turn, with their output live and the terminal at hand.
+    named = any(each.startswith("-e") for each in arguments)
+    mode = ["run"] if named else ["run-parallel", "--parallel", "2"]
+    command = [str(scripts / "python"), "-m", "tox", *mode, *arguments]
     return subprocess.run(command, cwd=ROOT, check=False).returncode
 
 

@@ -64,6 +64,7 @@ def cluster(tmp_path_factory, empty_mlflow_database):
         patch.setenv("HOME", str(home))
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        patch.setenv("RAY_worker_niceness", "0")  # Or any other test starves the workers.
         patch.setattr(sys, "excepthook", sys.excepthook)
         for name in [name for name in os.environ if name.startswith("HUB_")]:
             patch.delenv(name)
