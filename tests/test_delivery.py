@@ -1,6 +1,7 @@
 """Real couriers, with trackers that fail on demand."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -216,12 +217,29 @@ def test_an_idle_courier_that_died_is_replaced_in_silence(fakes, warnings_of_hub
 
 
 def test_a_kind_that_a_tracker_lacks_is_skipped_with_one_notice(fakes, caplog):
-    with hub.init(report_to="notebook") as run:
+    fakes.add("second", "fake_trackers:Notebook")
+    with hub.init(report_to="notebook,second", config={"lr": 1}) as run:
         run.log_histogram("a", [1])
         run.log_histogram("b", [1])
         log(run, [1])
-    assert fakes.points(run.id) == [(1, 1)]
-    assert caplog.text.count("no place for histogram") == 1
+    assert set(fakes.points(run.id)) == {(1, 1)}
+    assert re.findall(r"place for (\w+)", caplog.text) == ["histogram"]
+
+
+def test_nothing_is_said_of_what_needs_no_mending(fakes, caplog, monkeypatch):
+    class Plain:
+        @hub.hookimpl
+        def hub_log_metrics(self):
+            pass
+
+    with hub.init(report_to=[Plain()], config={"lr": 1}):
+        pass
+    fakes.add("second", "fake_trackers:Notebook")
+    monkeypatch.setenv("HUB_DISABLE_PLUGINS", "second")
+    with hub.init(report_to=["all", Plain()]) as run:
+        run.log_text("note", "the notebook has it")
+    assert "second" in run.skipped
+    assert not re.search("place for|Skipped second", caplog.text)
 
 
 def test_a_resume_rewinds_and_never_sends_what_it_abandoned(fakes, monkeypatch):

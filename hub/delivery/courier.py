@@ -89,6 +89,7 @@ class Courier:
         self._dispatcher = Dispatcher(plugin, self._folder, retrying, state.allow_upload)
         self._dispatcher.sends_back = self._job.sends_back
         self._dispatcher.live_only = self._job.live_only
+        self._dispatcher.untaken = self._job.untaken
         self._cursor = Cursor(self._saved, self._dispatcher.takes, disk.token(), self._parts.admits)
         self._feed = Feed(self._folder, self._cursor)
         self._sender = Sender(self._dispatcher, self._cursor, state, self._save_gaps)

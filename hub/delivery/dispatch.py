@@ -1,6 +1,6 @@
 """Turns events into calls of one tracker's hooks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -63,6 +63,8 @@ class Dispatcher:
         self.sends_back = False
         """Whether the tracker gets the events that came from its own SDK."""
         self.live_only = False
+        self.untaken: Collection[str] = ()
+        """The kinds that no tracker of the run takes."""
         self._call = call
         self._on_upload = on_upload
         self._say_once = notices.Once(notices.say)
@@ -88,10 +90,13 @@ class Dispatcher:
         )
 
     def lacks_hook(self, event: Data) -> bool:
-        """Whether the tracker has no place for this kind. The user is told once."""
+        """Whether the tracker has no place for this kind. If none has, the user is told once."""
         if self.takes(kind := kind_of(event)):
             return False
-        self._say_once(kind, f"{self.name} has no place for {kind} data; it stays in the journal.")
+        if kind in self.untaken:
+            self._say_once(
+                kind, f"No tracker has a place for {kind} data. It stays in the journal."
+            )
         return True
 
     def begin(self, start: Start) -> None:

@@ -18,11 +18,14 @@ from hub.journal.folder import RunFolder
 class Inline:
     """One inline tracker. It gets each event as it is logged, and has no cursor."""
 
-    def __init__(self, chosen: Chosen, folder: RunFolder, run: RunInfo) -> None:
+    def __init__(
+        self, chosen: Chosen, folder: RunFolder, run: RunInfo, untaken: tuple[str, ...]
+    ) -> None:
         self.name = chosen.name
         self.link: str | None = None
         self._scrub = Scrubber(chosen.prepared.settings)
         self._dispatcher = Dispatcher(chosen.plugin, folder)
+        self._dispatcher.untaken = untaken
         self._once = notices.Once(lambda text: notices.warn(self._scrub(text)))
         self._audience, self._choices = Audience(chosen.prepared.captures), run.start.capture
         self.complete = True

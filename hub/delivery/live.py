@@ -8,6 +8,7 @@ from os import fsencode
 from typing import Any, TypeVar
 
 from hub import notices
+from hub.delivery.dispatch import takes
 from hub.delivery.inline import Inline, note_destination
 from hub.delivery.live_job import LiveJob
 from hub.delivery.messages import Finish
@@ -15,7 +16,7 @@ from hub.delivery.pool import wait_until
 from hub.delivery.servers import sync_arguments
 from hub.delivery.waiting import wait_for, what_is_left
 from hub.discovery.selection import Chosen
-from hub.events import RunInfo, Status
+from hub.events import KINDS, RunInfo, Status
 from hub.journal.folder import RunFolder
 
 T = TypeVar("T")
@@ -50,8 +51,9 @@ class LiveDelivery:
         """Whether the couriers still wait."""
         self.expected: Callable[[], set[str]] = set
         """The trackers in which the script may yet start a run. They wait out the whole delay."""
+        stores = [each for each in chosen if not each.prepared.live_only]
         for each in sorted(chosen, key=lambda each: each.inline):
-            self._add(each)
+            self._add(each, _untaken(stores) if stores and each is stores[0] else ())
         if delay and self._jobs:
             self._after(delay, self.end_delay)
 
@@ -143,14 +145,14 @@ class LiveDelivery:
             names = ", ".join(job.name for job in self._jobs)
             notices.say(f"Offline. Send the run to {names} with: {command}")
 
-    def _add(self, chosen: Chosen) -> None:
+    def _add(self, chosen: Chosen, untaken: tuple[str, ...] = ()) -> None:
         if chosen.inline:
-            self.inline.append(Inline(chosen, self._folder, self._run))
+            self.inline.append(Inline(chosen, self._folder, self._run, untaken))
             if chosen.prepared.verifiable:
                 note_destination(chosen, self._folder, self._attempt, self.inline[-1].link)
             return
         self._jobs.append(
-            job := LiveJob(self._folder, self._run, self._attempt, chosen, self._timeout)
+            job := LiveJob(self._folder, self._run, self._attempt, chosen, self._timeout, untaken)
         )
         if not self._offline:
             head_start = chosen.prepared.head_start
@@ -181,3 +183,9 @@ class LiveDelivery:
             timer.start()
         except RuntimeError:  # No thread is to be had.
             call()
+
+
+def _untaken(chosen: list[Chosen]) -> tuple[str, ...]:
+    """The first tracker tells of these. Params are no news: adapters log them unasked."""
+    kinds = KINDS.keys() - {"params"}
+    return tuple(kind for kind in kinds if not any(takes(each.plugin, kind) for each in chosen))

@@ -33,7 +33,13 @@ class LiveJob:
     """
 
     def __init__(
-        self, folder: RunFolder, run: RunInfo, attempt: str, chosen: Chosen, timeout: float
+        self,
+        folder: RunFolder,
+        run: RunInfo,
+        attempt: str,
+        chosen: Chosen,
+        timeout: float,
+        untaken: tuple[str, ...],
     ) -> None:
         assert chosen.target is not None
         self.name, self.chosen, prepared = chosen.name, chosen, chosen.prepared
@@ -54,6 +60,7 @@ class LiveJob:
             target=chosen.target,
             settings=prepared.settings,
             supervisor=Process.that_wrote(run.start),
+            untaken=untaken,
             timeout=timeout,
             attempt=attempt,
             live_only=prepared.live_only,

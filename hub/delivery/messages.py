@@ -41,6 +41,8 @@ class Job(Message, kw_only=True):
     delayed: bool = False
     """The run may yet be withdrawn. Nothing is sent before a ``Flush``, or the run's end."""
     audience: Audience = Audience()
+    untaken: tuple[str, ...] = ()
+    """The kinds of which the user is to hear that they stay in the journal."""
     sends_back: bool = False
     """Send what the script gave this tracker's SDK too, since that went to another store."""
     outside_files: bool = False

@@ -124,6 +124,7 @@ def send(planned: Sequence[PlannedJob], *, timeout: float, **switches: bool) -> 
             attempt=None,
             audience=each.audience,
             sends_back=each.address.sends_back,
+            untaken=(),
             anonymous=bool(each.unnamed),
             **switches,
         )

@@ -199,7 +199,9 @@ def merge_options(
     return merged
 
 
-BLOCKED = Unavailable("it is disabled", "Take it out of HUB_DISABLE_PLUGINS or disable_plugins.")
+BLOCKED = Unavailable(
+    "it is disabled", "Take it out of HUB_DISABLE_PLUGINS or disable_plugins.", usual=True
+)
 
 
 def load(role: Role, entry: Entry) -> Plugin | Unavailable:

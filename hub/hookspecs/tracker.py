@@ -42,6 +42,8 @@ class Unavailable(Struct, frozen=True):
     remedy: str
     turned_off: bool = False
     """The user has turned the SDK off: its calls do nothing, and neither prompt nor fail."""
+    usual: bool = False
+    """Nothing is amiss, as with a tuner outside a search, so ``init`` does not mention it."""
 
     def __str__(self) -> str:
         return f"{self.reason.rstrip('.')}. {self.remedy}"

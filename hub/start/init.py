@@ -229,4 +229,5 @@ def _announce(run: Run) -> None:
     trackers = f"reports to {', '.join(run.trackers)}" if run.trackers else "has no tracker"
     notices.say(f"Run {run.id} {trackers}. Its journal is in {run.dir}")
     for name, why in run.skipped.items():
-        notices.say(f"Skipped {name}: {why}")
+        if not (why.usual or why.turned_off):
+            notices.say(f"Skipped {name}: {why}")

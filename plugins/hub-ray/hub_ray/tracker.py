@@ -27,6 +27,7 @@ class RayTracker:
             return hub.Unavailable(
                 "this is no Ray Tune trial or Ray Train worker",
                 "Start the run inside the function that Ray trains.",
+                usual=True,
             )
         if trial.workers > 1:
             return hub.Unavailable(

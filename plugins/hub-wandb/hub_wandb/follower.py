@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import hub
-from hub.plugins import Mirror
+from hub.plugins import Mirror, mask
 from hub_wandb import files, private, values
 from hub_wandb.alerts import Repeats
 from hub_wandb.axes import Axes
@@ -102,6 +102,9 @@ class Follower:
         self._summary_keys.update(changed)
         named = {f"summary/{key}" if key in self._keys else key: changed[key] for key in changed}
         if row := {key: value for key, (_, value) in self._translated(named).items()}:
+            # A summary describes the run, as its config does.
+            texts = {key: value for key, value in row.items() if isinstance(value, str)}
+            row |= zip(texts, mask(texts).values(), strict=True)
             trainers = self.mirrored.trainer_step
             self.mirrored.log(row, max(self._step or 0, trainers or 0))
 

@@ -68,7 +68,7 @@ for _ in range(3):
     wandb.alert("Diverged", "at once", wandb.AlertLevel.WARN, wait_duration=600)
 run.alert(title="Note", text="plain")
 wandb.summary["x"] = 99
-wandb.summary.update({"best": 3})
+wandb.summary.update({"best": 3, "api_key": "hunter2", "db": {"password": "hunter3"}})
 
 pathlib.Path("w.bin").write_text("first")
 artifact = wandb.Artifact("net", "model", metadata={"k": 1})
@@ -133,7 +133,7 @@ def test_all_that_a_script_gives_to_wandb_is_journaled(tmp_path, monkeypatch, mo
     }
     assert {key: points(run, key) for key in expected} == expected
     texts = {text.key: text.value for text in events(run, hub.Text)}
-    assert texts == {"phase": "train", "short": "[1, 2]"}
+    assert texts == {"phase": "train", "short": "[1, 2]", "api_key": "***", "db/password": "***"}
     images = {(each.key, each.step, each.caption) for each in events(run, hub.Image)}
     assert images == {("image", 20, "c")} | {
         (k, 20, None) for k in ("images/0", "images/1", "figure")
