@@ -14,7 +14,9 @@ pytest.register_assert_rewrite(
 )
 
 for name in list(os.environ):
-    if name.startswith(("MLFLOW_", "WANDB_", "TENSORBOARD_", "HF_MLFLOW_", "AML_", "COMET_")):
+    if name.startswith(
+        ("MLFLOW_", "SWANLAB_", "WANDB_", "TENSORBOARD_", "HF_MLFLOW_", "AML_", "COMET_")
+    ):
         del os.environ[name]
 os.environ.update(
     COMET_AUTO_LOG_CO2="false",

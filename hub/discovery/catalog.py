@@ -4,6 +4,7 @@ TRACKERS: dict[str, str | None] = {
     "jsonl": None,
     "mlflow": "mlflow",
     "ray": "ray",
+    "swanlab": "swanlab",
     "tensorboard": "tensorboard",
     "visualdl": "visualdl",
     "wandb": "wandb",

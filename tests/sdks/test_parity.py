@@ -14,6 +14,7 @@ import hub
 
 SCRIPT = Path(__file__).parent / "scripts" / "trainer.py"
 BACKENDS = {
+    "swanlab": import_module("swanlab_backend"),
     "trackio": import_module("trackio_backend"),
 }
 """By the name in `report_to`, for which the script has a function `call_NAME`. Each module has

@@ -53,6 +53,7 @@ def places(names: list[str], args: Any, state: Any, defaults: BuiltInDefaults) -
         return found
 
     projects = {"wandb": defaults.wandb_project, "mlflow": "Default", "comet": "general"}
+    projects["swanlab"] = os.path.basename(os.getcwd())
     return Places(
         projects={name: projects[name] for name in map(main_name, names) if name in projects},
         name=None if defaults.named_after_folder else args.run_name,

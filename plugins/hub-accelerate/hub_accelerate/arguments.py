@@ -9,6 +9,8 @@ from hub.plugins import env_text
 _ARGUMENTS = {
     "wandb": {key: key for key in ("name", "id", "tags", "notes", "group", "config")},
     "mlflow": {"run_name": "name", "description": "notes"},
+    "swanlab": {key: key for key in ("name", "id", "tags", "notes", "group", "config")}
+    | {"experiment_name": "name", "description": "notes"},
 }
 """For each of accelerate's own trackers, its keys that are about the run, and hub's for them."""
 _OPTIONS = {
@@ -16,6 +18,8 @@ _OPTIONS = {
     | {key: key for key in ("fork_from", "resume_from", "allow_val_change", "reinit", "force")},
     "mlflow": {key: key for key in ("experiment_name", "run_id", "tags", "nested_run")}
     | {"logging_dir": "artifact_location"},
+    "swanlab": {key: key for key in ("workspace", "mode", "log_dir", "resume", "job_type")}
+    | {"logdir": "log_dir"},
 }
 _VARIABLES = {"name": "NAME", "group": "RUN_GROUP", "notes": "NOTES", "tags": "TAGS"}
 """W&B's arguments win over these variables of its own, and hub's would not."""
@@ -41,6 +45,8 @@ def places(project: str | None, logging_dir: Any) -> dict[str, dict[str, Any]]:
             found["wandb"] = {"project": project}
         if env_text("COMET_PROJECT_NAME"):
             found["comet"] = {"project": project}
+        if any(env_text(f"SWANLAB_{name}") for name in ("PROJECT", "PROJECT_NAME", "PROJ_NAME")):
+            found["swanlab"] = {"project": project}
         if env_text("MLFLOW_EXPERIMENT_ID"):
             found["mlflow"] = {"experiment_name": project}
     return found

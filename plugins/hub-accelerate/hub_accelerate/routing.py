@@ -11,7 +11,7 @@ from hub.training import main_name, own_calls, read_config, route
 from hub_accelerate import arguments, private
 from hub_accelerate.stand_ins import StandIn, stand_in_for, write_hparams_file
 from hub_accelerate.tracker import HubTracker
-from hub_accelerate.values import needs_wandb
+from hub_accelerate.values import NEEDS_SDK
 
 _NEED_NO_SDK = {"wandb": {"commit"}, "mlflow": {"synchronous"}}
 """The ``log_kwargs`` with which hub stores a row just as the built-in would."""
@@ -92,8 +92,9 @@ class Routing(list[Any]):
             and given.keys() - _NEED_NO_SDK.get(name, set())
             and self.hub.native_run(name) is not None
         ]
-        for_wandb = {} if "wandb" in direct else self._for_wandb(values)
-        row = {k: v for k, v in values.items() if k not in for_wandb} if for_wandb else values
+        for_sdks = {name: self._for_sdk(name, values) for name in NEEDS_SDK if name not in direct}
+        taken = {key for found in for_sdks.values() for key in found}
+        row = {k: v for k, v in values.items() if k not in taken} if taken else values
         wandb = log_kwargs.get("wandb", {})
         has_wandb = "wandb" in self._stand_ins or "wandb" in self._kept
         commit = wandb.get("commit") is not False or not has_wandb
@@ -107,8 +108,8 @@ class Routing(list[Any]):
             elif tracker.name in direct:
                 with own_calls:
                     tracker.log(values, step=step, **given)
-            elif tracker.name == "wandb" and for_wandb:
-                tracker.log(for_wandb, step=step, **given)
+            elif for_sdk := for_sdks.get(tracker.name):
+                tracker.log(for_sdk, step=step, **given)
 
     def _divide(self, init_kwargs: Mapping[str, Any]) -> tuple[list[str], list[str], list[Any]]:
         """hub's ``report_to``, the built-ins whose place it takes, and the entries that stay."""
@@ -155,17 +156,18 @@ class Routing(list[Any]):
             built_in = private.tracker_classes()[name]
             folder = [accelerator.logging_dir] if built_in.requires_logging_directory else []
             given = dict(init_kwargs.get(name, {}))
-            first = given.pop("experiment_name", project)  # Only hub takes that one by name.
+            # Only hub takes MLflow's first argument by name.
+            first = given.pop("experiment_name", project) if name == "mlflow" else project
             self._stand_ins[name] = stand_in_for(
                 built_in, self.hub, unfinished, first, *folder, **given
             )
 
-    def _for_wandb(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """W&B's SDK gets these as they are, masks and all. The mirror passes on what it can."""
-        if "wandb" not in self._stand_ins and "wandb" not in self._kept:
+    def _for_sdk(self, name: str, values: Mapping[str, Any]) -> dict[str, Any]:
+        """The SDK gets these as they are, masks and all. The mirror passes on what it can."""
+        if name not in self._stand_ins and name not in self._kept:
             return {}
-        found = {key: value for key, value in values.items() if needs_wandb(value)}
-        lacks_run = found and "wandb" in self._stand_ins and self.hub.native_run("wandb") is None
+        found = {key: value for key, value in values.items() if NEEDS_SDK[name](value)}
+        lacks_run = found and name in self._stand_ins and self.hub.native_run(name) is None
         return {} if lacks_run else found
 
 

@@ -21,6 +21,21 @@ def call_trackio(step):
     trackio.log({"picture": trackio.Image(PICTURE)})
 
 
+def call_swanlab(step):
+    import swanlab
+
+    swanlab.log({"to_swanlab": step / 2, "sample": swanlab.Text("a")}, step=step)
+    swanlab.log({"drawing": swanlab.Image(PICTURE)})
+
+
+def mend_swanlab():
+    """transformers expects `get_run` to give None where the SDK raises, so the built-in fails."""
+    import swanlab
+
+    get_run = swanlab.get_run
+    swanlab.get_run = lambda: get_run() if swanlab.has_run() else None
+
+
 class CallsTheSdks(TrainerCallback):
     def on_evaluate(self, args, state, control, **given):
         for name in args.report_to:
@@ -28,6 +43,8 @@ class CallsTheSdks(TrainerCallback):
 
 
 torch.set_num_threads(1)
+if "swanlab" in sys.argv:
+    mend_swanlab()
 trainer = make_trainer(
     CallsTheSdks(), report_to=sys.argv[1:], run_name="sdks", max_steps=4, eval_steps=2
 )
