@@ -10,7 +10,12 @@ from unittest import mock
 import pytest
 
 pytest.register_assert_rewrite(
-    "call_orders", "file_sources", "mlflow_backend", "promises", "tensorboard_backend"
+    "call_orders",
+    "command_line",
+    "file_sources",
+    "mlflow_backend",
+    "promises",
+    "tensorboard_backend",
 )
 
 for name in list(os.environ):
@@ -100,6 +105,14 @@ def fakes(monkeypatch, tmp_path_factory):
     import fake_trackers
 
     return fake_trackers.install(monkeypatch, tmp_path_factory.mktemp("plugins"))
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, caplog):
+    """Runs the command in this process: into a pipe, or a terminal with so many `columns`."""
+    from command_line import caller
+
+    return caller(monkeypatch, capsys, caplog)
 
 
 @pytest.fixture

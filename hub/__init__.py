@@ -21,7 +21,7 @@ from hub.errors import (
     UsageError,
 )
 from hub.events import *  # noqa: F403  The kinds of event.
-from hub.events import RunInfo, Status
+from hub.events import Edits, RunInfo, Status
 from hub.hookspecs.markers import hookimpl
 from hub.hookspecs.tracker import LogModel, Media, Native, Prepared, Unavailable, Watch
 from hub.lazy import on_first_use
@@ -56,6 +56,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Copy",
     "Damage",
+    "Edits",
     "HubError",
     "Imported",
     "JournalError",

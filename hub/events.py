@@ -311,6 +311,15 @@ class Traceback(Captured, kw_only=True):
     """Each rank that crashes records its own. The earliest is most likely the cause."""
 
 
+class Edits(Struct, kw_only=True, frozen=True, omit_defaults=True):
+    """All that ``hub rename`` and ``hub tag`` have changed of a run. It overrules the script."""
+
+    name: str | None = None
+    added: list[str] = []
+    removed: list[str] = []
+    """Tags. The backend may never have had them."""
+
+
 class RunInfo(Struct, kw_only=True, frozen=True):
     """What a tracker is told about a run."""
 
@@ -329,6 +338,8 @@ class RunInfo(Struct, kw_only=True, frozen=True):
     """The latest attempt: its host, process, masked command line and the trainer's folders."""
     resumed: bool = False
     """Whether the backend may know this run already, from here or from another machine."""
+    edits: Edits = Edits()
+    """``name`` and ``tags`` include them already."""
 
 
 def kind_of(event: Event | type[Event]) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Iterable
+from functools import lru_cache
 from typing import Any
 
 _RENAMED = re.compile(r"--[0-9a-f]{8}\Z")
@@ -75,6 +76,16 @@ def shortened(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]}[...]{text[-limit // 2 :]}"
+
+
+def matches(key: str, pattern: str) -> bool:
+    """``*`` is the only wildcard, since brackets and question marks occur in keys."""
+    return key == pattern or ("*" in pattern and _compile(pattern).fullmatch(key) is not None)
+
+
+@lru_cache
+def _compile(pattern: str) -> re.Pattern[str]:
+    return re.compile(".*".join(map(re.escape, pattern.split("*"))), re.DOTALL)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -16,6 +16,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 import typer
+from command_line import ids, row, strict, train
 from rich.cells import cell_len
 
 import hub
@@ -24,61 +25,7 @@ from hub.journal import reader
 from hub.testing import run_python
 
 HUB = [sys.executable, "-m", "hub"]
-COLOUR = re.compile(r"\x1b\[[\d;]*m")
 NASTY = "[red]\x1b[5m\x1b]0;t\x07\x9b2J\u202e\r\n损失"
-
-
-class Stream(io.TextIOWrapper):
-    terminal = False
-
-    def isatty(self):
-        return self.terminal
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys, caplog):
-    """Runs the command in this process: into a pipe, or a terminal with so many ``columns``."""
-    monkeypatch.setenv("TERM", "xterm-256color")
-    monkeypatch.setenv("LINES", "24")
-    monkeypatch.delenv("NO_COLOR", raising=False)
-
-    def call(*arguments, columns=None, encoding="utf-8", code=0):
-        stream = Stream(io.BytesIO(), encoding, newline="")
-        stream.terminal = columns is not None
-        capsys.readouterr()
-        caplog.clear()
-        with monkeypatch.context() as patch:
-            patch.setenv("COLUMNS", str(columns or 80))
-            patch.setattr(sys, "argv", ["hub", *map(str, arguments)])
-            patch.setattr(sys, "stdout", stream)
-            with pytest.raises(SystemExit) as exit:
-                hub.cli.main()
-        errors = capsys.readouterr().err + caplog.text
-        assert (exit.value.code or 0) == code, errors
-        raw = stream.buffer.getvalue().decode(stream.encoding)
-        return SimpleNamespace(raw=raw, text=COLOUR.sub("", raw), errors=errors)
-
-    return call
-
-
-def train(id, rows=(), **arguments):
-    with hub.init(id=id, **{"report_to": "none"} | arguments) as run:
-        for values in rows:
-            run.log(values)
-    return run
-
-
-def strict(result):
-    return json.loads(result.raw, parse_constant=lambda word: pytest.fail(f"{word} is not JSON"))
-
-
-def row(text, first):
-    """The words of the first line that starts with this one."""
-    return next(words[1:] for words in map(str.split, text.splitlines()) if words[:1] == [first])
-
-
-def ids(result):
-    return [run["id"] for run in strict(result)]
 
 
 @pytest.fixture
@@ -407,7 +354,7 @@ def test_colour_can_be_turned_off(cli, pair, monkeypatch, variable):
         ("show .", "No run '.'"),
         ("show aaa1 -m train/los", "Did you mean 'train/loss'?"),
         ("show aaa1 --follow --json", "do not go together"),
-        ("ls --sort nothing", "Logged: train/loss, eval/acc, epoch."),
+        ("ls --sort nothing", "Logged: epoch, train/loss, eval/acc, lr, depth."),
         ("ls --status done", "finished"),
         ("compare aaa1 lr-0.1", "two different runs"),
         ("export aaa1 -m nothing", "No metric 'nothing'"),
@@ -492,6 +439,8 @@ def test_every_command_and_option_has_help_and_is_in_the_manual(cli):
     manual = (Path(__file__).parents[1] / "docs" / "cli.md").read_text("utf-8")
     for name, command in typer.main.get_command(hub.cli.make_app()).commands.items():
         section = manual.split(f"\n## hub {name}\n")[1].split("\n## ")[0]
+        if "#picking-runs" in section:
+            section += manual.split("\n## Picking runs\n")[1].split("\n## ")[0]
         help = cli(name, "--help").text
         for option in (o for p in command.params for o in p.opts if o.startswith("-")):
             assert option in help

@@ -51,6 +51,8 @@ def backlog(lacks: Backlog) -> str:
     """What is undelivered, in a word or two."""
     if lacks.bytes_behind:
         return size(lacks.bytes_behind)
+    if lacks.has_data:
+        return "name or tags"
     return "held data" if lacks.held else "status"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
 from hub.errors import UsageError
-from hub.names import suggest
+from hub.names import matches, suggest
 
 BOOKKEEPING = 3
 """The rank of clocks and counters."""
@@ -38,11 +38,6 @@ def by_interest(keys: Iterable[str]) -> list[str]:
     return list(dict.fromkeys([*(key for key in firsts if key is not None), *ranked]))
 
 
-def matches(key: str, pattern: str) -> bool:
-    """``*`` is the only wildcard, since brackets and question marks occur in keys."""
-    return key == pattern or ("*" in pattern and _compile(pattern).fullmatch(key) is not None)
-
-
 def select(
     keys: Collection[str], patterns: Sequence[str], *, strict: bool = True, noun: str = "metric"
 ) -> list[str]:
@@ -71,11 +66,6 @@ def worth_plotting(moving: list[str], most: int | None, *, everything: bool) -> 
 def _order(key: str) -> tuple[int, bool]:
     """Of losses, people watch the training's; of scores, the evaluation's."""
     return rank(key), bool(_HELD_OUT.match(key)) != (rank(key) == 1)
-
-
-@lru_cache
-def _compile(pattern: str) -> re.Pattern[str]:
-    return re.compile(".*".join(map(re.escape, pattern.split("*"))), re.DOTALL)
 
 
 def _unknown(pattern: str, keys: Collection[str], noun: str) -> str:

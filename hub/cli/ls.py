@@ -1,52 +1,32 @@
 """``hub ls``."""
 
-import math
 import time
-from collections import Counter
 from collections.abc import Sequence
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from hub import notices
 from hub.cli import formats, keys, options
-from hub.cli.layout import MISSING, Column, fits, heading, paragraph, table
+from hub.cli.filters import none_fits, with_filters
+from hub.cli.layout import MISSING, Column, fits, heading, paragraph, remark, table
 from hub.cli.screen import Line, Screen, Span, ascii_json
-from hub.query.latest import Latest, read_latest
-from hub.query.record import RunRecord
+from hub.query.fields import ABSENT, Field, Fields, differing_params
+from hub.query.latest import Latest
 from hub.query.search import list_runs
-from hub.settings import load_settings
+from hub.query.selection import SORTED_BY, Filters, Selection, select
 
 KEY_METRICS = 3
 
 
-class Wanted(StrEnum):
-    RUNNING = "running"
-    FINISHED = "finished"
-    FAILED = "failed"
-    KILLED = "killed"
-
-
+@with_filters
 def ls(
+    filters: Filters,
     metric: options.Patterns = None,
-    sort: Annotated[
-        str | None, typer.Option(metavar="KEY", help="Order by this metric, lowest first.")
-    ] = None,
-    reverse: Annotated[
-        bool, typer.Option("--reverse", "-r", help="Newest, or highest, first.")
+    param: options.Params = None,
+    differing: Annotated[
+        bool, typer.Option("--differing", "-d", help="Show the params in which the runs differ.")
     ] = False,
-    last: Annotated[
-        int | None, typer.Option("--last", "-n", min=1, metavar="N", help="Only the N newest.")
-    ] = None,
-    project: Annotated[str | None, typer.Option(metavar="NAME", help="Only this project.")] = None,
-    group: Annotated[str | None, typer.Option(metavar="NAME", help="Only this group.")] = None,
-    tag: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Only runs with this tag.")
-    ] = None,
-    status: Annotated[
-        Wanted | None, typer.Option(case_sensitive=False, help="Only runs with this status.")
-    ] = None,
     json: options.Json = False,
 ) -> None:
     """List runs, their key metrics and what is undelivered.
@@ -55,74 +35,58 @@ def ls(
 
     \b
     hub ls -n 10
-    hub ls --project digits --sort eval/accuracy -r
+    hub ls --where 'lr>1e-4' --param lr --sort eval/loss --top 5
+    hub ls --group sweep --differing --sort 'max(eval/accuracy)'
     """
-    patterns, sorted_by = metric or [], [] if sort is None else [sort]
     records = list_runs()
-    rows: list[Latest] = []
-    for record in reversed(records):
-        if len(rows) == last:
-            break
-        if project not in (None, record.project) or group not in (None, record.group):
-            continue
-        if tag not in (None, *record.tags):
-            continue
-        if row := _read(record, status):
-            rows.append(row)
-    if not reverse:
-        rows.reverse()
-
-    # By how many runs have it, so that one odd run does not choose the columns.
-    known = dict(Counter(key for row in rows for key in row.metrics).most_common())
-    named = keys.select(known, patterns + sorted_by, strict=bool(rows))
-    if sorted_by and rows:
-        _sort(rows, keys.select(known, sorted_by)[0], reverse)
+    selection = select(records, filters)
+    runs, known = selection.runs, selection.known
+    named = [field for pattern in param or () for field in known.select(pattern, ["params"])]
+    named += differing_params(runs) if differing else []
+    named += [field for pattern in metric or () for field in known.select(pattern, ["metrics"])]
+    named += [] if filters.sort is None else known.select(filters.sort, SORTED_BY)
     if json:
-        shown = patterns and patterns + sorted_by
-        data = [row.to_data(keys.select(row.metrics, shown, strict=False)) for row in rows]
-        print(ascii_json(data, indent=2))
-    elif rows:
-        named = named if patterns or sorted_by else []
-        extra = [] if patterns else [key for key in keys.by_interest(known) if key not in named]
-        screen = Screen()
-        screen.write(_table(screen, rows, named, extra[: max(0, KEY_METRICS - len(named))]))
-    elif records:
-        notices.say(f"No run fits, of {len(records):,}.")
+        asked = _once([*named, *selection.asked])
+        print(ascii_json([_data(run, asked, all_metrics=not metric) for run in runs], indent=2))
+    elif runs:
+        screen, named = Screen(), _once(named)
+        extra = [field for field in _once(selection.asked) if field not in named]
+        shown = [field.key for field in (*named, *extra) if field.is_metric]
+        usual = [] if metric else keys.by_interest(Fields(runs).metrics)
+        usual = [key for key in usual if key not in shown][: max(0, KEY_METRICS - len(shown))]
+        lines = _table(screen, runs, named, extra + [Field("metrics", key) for key in usual])
+        screen.write(lines + _footer(screen, selection))
     else:
-        notices.say(f"No runs in {load_settings().root()}. HUB_DIR says where they are.")
+        notices.say(none_fits(records))
 
 
-def _read(record: RunRecord, wanted: str | None) -> Latest | None:
-    try:
-        if wanted is not None and record.status != wanted:
-            return None
-        return read_latest(record)
-    except OSError as error:
-        notices.warn(f"Cannot read {error.filename or record.dir}: {error.strerror}.")
-        return None if wanted else Latest(record, "unreadable")
+def _once(fields: Sequence[Field]) -> list[Field]:
+    """Without repeats, and without what each line shows anyway."""
+    plain = (Field("metrics", f.key) if f.source == "last" else f for f in fields)
+    return [f for f in dict.fromkeys(plain) if f.source != "run" or f.key in ("group", "tags")]
 
 
-def _sort(rows: list[Latest], key: str, reverse: bool) -> None:
-    """Runs without a number go last, whichever the direction."""
-
-    def order(row: Latest) -> tuple[bool, float]:
-        value = row.metrics.get(key, math.nan)
-        return (True, 0) if math.isnan(value) else (False, -value if reverse else value)
-
-    rows.sort(key=order)
+def _data(run: Latest, fields: Sequence[Field], *, all_metrics: bool) -> dict[str, Any]:
+    data = run.to_data(keys.by_interest(run.metrics) if all_metrics else ())
+    data["params"] = {}
+    for field in fields:
+        if field.source != "run" and (value := field.of(run)) is not ABSENT:
+            data["metrics" if field.is_metric else "params"][field.title] = value
+    return data
 
 
 def _table(
-    screen: Screen, rows: Sequence[Latest], named: Sequence[str], extra: Sequence[str]
+    screen: Screen, rows: Sequence[Latest], named: Sequence[Field], extra: Sequence[Field]
 ) -> list[Line]:
-    """``named`` metrics always get a column, and ``extra`` ones where there is room."""
+    """``named`` fields always get a column, and ``extra`` ones where there is room."""
     records, now = [row.record for row in rows], time.time()
     roomy = not screen.is_terminal or screen.width >= 100
-
-    def metric(key: str) -> Column:
-        cells = [formats.metric(r.metrics[key], 4) if key in r.metrics else MISSING for r in rows]
-        return Column(heading(key), cells, right=True, least=14)
-
+    fields = sorted([*named, *extra], key=lambda field: field.is_metric)
+    titles = [field.title for field in fields]
+    values = {
+        field: _column(field, rows, field.full_name if titles.count(title) > 1 else title)
+        for field, title in zip(fields, titles, strict=True)
+    }
     ids = Column(heading("ID"), [Span(record.id, "cyan") for record in records], least=12)
     names = Column(heading("NAME"), [Span(r.name) for r in records], least=24 if roomy else 12)
     projects = Column(heading("PROJECT"), [Span(record.project) for record in records], least=10)
@@ -136,8 +100,8 @@ def _table(
         started = Column(heading("STARTED"), [Span(formats.date(r.created, "T")) for r in records])
     lacks = [_undelivered(row, amounts=roomy) for row in rows]
     left = Column(heading("UNDELIVERED"), lacks, least=24 if roomy else 11)
-    asked, offered = [metric(key) for key in named], [metric(key) for key in extra]
-    order = [ids, names, projects, statuses, started, steps, *asked, *offered, left]
+    asked, offered = [values[field] for field in named], [values[field] for field in extra]
+    order = [ids, names, projects, statuses, started, steps, *values.values(), left]
     if not screen.is_terminal:
         return table(screen, order)
 
@@ -154,7 +118,29 @@ def _table(
     for column in optional:
         if fits(screen, [*shown, column]):
             shown.append(column)
-    lines = table(screen, [column for column in order if column in shown])
+    return table(screen, [column for column in order if column in shown])
+
+
+def _column(field: Field, rows: Sequence[Latest], title: str) -> Column:
+    values = [field.of(row) for row in rows]
+    if field.is_metric:
+        cells = [MISSING if value is ABSENT else formats.metric(value, 4) for value in values]
+        return Column(heading(title), cells, right=True, least=max(14, min(len(title), 24)))
+    if field.source == "run":
+        texts = [", ".join(value) if isinstance(value, list) else value for value in values]
+        return Column(heading(title.upper()), [Span(t) if t else MISSING for t in texts], least=12)
+    cells = [MISSING if value is ABSENT else Span(formats.param(value)) for value in values]
+    return Column(heading(title), cells, least=12)
+
+
+def _footer(screen: Screen, selection: Selection) -> list[Line]:
+    lines: list[Line] = []
+    rows, order = selection.runs, selection.order
+    if not screen.is_terminal:
+        return lines
+    if order and len(rows) < selection.fitting:
+        end = f"{len(rows):,} {'highest' if order.descending else 'lowest'}"
+        lines += [[], remark(f"The {end} of {selection.fitting:,} by {order.field.title}.")]
     if stranded := sum(row.status != "running" and bool(row.undelivered) for row in rows):
         advice = f"{formats.count(stranded, 'run')} not fully delivered. `hub sync` sends the rest."
         lines += [[], *paragraph(screen, advice, "yellow")]

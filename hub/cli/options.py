@@ -16,6 +16,12 @@ Patterns = Annotated[
         "--metric", "-m", metavar="KEY", help="Only this metric; 'eval/*' works too. Repeatable."
     ),
 ]
+Params = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--param", "-p", metavar="KEY", help="Add this param; 'model/*' works too. Repeatable."
+    ),
+]
 Everything = Annotated[
     bool, typer.Option("--all", "-a", help="Leave out no param, metric or curve.")
 ]

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from hub.delivery import edits
 from hub.delivery.audience import PartFilter
 from hub.delivery.batches import Entry
 from hub.delivery.cursor import Cursor, Pass, rewound, without_held
@@ -24,7 +25,8 @@ from hub.errors import StopError, describe
 from hub.events import Offsets
 from hub.journal import disk, uploads
 from hub.journal.attempt import Outcome
-from hub.query.backlog import Backlog
+from hub.journal.edits import read_edits
+from hub.query.backlog import Backlog, backlog_of
 
 POLL_SECONDS = (0.5, 1.1)
 """A range: couriers that woke together would take the trainer's core as well as the free ones."""
@@ -63,6 +65,7 @@ class Courier:
             self._saved = self._destination.cursor()
             if self._job.skip_held:
                 self._saved = without_held(self._saved, self._folder.outcome().lost)
+                self._saved = replace(self._saved, edits=read_edits(self._folder.path))
             if self._job.from_start:
                 self._saved = rewound(self._saved)
             self._save()
@@ -71,14 +74,23 @@ class Courier:
             owed = self._parts.owes(self._saved, partial(takes, plugin))
             if self._state.ending and backlog.is_settled() and not owed:
                 return backlog
-            return self._backlog(self._work(plugin))
+            self._prepare(plugin)
+            only_edits = self._state.ending and backlog.has_data and backlog.closed and not owed
+            if self._job.inline or (only_edits and plugin.implements(edits.HOOK)):
+                self._edits.send()
+                backlog = backlog_of(self._destination)
+            else:
+                backlog = self._backlog(self._work(plugin))
+            if self._edits.refusal:
+                raise StopError(self._edits.refusal)
+            return backlog
         except Exception as error:  # The plugin boundary: the caller reports it.
             self._save(problem=self._state.scrub(describe(error)))
             raise
         finally:
             self._lock.release()
 
-    def _work(self, plugin: Plugin) -> Outcome:
+    def _prepare(self, plugin: Plugin) -> None:
         state = self._state
         retrying = partial(
             call_with_retries,
@@ -90,13 +102,23 @@ class Courier:
         self._dispatcher.sends_back = self._job.sends_back
         self._dispatcher.live_only = self._job.live_only
         self._dispatcher.untaken = self._job.untaken
+        self._tracker_state = _copy(self._saved.state)
+        self._edits = edits.EditSender(
+            self._job.tracker,
+            self._folder,
+            lambda run: self._dispatcher.apply_edits(run, self._job.settings, self._tracker_state),
+            lambda applied: self._save(edits=applied, problem=None),
+        )
+
+    def _work(self, plugin: Plugin) -> Outcome:
+        state, self._takes_edits = self._state, plugin.implements(edits.HOOK)
         self._cursor = Cursor(self._saved, self._dispatcher.takes, disk.token(), self._parts.admits)
         self._feed = Feed(self._folder, self._cursor)
         self._sender = Sender(self._dispatcher, self._cursor, state, self._save_gaps)
-        self._tracker_state = _copy(self._saved.state)
         state.moved()
         self._lock.wait_for_folder()
-        link = self._dispatcher.open(self._folder.info(), self._job.settings, self._tracker_state)
+        run = self._folder.info()
+        link = self._dispatcher.open(run, self._job.settings, self._tracker_state)
         link = link and state.scrub(link)
         self._save(link=link, closed=None, state=self._state_to_save(), problem=None)
         state.starting = False
@@ -109,6 +131,8 @@ class Courier:
         # What only a rescued journal has is lost to the run's own folder, but not to the backend.
         lost = self._destination.folder.outcome().lost if self._dispatcher.rescue else outcome.lost
         excused = self._saved.excused + max(0, lost - outcome.lost)
+        if not self._takes_edits:  # It was opened with them, and closing confirms that.
+            self._saved = replace(self._saved, edits=run.edits)
         self._record(None, closed=(outcome.attempt, outcome.status), excused=excused)
         return outcome._replace(lost=max(lost, outcome.lost))
 
@@ -124,6 +148,8 @@ class Courier:
                     self._save()
                 outcome = self._outcome() if ending else None
                 self._catch_up(last=ending)
+                if self._takes_edits:
+                    self._edits.send(warn=not ending)
             except FileNotFoundError:  # The folder went while it was read.
                 if ending:
                     raise
@@ -211,7 +237,8 @@ class Courier:
         return {} if secret else _copy(self._tracker_state)
 
     def _backlog(self, outcome: Outcome) -> Backlog:
-        return Backlog.of(self._saved, self._folder.sizes(), outcome)
+        lacks_edits = self._destination.lacks_edits(self._saved)
+        return Backlog.of(self._saved, self._folder.sizes(), outcome, lacks_edits=lacks_edits)
 
 
 def _copy(state: dict[str, Any]) -> dict[str, Any]:

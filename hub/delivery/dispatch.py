@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hub import notices
+from hub.delivery import edits
 from hub.delivery.fallbacks import FALLBACKS, Replaceable, substitute
 from hub.discovery.plugin import Plugin
 from hub.errors import JournalError, RejectError, StopError
@@ -76,6 +77,10 @@ class Dispatcher:
         typed = self._plugin.typed("hub_open", "settings", settings)
         link = self._hook("hub_open", run=run, settings=typed, state=state)
         return None if link is None else encodable(str(link))
+
+    def apply_edits(self, run: RunInfo, settings: dict[str, Any], state: dict[str, Any]) -> None:
+        typed = self._plugin.typed(edits.HOOK, "settings", settings)
+        self._hook(edits.HOOK, run=run, settings=typed, state=state)
 
     def has_already(self, event: Data) -> bool:
         """Whether the script gave the event to this tracker's SDK."""

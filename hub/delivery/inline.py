@@ -3,9 +3,12 @@
 import contextlib
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from hub import notices
 from hub.capture.parts import Audience
 from hub.capture.secrets import Scrubber
+from hub.delivery import edits
 from hub.delivery.dispatch import Dispatcher
 from hub.discovery.own_calls import own_calls
 from hub.discovery.selection import Chosen
@@ -89,7 +92,8 @@ class Inline:
 
 def note_destination(chosen: Chosen, folder: RunFolder, attempt: str, link: str | None) -> None:
     prepared = chosen.prepared
-    address = Address(chosen.name, prepared.destination, prepared.settings)
+    editable = prepared.editable and chosen.plugin.implements(edits.HOOK)
+    address = replace(Address.of(chosen.name, prepared), editable=editable)
     with contextlib.suppress(JournalError, OSError):  # The journal reports a full disk itself.
         InlineDestination.of(folder, chosen.name, address.destination).note_attempt(
             address, attempt, link and Scrubber(prepared.settings)(link)

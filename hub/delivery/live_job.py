@@ -50,9 +50,7 @@ class LiveJob:
             else Destination.of(folder, self.name, prepared.destination)
         )
         self._is_new = not self.destination.path.exists()
-        self.destination.save_address(
-            Address(self.name, prepared.destination, prepared.settings, prepared.captures)
-        )
+        self.destination.save_address(Address.of(self.name, prepared))
         self._job = Job(
             folder=os.fsencode(folder.path),
             key=self.destination.key,

@@ -11,7 +11,7 @@ import msgspec
 from hub.capture.parts import Audience
 from hub.events import Status
 from hub.journal.codec import UNREADABLE
-from hub.journal.destinations import Destination, LiveDestination
+from hub.journal.destinations import Destination, InlineDestination, LiveDestination
 from hub.journal.folder import AttemptFolder, RunFolder
 from hub.processes import Process
 from hub.query.backlog import Backlog
@@ -50,10 +50,12 @@ class Job(Message, kw_only=True):
     skip_held: bool = False
     anonymous: bool = False
     """The courier gets none of the user's credentials."""
+    inline: bool = False
+    """The destination is an inline tracker's, and gets only edits."""
 
     def destination(self) -> Destination:
         kind = LiveDestination if self.live_only else Destination
-        return kind(self.view_of(self.folder), self.key)
+        return (InlineDestination if self.inline else kind)(self.view_of(self.folder), self.key)
 
     def view_of(self, folder: bytes) -> RunFolder:
         """What the job covers of a run's folder."""

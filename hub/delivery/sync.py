@@ -24,7 +24,7 @@ from hub.discovery.selection import Chosen, Options, choose, find, load, merge_o
 from hub.errors import HubError, JournalError, SelectionError
 from hub.events import PartChoices
 from hub.hookspecs.tracker import Unavailable
-from hub.journal.destinations import Address, Destination
+from hub.journal.destinations import Address, Destination, InlineDestination
 from hub.journal.folder import RunFolder
 from hub.journal.uploads import UPLOADS
 from hub.processes import Process
@@ -78,28 +78,39 @@ def plan(
     for name in sorted({find("tracker", name, known).name for name in to} or named):
         prepared = _prepare(known[name], merged.get(name, {}), folder).prepared
         destination = Destination.of(folder, name, prepared.destination)
-        address = Address(name, mask(prepared.destination), prepared.settings, prepared.captures)
-        address = replace(address, sends_back=sends_back(destination, name, prepared))
+        address = replace(
+            Address.of(name, prepared),
+            destination=mask(prepared.destination),
+            sends_back=sends_back(destination, name, prepared),
+        )
         job = PlannedJob(destination, address, new=True, audience=audience_of(prepared.captures))
         if is_origin(folder, name, prepared) and not destination.path.exists():
             job.is_origin = has_nothing_new(folder, name)
         if not job.is_origin and (again or not _is_settled(job, known[name])):
             job.target = known[name].target
         jobs.append(job)
-    for destination in [] if to else Destination.all(folder):
+    for destination in [] if to else [*Destination.all(folder), *inline_lacking_edits(folder)]:
         job = PlannedJob(destination, Address(destination.key, ""))
         try:
             saved = job.address = destination.address()
             if saved.tracker in named:
                 continue
             job.audience = audience_of(saved.captures)
-            if again or not _is_settled(job, known.get(saved.tracker)):
+            inline = isinstance(destination, InlineDestination)
+            if inline and folder.outcome().status == "running":
+                job.left = "gets the new name or tags once the run has ended: its script holds it"
+            elif inline or again or not _is_settled(job, known.get(saved.tracker)):
                 entry = find("tracker", saved.tracker, known)
                 _restore(job, entry, merged.get(entry.name, {}), servers)
         except HubError as error:
             job.left = f"cannot be synced: {error}"
         jobs.append(job)
     return jobs
+
+
+def inline_lacking_edits(folder: RunFolder) -> list[InlineDestination]:
+    """Runs that the script itself has opened in a backend."""
+    return [each for each in InlineDestination.all(folder) if each.lacks_edits(each.cursor())]
 
 
 def send(planned: Sequence[PlannedJob], *, timeout: float, **switches: bool) -> None:
@@ -126,14 +137,16 @@ def send(planned: Sequence[PlannedJob], *, timeout: float, **switches: bool) -> 
             sends_back=each.address.sends_back,
             untaken=(),
             anonymous=bool(each.unnamed),
+            inline=isinstance(each.destination, InlineDestination),
             **switches,
         )
         started.append((each, Supervisor(job)))
     wait_for([supervisor for _, supervisor in started])
     for each, supervisor in started:
         each.left, each.link = what_is_left(supervisor), supervisor.link
-        if each.left is None and not supervisor.backlog().delivered:
-            each.left = "lacks the latest data: the run is still being written"
+        if each.left is None and not (backlog := supervisor.backlog()).delivered:
+            lacks = backlog.amount() if backlog.has_data else "the latest data"
+            each.left = f"lacks {lacks}: the run is still being written"
         elif each.left and each.unnamed:
             each.left = (
                 f"{each.left.rstrip('.')}. No credentials were sent. {_naming(each.unnamed)}"
@@ -209,7 +222,7 @@ def _naming(servers: Sequence[str]) -> str:
 
 def _refuse_links(folder: RunFolder) -> None:
     """Delivery writes and deletes in these folders; a link would carry that elsewhere."""
-    for name in ("journal", "delivery", UPLOADS):
+    for name in ("journal", Destination.top, InlineDestination.top, UPLOADS):
         top = folder.path / name
         for path in (top, *top.glob("*"), *top.glob("*/*")):
             if path.is_symlink():

@@ -86,6 +86,8 @@ class Prepared(Struct, kw_only=True, frozen=True):
     """The backend's run takes one writer, so with a native run, delivery moves into the trainer."""
     head_start: float = 0
     """Seconds that the courier leaves the script to ask for the native run, unless it is needed."""
+    editable: bool = True
+    """Whether a run there has a name or tags. If not, ``hub tag`` and ``hub rename`` pass it by."""
 
 
 class Native(Struct, frozen=True):
@@ -260,6 +262,16 @@ class TrackerSpecs:
     @hookspec
     def hub_log_traceback(self, traceback: Traceback) -> None:
         """Store the exception that ended an attempt. In the courier."""
+
+    @hookspec
+    def hub_apply_edits(self, run: RunInfo, settings: Any, state: dict[str, Any]) -> None:
+        """Give the backend's run ``run.edits``, and change nothing else of it. In the courier.
+
+        For a run with edits, it fires after ``hub_open``, and whenever they change while the run is
+        open. If the backend lacks nothing else, a sync calls it alone, with no ``hub_open`` or
+        ``hub_close``. Without this hook, a sync opens the run, with its new name and tags, and
+        closes it with the same status and time as before.
+        """
 
     @hookspec
     def hub_rewind(self, step: int) -> None:

@@ -10,10 +10,12 @@ import msgspec
 
 from hub.capture.secrets import could_be, mask, mask_text
 from hub.errors import JournalError
-from hub.events import Event, Offsets, Status, kind_of
+from hub.events import Edits, Event, Offsets, Status, kind_of
+from hub.hookspecs.tracker import Prepared
 from hub.journal import disk
 from hub.journal.attempt import MAIN, Attempt, Outcome
 from hub.journal.codec import UNREADABLE
+from hub.journal.edits import NO_EDITS, read_edits
 from hub.journal.folder import RunFolder
 from hub.names import digest, file_name
 
@@ -28,6 +30,12 @@ class Address(msgspec.Struct, frozen=True):
     """The parts that the tracker gets unasked."""
     sends_back: bool = False
     """Whether it gets what the script gave this tracker's SDK, which went to another store."""
+    editable: bool = True
+
+    @classmethod
+    def of(cls, tracker: str, prepared: Prepared) -> Self:
+        place, settings = prepared.destination, prepared.settings
+        return cls(tracker, place, settings, prepared.captures, editable=prepared.editable)
 
 
 NOT_CHOSEN = "not chosen"
@@ -72,6 +80,8 @@ class SavedCursor(msgspec.Struct, kw_only=True):
     closed: tuple[str, Status] | None = None
     """The attempt and status with which the backend's run was last closed."""
     problem: str | None = None
+    edits: Edits = NO_EDITS
+    """Those that the backend has."""
 
     def has(self, event: Event) -> bool:
         """Whether the backend has confirmed this event."""
@@ -154,6 +164,14 @@ class Destination:
         cursor.offsets = {name: max(0, offset) for name, offset in cursor.offsets.items()}
         return cursor
 
+    def lacks_edits(self, cursor: SavedCursor) -> bool:
+        """Whether the run was tagged or renamed since, and the backend has a place for that."""
+        if read_edits(self.folder.path) in (cursor.edits, NO_EDITS):
+            return False
+        with contextlib.suppress(JournalError):
+            return self.address().editable
+        return True
+
     def save_cursor(self, cursor: SavedCursor) -> None:
         data = msgspec.json.encode(cursor)
         try:
@@ -169,9 +187,12 @@ class LiveDestination(Destination):
 
     top = "live"
 
+    def lacks_edits(self, cursor: SavedCursor) -> bool:
+        return False
+
 
 class InlineDestination(Destination):
-    """Where an inline tracker wrote, for ``hub verify`` alone. No courier or sync sees it."""
+    """Where an inline tracker wrote, for ``hub verify``. A sync sends it edits, and no data."""
 
     top = "inline"
 
@@ -181,4 +202,5 @@ class InlineDestination(Destination):
         cursor = self.cursor()
         cursor.offsets[Attempt(self.folder.journal, attempt).segment(MAIN).name] = sys.maxsize
         cursor.link = link
+        cursor.edits = NO_EDITS  # The script has opened the run with its own name and tags.
         self.save_cursor(cursor)

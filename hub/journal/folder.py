@@ -11,10 +11,11 @@ from typing import Any
 import msgspec
 
 from hub.errors import JournalError, RunExistsError
-from hub.events import Event, Metrics, Offsets, RunInfo, Start, Stepped, Time
+from hub.events import Edits, Event, Metrics, Offsets, RunInfo, Start, Stepped, Time
 from hub.journal import disk
 from hub.journal.attempt import FILE_NAME, Attempt, Outcome
 from hub.journal.codec import UNREADABLE
+from hub.journal.edits import NO_EDITS, read_edits
 from hub.journal.reader import complete_size, read_backwards, read_segment
 from hub.names import file_name
 
@@ -39,10 +40,17 @@ class Header(msgspec.Struct, kw_only=True, frozen=True):
     followed: list[Time] = []
     """When SDKs' runs began that hub mirrored. An attempt begins only with their first data."""
 
+    def with_edits(self, edits: Edits) -> "Header":
+        if edits is NO_EDITS:
+            return self
+        tags = [t for t in dict.fromkeys([*self.tags, *edits.added]) if t not in edits.removed]
+        return msgspec.structs.replace(self, name=edits.name or self.name, tags=tags)
+
     def to_info(self, folder: Path, start: Start, *, resumed: bool) -> RunInfo:
-        fields = msgspec.structs.asdict(self)
+        edits = read_edits(folder)
+        fields = msgspec.structs.asdict(self.with_edits(edits))
         del fields["format"], fields["origins"], fields["followed"]
-        return RunInfo(**fields, dir=str(folder), start=start, resumed=resumed)
+        return RunInfo(**fields, dir=str(folder), start=start, resumed=resumed, edits=edits)
 
 
 class RunFolder:
@@ -89,8 +97,9 @@ class RunFolder:
 
     @cached_property
     def header(self) -> Header:
+        """With the name and tags that ``hub rename`` and ``hub tag`` have given it."""
         try:
-            return msgspec.convert(self._read_header(), Header)
+            return msgspec.convert(self._read_header(), Header).with_edits(read_edits(self.path))
         except msgspec.ValidationError as error:
             raise self._damaged(error) from None
 

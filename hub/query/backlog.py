@@ -6,7 +6,7 @@ import msgspec
 
 from hub.errors import JournalError
 from hub.journal.attempt import Outcome
-from hub.journal.destinations import NOT_CHOSEN, Destination, SavedCursor
+from hub.journal.destinations import NOT_CHOSEN, Destination, InlineDestination, SavedCursor
 from hub.journal.folder import RunFolder
 
 
@@ -20,6 +20,7 @@ class Backlog(msgspec.Struct, kw_only=True):
     skipped: list[str]
     """The kinds that the tracker had no place for. They do not count as undelivered."""
     lacks_status: bool
+    lacks_edits: bool = False
     closed: bool
     """Whether the backend's run was closed, or left open, with the run's present status."""
 
@@ -31,6 +32,7 @@ class Backlog(msgspec.Struct, kw_only=True):
         outcome: Outcome | None = None,
         *,
         lost: int = 0,
+        lacks_edits: bool = False,
     ) -> "Backlog":
         """Of a journal with these sizes. Without an ``outcome``, only the data counts."""
         held = list(dict.fromkeys(gap.reason for gap in cursor.held))
@@ -47,12 +49,18 @@ class Backlog(msgspec.Struct, kw_only=True):
             rejected=cursor.rejected,
             skipped=sorted({gap.kind for gap in cursor.skipped if gap.reason != NOT_CHOSEN}),
             lacks_status=outcome is not None and outcome.status != "running" and not closed,
+            lacks_edits=lacks_edits,
             closed=closed,
         )
 
     @property
     def delivered(self) -> bool:
         """Whether the backend has all that its tracker has a place for."""
+        return self.has_data and not self.lacks_edits
+
+    @property
+    def has_data(self) -> bool:
+        """Whether it lacks nothing, or only a new name or tags."""
         return not (self.bytes_behind or self.held or self.lacks_status)
 
     def is_settled(self) -> bool:
@@ -63,6 +71,8 @@ class Backlog(msgspec.Struct, kw_only=True):
         """What is undelivered, in words."""
         if self.bytes_behind:
             return f"{self.bytes_behind:,} bytes of the journal"
+        if self.has_data and self.lacks_edits:
+            return "the new name or tags"
         return "what is held back" if self.held else "the run's status"
 
 
@@ -78,7 +88,7 @@ class Delivery(msgspec.Struct, kw_only=True):
     def to_data(self) -> dict[str, object]:
         """For ``--json``."""
         fields = msgspec.structs.asdict(self) | msgspec.structs.asdict(self.backlog)
-        del fields["backlog"], fields["closed"], fields["lacks_status"]
+        del fields["backlog"], fields["closed"], fields["lacks_status"], fields["lacks_edits"]
         return fields | {"delivered": self.backlog.delivered}
 
 
@@ -86,7 +96,11 @@ def backlog_of(destination: Destination) -> Backlog:
     """Going by its saved cursor."""
     folder = destination.folder
     outcome = folder.outcome()  # First: whatever was logged before an end then counts too.
-    return Backlog.of(destination.cursor(), folder.sizes(), outcome)
+    cursor = destination.cursor()
+    lacks_edits = destination.lacks_edits(cursor)
+    if isinstance(destination, InlineDestination):  # No sync can give it anything else.
+        return Backlog.of(cursor, {}, lacks_edits=lacks_edits)
+    return Backlog.of(cursor, folder.sizes(), outcome, lacks_edits=lacks_edits)
 
 
 def deliveries(folder: RunFolder, outcome: Outcome) -> list[Delivery]:
@@ -108,7 +122,9 @@ def deliveries(folder: RunFolder, outcome: Outcome) -> list[Delivery]:
                 destination=place,
                 link=cursor.link,
                 problem=problem,
-                backlog=Backlog.of(cursor, sizes, outcome),
+                backlog=Backlog.of(
+                    cursor, sizes, outcome, lacks_edits=destination.lacks_edits(cursor)
+                ),
             )
         )
     return found

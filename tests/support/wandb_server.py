@@ -109,7 +109,11 @@ class Server(ThreadingHTTPServer):
                 if run:
                     run.exit_code = None
                 return {"model": project | {"bucket": run and self._bucket(run)}}
-            case "HubStoredRun":
+            case "HubSetLabels":
+                run = self.runs[given["id"]]
+                run.fields |= {key: value for key, value in given.items() if key != "id"}
+                return {"upsertBucket": {"bucket": self._bucket(run)}}
+            case "HubStoredRun" | "HubRunLabels":
                 return {"model": {"bucket": run and self._bucket(run)}}
             case "RewindRun":
                 run = self.runs[given["runName"]]

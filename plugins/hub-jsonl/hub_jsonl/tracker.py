@@ -47,6 +47,7 @@ class JsonlTracker:
             settings=Settings(path=path, all_metrics=options.all_metrics),
             inline=is_in_memory(path),
             wait_at_train_end=True,
+            editable=False,
         )
 
     @hub.hookimpl

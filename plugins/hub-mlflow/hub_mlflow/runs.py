@@ -8,12 +8,15 @@ from hub_mlflow import databricks
 from hub_mlflow.failures import RESTORE
 from hub_mlflow.limits import Limits, fit_key, fit_value
 from hub_mlflow.settings import Settings
+from hub_mlflow.translation import NAME_TAG
 
 ID_TAG = "hub.run_id"
 GROUP_TAG = "hub.group"
 PARENT_TAG = "mlflow.parentRunId"
 SCRIPT_TAG = "mlflow.source.name"
 STATUSES: dict[hub.Status, str] = {"finished": "FINISHED", "failed": "FAILED", "killed": "KILLED"}
+_BARE = "true"
+"""The value of a tag of hub's, which has none."""
 _CREATOR = ("mlflow.user", "mlflow.source.", "mlflow.databricks.")
 """These tags say who created a run and from what, and stay when it is resumed."""
 # Without it, MLflow opens an experiment on its pages for generative apps.
@@ -25,31 +28,46 @@ def find_or_create(
 ) -> Any:
     from mlflow.entities import RunTag
 
-    tags, name = _tags(run, settings, limits), settings.name or run.name
-    native = None
-    if run_id := settings.run_id or known_id:
-        native = _get(client, run_id, created_by_hub=not settings.run_id)
-        if not settings.run_id and native.data.tags.get(ID_TAG) != tags[ID_TAG]:
-            native = None  # The folder's word is not enough to write into another run.
-    if native is None:
+    tags, name = _tags(run, settings, limits), run.edits.name or settings.name or run.name
+    if (native := _known(client, run, settings, known_id)) is None:
         experiment = _experiment(client, settings)
         # The tag finds the run again after a lost answer, a resume elsewhere or a lost cursor.
         native = find(client, experiment, run.id)
         if native is None:
             return client.create_run(experiment, int(run.created * 1000), tags, name)
-    if native.info.lifecycle_stage != "active":
-        raise hub.StopError(f"the MLflow run {native.info.run_id} is deleted. {RESTORE}")
+    _refuse_deleted(native)
     if settings.data_only:
         return native
     if settings.run_id:  # What the run's creator set stays, except where the user said otherwise.
         tags = {k: v for k, v in tags.items() if k not in native.data.tags or k in settings.tags}
     tags = {k: v for k, v in tags.items() if not (k in native.data.tags and k.startswith(_CREATOR))}
+    # A tag that `hub tag` has added takes no value away.
+    kept = {fit_key(tag, limits.tag_key_length) for tag in run.edits.added} & {*native.data.tags}
+    tags = {k: v for k, v in tags.items() if k not in kept or v != _BARE}
     changed = [RunTag(k, v) for k, v in tags.items() if native.data.tags.get(k) != v]
     client.log_batch(native.info.run_id, tags=changed, synchronous=True)
     # An old copy of the folder, or a worker's part of the run, does not know that it has ended.
     if not settings.leave_open and run.start.time * 1000 >= (native.info.end_time or 0):
         client.update_run(native.info.run_id, "RUNNING", None if name == run.id else name)
     return native
+
+
+def apply_edits(client: Any, run: hub.RunInfo, settings: Settings, known_id: str | None) -> None:
+    """Only tags are written. ``update_run`` would write back a status that it has read before."""
+    native = _known(client, run, settings, known_id) or look_up(client, run, settings)
+    if native is None:
+        raise hub.StopError("MLflow does not have the run. `hub sync --from-start` makes it anew")
+    _refuse_deleted(native)
+    id, has, length = native.info.run_id, native.data.tags, settings.limits().tag_key_length
+    if run.edits.name not in (None, native.info.run_name):
+        name = fit_value(run.name, settings.limits().tag_length)
+        client.set_tag(id, NAME_TAG, name, synchronous=True)
+    for key in (fit_key(tag, length) for tag in _plain(run.edits.added)):
+        if key not in has:
+            client.set_tag(id, key, _BARE, synchronous=True)
+    for key in (fit_key(tag, length) for tag in _plain(run.edits.removed)):
+        if key in has and has[key].lower() in (_BARE, ""):  # One with a value is not hub's.
+            client.delete_tag(id, key)
 
 
 def look_up(client: Any, run: hub.RunInfo, settings: Settings) -> Any:
@@ -72,6 +90,25 @@ def find(client: Any, experiment: str, hub_id: str) -> Any:
             raise
         return None  # A notebook's experiment comes to be with its first run.
     return min(found, key=lambda run: run.info.lifecycle_stage != "active", default=None)
+
+
+def _known(client: Any, run: hub.RunInfo, settings: Settings, known_id: str | None) -> Any:
+    if not (run_id := settings.run_id or known_id):
+        return None
+    native = _get(client, run_id, created_by_hub=not settings.run_id)
+    # The folder's word is not enough to write into another run.
+    is_ours = settings.run_id or native.data.tags.get(ID_TAG) == file_name(run.id)
+    return native if is_ours else None
+
+
+def _refuse_deleted(native: Any) -> None:
+    if native.info.lifecycle_stage != "active":
+        raise hub.StopError(f"the MLflow run {native.info.run_id} is deleted. {RESTORE}")
+
+
+def _plain(tags: list[str]) -> list[str]:
+    """Without those that would take the place of MLflow's own or hub's."""
+    return [tag for tag in tags if not tag.startswith("mlflow.") and tag not in (ID_TAG, GROUP_TAG)]
 
 
 def _get(client: Any, run_id: str, *, created_by_hub: bool) -> Any:
@@ -123,7 +160,7 @@ def _tags(run: hub.RunInfo, settings: Settings, limits: Limits) -> dict[str, str
         SCRIPT_TAG: " ".join(run.start.command[1:2]),
     }
     tags = {key: value for key, value in own.items() if value}
-    tags |= dict.fromkeys(run.tags, "true") | settings.tags
+    tags |= dict.fromkeys(_plain(run.tags), _BARE) | settings.tags
     # The store adds a few of its own, and those of a parent, git and media may follow.
     most = len(tags) if limits.tags is None else limits.tags - 12
     if len(tags) > most:

@@ -218,6 +218,12 @@ class MlflowTracker:
         self._files.put_files({path: traceback.text.encode()})
 
     @hub.hookimpl
+    def hub_apply_edits(self, run: hub.RunInfo, settings: Settings, state: dict[str, Any]) -> None:
+        connection = Connection(settings)
+        with connection.calling():
+            runs.apply_edits(connection.client, run, settings, state.get("run_id"))
+
+    @hub.hookimpl
     def hub_flush(self) -> None:
         self._sent.clear()
 

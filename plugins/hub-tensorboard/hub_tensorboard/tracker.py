@@ -53,7 +53,10 @@ class TensorBoardTracker:
 
             folder.yields = mirror.is_filling(folder.log_dir)
         return hub.Prepared(
-            destination=folder.log_dir, settings=folder, inline=is_in_memory(folder.log_dir)
+            destination=folder.log_dir,
+            settings=folder,
+            inline=is_in_memory(folder.log_dir),
+            editable=False,
         )
 
     @hub.hookimpl

@@ -50,7 +50,10 @@ class VisualDLTracker:
     def hub_prepare(self, run: hub.RunInfo, options: Options) -> hub.Prepared:
         folder = LogFolder.choose(run, options.log_dir or options.dir, options.run_dir)
         return hub.Prepared(
-            destination=folder.log_dir, settings=folder, inline=is_in_memory(folder.log_dir)
+            destination=folder.log_dir,
+            settings=folder,
+            inline=is_in_memory(folder.log_dir),
+            editable=False,
         )
 
     @hub.hookimpl

@@ -110,6 +110,7 @@ class NativeRun(OwnedRun):
             self._write_summary()
         self.end(status)
         self._backend.wait_for(self._sent)
+        self._clear_tags()
         self._session.media_is_stored()
         self._session.release()
 

@@ -52,16 +52,6 @@ class OfflineFiles:
             time.sleep(0.05)
             self._update(sent)
 
-    def leave_open(self) -> None:
-        """Take back the exit record, which offline the SDK always writes."""
-        file = RunFile(self._file.path)
-        end = file.end
-        for record in map(Record, file.new_records()):
-            if record.is_exit:
-                os.truncate(file.path, end)
-                return
-            end = file.end
-
     def _update(self, sent: Positions) -> None:
         moved = self._read(self._file)
         self.stored.fill_in(sent)
@@ -84,3 +74,14 @@ class OfflineFiles:
                 for text in Record(data).values(row_key=ROW_KEY, summary_key=SUMMARY_KEY):
                     self.stored.read(text)
         return ours
+
+
+def take_back_exit(path: str) -> None:
+    """Leave a run open. Offline, the SDK always writes an exit record."""
+    file = RunFile(Path(path))
+    end = file.end
+    for record in map(Record, file.new_records()):
+        if record.is_exit:
+            os.truncate(file.path, end)
+            return
+        end = file.end

@@ -79,6 +79,11 @@ class Server:
         if not self.stored.covers(sent):
             raise hub.RetryError(f"W&B does not show all the data of {self._path[2]} yet")
 
+    def clear_tags(self) -> None:
+        with translated():
+            if found := private.tags_of(self._connect(), *self._path):
+                private.set_labels(self._connect(), found[0], None, [])
+
     def _start_asking(self, pause: float) -> None:
         self._pause, self._due = pause, time.monotonic() + pause
 
@@ -89,11 +94,14 @@ class Server:
         self._start_asking(min(max(self._pause * 2, FIRST_PAUSE), LONGEST_PAUSE))
 
     def _fetch(self, *, tail: bool) -> private.StoredRun:
+        with translated():
+            return private.stored_run(self._connect(), *self._path, tail=tail)
+
+    def _connect(self) -> Any:
         import wandb
 
-        with translated():
-            self._api = self._api or wandb.Api(api_key=self._api_key, timeout=20)
-            return private.stored_run(self._api, *self._path, tail=tail)
+        self._api = self._api or wandb.Api(api_key=self._api_key, timeout=20)
+        return self._api
 
     def _take(self, texts: Iterable[Any], rows: int) -> None:
         self._early += [(n, text) for text in texts if (n := rows_needed(text)) is not None]

@@ -11,8 +11,9 @@ import hub
 from hub.plugins import absolute, is_running, is_sync
 from hub_wandb import account, artifacts, names
 from hub_wandb.config import Config
+from hub_wandb.edits import edit_open_run, edited, warn_of_last_tag
 from hub_wandb.failures import translated
-from hub_wandb.offline import OfflineFiles
+from hub_wandb.offline import OfflineFiles, take_back_exit
 from hub_wandb.online import Server
 from hub_wandb.positions import IN_A_ROW, IN_THE_SUMMARY, ROW_KEY, SUMMARY_KEY, Positions
 from hub_wandb.session import Session
@@ -32,6 +33,7 @@ class OwnedRun:
         if is_sync() and not settings.offline and not os.access(settings.dir, os.W_OK):
             # Online, the folder is only the SDK's workspace, and the saved one is elsewhere.
             settings = replace(settings, dir=absolute(account.variable("DIR") or "."))
+        settings = edited(settings, run.edits)
         self._run, self._settings = run, settings
         self._session = session(run, settings, state, live=not is_sync())
         self._config = Config(state.setdefault("config", {}))
@@ -39,6 +41,7 @@ class OwnedRun:
         self._recent = Positions()
         """Of the events that this courier was given."""
         self._summary_is_behind = False
+        self._lost_last_tag = False
 
     def open(self) -> str:
         """Returns the link. After a failure it can be called again."""
@@ -98,6 +101,11 @@ class OwnedRun:
         """For an event that the SDK was given in another form than a row."""
         self._move_to(event)
 
+    def edit(self, edits: hub.Edits) -> None:
+        if edit_open_run(self._native, edits):
+            self._lost_last_tag = True
+            self._clear_tags()
+
     def flush(self) -> Mapping[str, int] | None:
         if self._summary_is_behind:
             self._write_summary()
@@ -109,15 +117,26 @@ class OwnedRun:
         session, backend, running = self._session, self._backend, status == "running"
         session.finish(status)
         backend.wait_for(self._sent)
+        self._clear_tags()
         session.media_is_stored()
         session.release()
         if isinstance(backend, OfflineFiles):
             if running:
-                backend.leave_open()
+                take_back_exit(self._native.settings.sync_file)
         elif session.leaves_open != running:
             session.start(backend.has_run, leaves_open=running)
             session.finish(status)
             session.release()
+
+    def _clear_tags(self) -> None:
+        """Also once the run is finished: until then, the SDK sends its old tags with any config."""
+        if not self._lost_last_tag or self._native.tags:
+            return
+        if isinstance(self._backend, Server):
+            self._backend.clear_tags()
+        else:
+            self._lost_last_tag = False
+            warn_of_last_tag(self._settings)
 
     def _write_row(self, row: dict[str, Any]) -> None:
         self._native.log(row)

@@ -25,6 +25,20 @@ query HubStoredRun($project: String, $entity: String, $name: String!, $tail: Boo
 """
 """Fields that the SDK asks for when it resumes. ``Api.run`` would fetch the whole config too."""
 
+_LABELS_QUERY = """
+query HubRunLabels($project: String, $entity: String, $name: String!) {
+  model(name: $project, entityName: $entity) {
+    bucket(name: $name, missingOk: true) { id tags }
+  }
+}
+"""
+_LABELS_MUTATION = """
+mutation HubSetLabels($id: String!, $displayName: String, $tags: [String!]) {
+  upsertBucket(input: {id: $id, displayName: $displayName, tags: $tags}) { bucket { id } }
+}
+"""
+"""A part of what ``Run.update`` of the public API sends. That writes config and summary too."""
+
 
 @private_api("wandb")
 def sdk_settings(chosen: Mapping[str, Any]) -> Any:
@@ -99,6 +113,21 @@ def stored_run(api: Any, entity: str | None, project: str, id: str, *, tail: boo
     return StoredRun(run["historyLineCount"] or 0, summary, json.loads(last_rows[-1]))
 
 
+@private_api("wandb")
+def tags_of(api: Any, entity: str | None, project: str, id: str) -> tuple[str, list[str]] | None:
+    """The server's key for a run, and its tags."""
+    given = {"entity": entity, "project": project, "name": id}
+    model = api._service_api.execute_graphql(_LABELS_QUERY, given)["model"]
+    run = model and model["bucket"]
+    return (run["id"], run["tags"] or []) if run else None
+
+
+@private_api("wandb")
+def set_labels(api: Any, key: str, name: str | None, tags: list[str]) -> None:
+    given = {"id": key, "tags": tags} | ({"displayName": name} if name else {})
+    api._service_api.execute_graphql(_LABELS_MUTATION, given)
+
+
 class Record:
     """A record of a ``.wandb`` file."""
 
@@ -111,6 +140,9 @@ class Record:
         self.is_exit = kind == "exit"
         self.run = (record.run.entity, record.run.project) if kind == "run" else None
         """The entity and the project, in the record that opens a run."""
+        self.name: str = record.run.display_name
+        self.tags: list[str] = list(record.run.tags)
+        self.exit_code: int | None = None if record.exit.not_complete else record.exit.exit_code
         self._row, self._summary = record.history.item, record.summary.update
 
     @private_api("wandb")

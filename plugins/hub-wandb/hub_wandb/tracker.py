@@ -230,6 +230,16 @@ class WandbTracker:
         self._store(traceback, self._captured.traceback)
 
     @hub.hookimpl
+    def hub_apply_edits(self, run: hub.RunInfo, settings: dict[str, Any]) -> None:
+        from hub_wandb.edits import edit_closed_run
+        from hub_wandb.owned import OwnedRun
+
+        if isinstance(opened := getattr(self, "_run", None), OwnedRun):
+            opened.edit(run.edits)
+        else:
+            edit_closed_run(run, msgspec.convert(settings, Settings))
+
+    @hub.hookimpl
     def hub_flush(self) -> Mapping[str, int] | None:
         return self._run.flush()
 
