@@ -54,3 +54,7 @@ def test_each_backend_keeps_all_that_it_had(both):
 def test_each_backend_has_the_training_in_one_run(both, name):
     assert both.plain.only(name).count("scalar")
     assert both.hub.only(name).count("scalar")
+
+
+def test_the_scripts_own_swanlab_calls_are_mirrored(journal):
+    assert points(journal, "to_swanlab") == [(2, 1), (4, 2)]

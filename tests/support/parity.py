@@ -26,7 +26,7 @@ RENAMED = {
     r"(?:eval|val)_(.+)": r"eval/\1",
     r"test_(.+)": r"test/\1",
     r"train_(.+)": r"train/\1",
-    r"single_value/(?:train_)?(.+)": r"train/\1",
+    r"single_value/(.+)": r"train/\1",
     r"([^/]+)": r"train/\1",
     r"train/(.+/.+)": r"\1",
     r"train/progress_or_epoch": "train/epoch",

@@ -93,7 +93,10 @@ def stored_runs(folder):
         # The default project is the working folder's name, which is not the same on both sides.
         place = "." if start.project == Path(folder).name else start.project
         stored = StoredRun(place, None if made_up else start.name, run.status)
-        stored.params = flat(run.config)
+        # The SDK turns None into an empty dict, but only at the top.
+        stored.params = flat({key: None if v == {} else v for key, v in run.config.items()})
+        if count := stored.params.pop("model_num_parameters", None):
+            stored.params["model/num_parameters"] = count
         stored.params.pop("FRAMEWORK", None)  # The built-in's logo.
         stored.tags, stored.files = dict.fromkeys(start.tags, True), [*run.saved()]
         stored.series |= {("scalar", key): points for key, points in run.scalars().items()}

@@ -30,8 +30,6 @@ class Charts:
             point = (step, repr(value)) if kind == "SCALAR" else None
             for number in itertools.count(1):
                 name = _name(key) if number == 1 else f"{_name(key)} ({number})"
-                if name in placed or (number > 1 and name in values):
-                    continue
                 if not self._core.fits(name, kind):
                     continue
                 if not self._core.has(name, step):
@@ -62,4 +60,5 @@ def check_step(step: int) -> None:
 @cache
 def _name(key: str) -> str:
     cleaned = re.sub(r"[\x00-\x1f\x7f]", "_", key).strip(" ./")
+    cleaned = re.sub(r" \((\d+)\)$", r"_\1", cleaned)  # Or it might share another key's chart.
     return rename(key, re.sub(f"^{private.SYSTEM_PREFIX}", "swanlab.", cleaned), _KEY_LENGTH)

@@ -142,16 +142,18 @@ def _finishing(
         follower.finish(_STATUSES.get(state.lower()))
 
 
-def _config_set(follower: Follower, _: None, config: Any, key: object, *__: object) -> None:
-    _config_updated(follower, None, config, {key: None})
+def _config_set(follower: Follower, _: None, config: Any, key: object, value: object) -> None:
+    _config_updated(follower, None, config, {key: value})
 
 
 def _config_updated(
     follower: Follower, _: None, config: Any, given: Any = None, /, **more: Any
 ) -> None:
+    """From what was given, since the SDK turns ``None`` into an empty dict."""
     if config is follower.native.config:
-        keys = {*map(str, given), *more} if isinstance(given, dict) else config
-        follower.mirrored.log_params({key: config[key] for key in config if key in keys})
+        more.pop("allow_val_change", None)  # W&B's argument, which the SDK takes for a value.
+        for params in filter(None, (given, more)):
+            follower.mirrored.log_params(params)
 
 
 def _look(*_: object, **__: object) -> None:

@@ -46,6 +46,8 @@ def _open(run: hub.RunInfo, settings: Settings, **sdk_settings: Any) -> Any:
             log_dir = sdk.get("log_dir", "swanlog")
     with writing(Path(log_dir), "log_dir"):
         os.makedirs(log_dir, exist_ok=True)
+    # Each opening replaces the server's config, so it must be whole.
+    params = dict(hub.read_run(run.dir).params)
     # The first makes the SDK fail, and the second names a folder that serves only once.
     with own_calls, _without("SWANLAB_PROJECT", "SWANLAB_RUN_DIR"):
         import swanlab
@@ -60,8 +62,6 @@ def _open(run: hub.RunInfo, settings: Settings, **sdk_settings: Any) -> Any:
                     log_dir=log_dir,
                     project=settings.project,
                     workspace=settings.workspace,
-                    # Each opening replaces the server's config, so it must be whole.
-                    config=dict(hub.read_run(run.dir).params),
                     settings=chosen,
                     **_description(run, settings),
                 )
@@ -69,6 +69,7 @@ def _open(run: hub.RunInfo, settings: Settings, **sdk_settings: Any) -> Any:
                 problem = translated(causes[-1] if causes else error)
                 is_final = isinstance(problem, hub.RejectError)
                 raise hub.StopError(str(problem)) if is_final else problem from error
+        private.update_config(native, params)
     private.opened_by_hub.add(native)
     private.leave_process_alone(native)
     return native

@@ -67,6 +67,15 @@ def advance(run: Any, step: int) -> None:
 
 
 @_private
+def update_config(run: Any, values: dict[str, Any]) -> None:
+    """Its ``update`` alone would turn ``None`` into an empty dict."""
+    run.config.update(values)
+    if nulls := {key: None for key, value in values.items() if value is None}:
+        run.config._config.update(nulls)
+        run.config.update()
+
+
+@_private
 def count_from_zero(run: Any) -> None:
     """A disabled run's steps begin at 1, and those of any other at 0."""
     if run.mode == "disabled" and run._ctx._global_step == 0:
@@ -159,6 +168,12 @@ class Core:
         for name in ("_handle_event", "_flush"):
             setattr(self._consumer, name, self._locked(getattr(self._consumer, name)))
         self._core._store_records = self._watched(self._core._store_records)
+
+    @classmethod
+    def of(cls, run: Any) -> "Core":
+        """Several hub runs may log into one run of the script's, and must share its lock."""
+        core: Core = vars(run).get("hub_core") or vars(run).setdefault("hub_core", cls(run))
+        return core
 
     @contextmanager
     def writing(self) -> Iterator[list[Any]]:

@@ -174,7 +174,10 @@ class SwanLabTracker:
     def hub_close(self, status: hub.Status) -> None:
         self._writer.confirm()
         if self._follower:
-            self._end_native(status)
+            try:
+                self._end_native(status)
+            except hub.RetryError as error:  # The SDK's run is over, so this falls to a courier.
+                raise hub.StopError(str(error)) from error
         elif not self._settings.borrowed:
             if not self._writer.native.alive:  # The last try has ended it, unheard by the server.
                 self.hub_open(self._run, self._settings, self._state)

@@ -21,7 +21,7 @@ class Writer:
     """For one opening of a run. One that is ``borrowed`` uploads when its SDK sees fit."""
 
     def __init__(self, native: Any, *, borrowed: bool = False) -> None:
-        self.native, self._core = native, private.Core(native)
+        self.native, self._core = native, private.Core.of(native)
         self._charts = Charts(self._core)
         self._uploads = Uploads(native) if native.mode == "online" and not borrowed else None
         self._opened, self._own = time.time(), private.settings_of(native)
@@ -46,7 +46,7 @@ class Writer:
 
     def params(self, values: dict[str, Any]) -> None:
         with own_calls, self._writing() as core:
-            self.native.config.update(values)
+            private.update_config(self.native, values)
             core.config()
 
     def files(self, path: Path, name: str) -> None:
@@ -110,6 +110,6 @@ class Writer:
 
     def _why_dropped(self) -> str:
         return (
-            "the SDK has dropped it. It takes media of up to"
+            "the SDK could not write it. It takes media of up to"
             f" {self._own.core.media_max_size // 2**20} MiB (SWANLAB_CORE_MEDIA_MAX_SIZE)"
         )

@@ -32,7 +32,7 @@ def test_a_run_outlasts_outages_and_a_resume(server):
     failures = iter([503] * 2)
     server.fault = lambda path, body: path.endswith("/experiment") and next(failures, None)
     Path("weights.bin").write_bytes(b"\0\1")
-    with start(name="first", tags=["a"], config={"lr": 0.5, "depth": 2}) as run:
+    with start(name="first", tags=["a"], config={"lr": 0.5, "depth": None}) as run:
         run.log({"loss": 1}, 1)
         assert run.flush(120)
         for step, status in ((2, 503), (3, 429)):  # The SDK alone would drop the second.
@@ -61,7 +61,7 @@ def test_a_run_outlasts_outages_and_a_resume(server):
     assert server.points("loss")[3:] == [(2, 20)]
     assert {key: each["value"] for key, each in server.profile["config"].items()} == {
         "lr": 0.25,
-        "depth": 2,
+        "depth": None,
     }
     assert server.states == ["failed", "finished"]
     assert {(each["cuid"], each["name"]) for each in server.openings} == {("r", "first")}
@@ -82,7 +82,7 @@ def test_what_swanlab_cannot_take_is_held_back_and_the_rest_arrives(server, warn
         run.log({"x": 1}, 1)
         for value in (7, 7, 8, *range(100, 120)):
             run.log({"again": value}, 1)
-        run.log({"x": "a text"}, 2)
+        run.log({"x": "a text", "again (2)": 9}, 2)
         run.log_histogram("wide", np.ones(1000), 2, edges=np.arange(1001))
         assert not run.flush(120)
     assert (server.points("x"), server.points("bad")) == ([(0, 0), (1, 1)], [])

@@ -18,7 +18,7 @@ SCRIPT = """
 
     def log_every_kind(id, mode):
         swanlab.init(id=id, mode=mode, project="own", name="named", tags=["a"], config={"lr": 0.5})
-        swanlab.config.depth = 3
+        swanlab.config.depth = None
         swanlab.config.update({"net": {"act": "gelu"}})
         swanlab.log({"loss": 1.0})
         swanlab.log({"loss": 0.5, "eval": {"f1": np.float32(0.25)}, "spelt": "2"}, step=5)
@@ -96,7 +96,7 @@ def test_what_the_script_gives_the_sdk_is_journaled(folder, id):
     record = journal(folder, id)
     assert (record.project, record.name, record.tags) == ("own", "named", ["a"])
     assert record.status == "failed"
-    assert record.params == {"lr": 0.5, "depth": 3, "net/act": "gelu"}
+    assert record.params == {"lr": 0.5, "depth": None, "net/act": "gelu"}
     assert points(record, "loss") == [(0, 1), (5, 0.5)]
     assert record.summary == {"loss": 0.5, "eval/f1": 0.25, "spelt": 2, "late": 1}
     others = {
