@@ -49,6 +49,12 @@ def test_what_a_callback_gives_one_sdk_reaches_the_others_at_the_trainers_step(b
     assert both.hub.runs["tensorboard"][0].steps("picture", "image") == [2, 4]
 
 
+def test_mlflow_has_the_system_figures_that_its_variable_asks_for(both):
+    for outcome in (both.plain, both.hub):
+        assert outcome.runs["mlflow"][0].points("system/system_memory_usage_megabytes")
+        assert not [key for _, key in outcome.runs["mlflow"][1].series if key.startswith("system/")]
+
+
 def test_the_model_has_the_built_ins_aliases(both):
     stored = both.hub.runs["wandb"][0]
     assert {"base_model", "checkpoint_global_step_4", "final_model", "final"} <= {*stored.aliases}

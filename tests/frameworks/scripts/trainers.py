@@ -2,6 +2,7 @@
 
 import gc
 import os
+import time
 
 import mlflow
 import numpy as np
@@ -37,7 +38,14 @@ def calls_the_sdks():
             mlflow.set_tag("seen", step)
             board.tb_writer.add_scalar("to_board", step / 8, step)
 
+        def on_save(self, args, state, control, **given):
+            run_id = mlflow.active_run().info.run_id
+            while not any(key.startswith("system/") for key in mlflow.get_run(run_id).data.metrics):
+                time.sleep(0.2)
+
     os.environ["WANDB_LOG_MODEL"] = "checkpoint"
+    os.environ["MLFLOW_ENABLE_SYSTEM_METRICS_LOGGING"] = "true"
+    os.environ["MLFLOW_SYSTEM_METRICS_SAMPLING_INTERVAL"] = "0.5"
     trainer = trainer_for("sdks", Extras(), report_to="all", eval_steps=2, save_steps=4)
     assert trainer.args.report_to == ["mlflow", "tensorboard", "wandb"]
     (board,) = [c for c in trainer.callback_handler.callbacks if isinstance(c, TensorBoardCallback)]
@@ -46,7 +54,7 @@ def calls_the_sdks():
     assert (mlflow.active_run(), board.tb_writer) == (None, None)
     wandb.summary["verdict"] = 1
     wandb.finish()
-    del os.environ["WANDB_LOG_MODEL"]
+    del os.environ["WANDB_LOG_MODEL"], os.environ["MLFLOW_ENABLE_SYSTEM_METRICS_LOGGING"]
 
 
 def has_subclasses():
