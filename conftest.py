@@ -20,10 +20,21 @@ pytest.register_assert_rewrite(
 
 for name in list(os.environ):
     if name.startswith(
-        ("MLFLOW_", "SWANLAB_", "WANDB_", "TENSORBOARD_", "HF_MLFLOW_", "AML_", "COMET_")
+        (
+            "MLFLOW_",
+            "SWANLAB_",
+            "WANDB_",
+            "TENSORBOARD_",
+            "HF_MLFLOW_",
+            "AML_",
+            "CLEARML_",
+            "TRAINS_",
+            "COMET_",
+        )
     ):
         del os.environ[name]
 os.environ.update(
+    CLEARML_CONFIG_FILE=os.devnull,
     COMET_AUTO_LOG_CO2="false",
     COMET_AUTO_LOG_ENV_DETAILS="false",  # It would ask the cloud metadata address.
     COMET_DISABLE_AUTO_LOGGING="1",

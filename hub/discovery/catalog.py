@@ -1,6 +1,7 @@
 """The names of hub's own plugins, to tell users what they could install. Data only."""
 
 TRACKERS: dict[str, str | None] = {
+    "clearml": "clearml",
     "jsonl": None,
     "mlflow": "mlflow",
     "ray": "ray",

@@ -86,6 +86,8 @@ class Prepared(Struct, kw_only=True, frozen=True):
     """The backend's run takes one writer, so with a native run, delivery moves into the trainer."""
     head_start: float = 0
     """Seconds that the courier leaves the script to ask for the native run, unless it is needed."""
+    keeps_built_in: bool = False
+    """A framework's built-in would do more than this tracker can now, so hub leaves it in place."""
     editable: bool = True
     """Whether a run there has a name or tags. If not, ``hub tag`` and ``hub rename`` pass it by."""
 

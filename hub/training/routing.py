@@ -113,5 +113,5 @@ def _try(entry: Entry, options: dict[str, object], settings: Settings) -> _Fit:
     except (OptionError, SettingsError):
         return _Fit.CANNOT
     if isinstance(result, Chosen):
-        return _Fit.CAN
+        return _Fit.CANNOT if result.prepared.keeps_built_in else _Fit.CAN
     return _Fit.CANNOT if result.turned_off else _Fit.NOT_READY

@@ -14,7 +14,7 @@ from hub.training.setup import located
 
 WRITERS = ("tensorboard", "visualdl")
 """Those that write files, which are complete once ``train()`` has returned."""
-CLOSED_AT_END = ("mlflow", *WRITERS)
+CLOSED_AT_END = ("clearml", "mlflow", *WRITERS)
 """Those that end their SDK's run with the training."""
 
 _LAUNCH = re.compile(r"\w+\d\d_\d\d-\d\d-\d\d_.*")
@@ -50,10 +50,13 @@ def places(names: list[str], args: Any, state: Any, defaults: BuiltInDefaults) -
         found = {name: _writer(name, folder, state) for name in names if name in WRITERS}
         if defaults.wandb_in_logging_dir and "wandb" in names and not env_text("WANDB_DIR"):
             found["wandb"] = {"dir": folder}
+        if "clearml" in names:
+            found["clearml"] = {"like": "transformers"}
         return found
 
     projects = {"wandb": defaults.wandb_project, "mlflow": "Default", "comet": "general"}
     projects["swanlab"] = os.path.basename(os.getcwd())
+    projects["clearml"] = "HuggingFace Transformers"
     return Places(
         projects={name: projects[name] for name in map(main_name, names) if name in projects},
         name=None if defaults.named_after_folder else args.run_name,

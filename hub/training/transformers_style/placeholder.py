@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from hub.mirror.natives import on_demand
 from hub.training.routing import main_name
 
-_NATIVE = ("tb_writer", "vdl_writer", "_experiment")
+_NATIVE = ("tb_writer", "vdl_writer", "_experiment", "_clearml_task")
 """Where the built-ins keep their SDK's run or writer."""
 
 

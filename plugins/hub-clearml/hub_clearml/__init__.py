@@ -1,0 +1,5 @@
+"""Sends hub runs to ClearML."""
+
+from hub_clearml.tracker import ClearMLTracker
+
+__all__ = ["ClearMLTracker"]
