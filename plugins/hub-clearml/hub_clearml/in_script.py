@@ -29,7 +29,8 @@ def open_native(run: hub.RunInfo, settings: Settings, id: str) -> hub.Native:
     native_ids.add(id)
     _native[os.getpid()] = None
     try:
-        task = _native[os.getpid()] = _continue(Task, id, settings)
+        task = _continue(Task, id, settings)
+        _native[os.getpid()] = task
     except BaseException:
         del _native[os.getpid()]
         raise
