@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from hub.importing.places import import_runs
     from hub.importing.report import Imported
     from hub.importing.verify import verify
+    from hub.query.runs_table import runs_frame
     from hub.training.enabling import enable
     from hub.training.manager import MetricManager
 
@@ -102,6 +103,7 @@ __all__ = [
     "init",
     "list_runs",
     "read_run",
+    "runs_frame",
     "verify",
 ]
 __all__ += events.__all__
@@ -116,6 +118,7 @@ __getattr__ = on_first_use(
         "hub.importing.places": "import_runs",
         "hub.importing.report": "Imported",
         "hub.importing.verify": "verify",
+        "hub.query.runs_table": "runs_frame",
         "hub.training.enabling": "enable",
         "hub.training.manager": "MetricManager",
     },

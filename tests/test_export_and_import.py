@@ -9,7 +9,6 @@ import msgspec
 import pytest
 
 import hub
-from hub.cli.export import Format, export
 from hub.events import KINDS, HasFile
 from hub.testing.kind_tests import _samples
 from hub.testing.samples import other_kinds
@@ -41,12 +40,11 @@ def run(tmp_path_factory):
 
 
 @pytest.fixture
-def again(run, capsys):
+def again(run, cli):
     def again(format, options=None, into=".", **arguments):
-        capsys.readouterr()
-        export("r", Format(format), **arguments)
+        flags = [f"--{k}" if value is True else f"--{k}={value}" for k, value in arguments.items()]
         path = Path(into, f"{len(list(Path().iterdir()))}.{format}")
-        path.write_text(capsys.readouterr().out, "utf-8")
+        cli("export", "r", "--output", path, *flags)
         (report,) = hub.import_runs(path, source_options=options, artifacts=True)
         return report.problems or hub.read_run(report.id)
 

@@ -11,14 +11,19 @@ from typing import NamedTuple
 
 from hub.cli import formats
 from hub.cli.layout import remark, sections, side_by_side
-from hub.cli.screen import Line, Screen, Span
+from hub.cli.plotting import Plotting
+from hub.cli.screen import Line, Screen, Span, width_of
 from hub.query.curve import Curve, thin
+from hub.query.traces import Trace
 
 HEIGHT, TALL = 11, 17
 """Lines of a chart: title, frame, an odd number of rows so that one is the middle, and steps."""
 _NARROWEST = 38
 _GAP = 2
 _COLOURS = (6, 3, 5, 2, 4, 1, 208, 141, 37, 168)
+_FAINT = (23, 58, 53, 22, 17, 52, 94, 60, 30, 95)
+"""For the spread around a mean in each of the colours."""
+_TIME_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60))
 _SYMBOLS = "*o+x#@%=&~"
 _ASCII_FRAME = str.maketrans("─│┌┐└┘┤├┬┴┼", "-|+++++++++")
 _BARS = "▁▂▃▄▅▆▇█"
@@ -32,8 +37,11 @@ class Pen(NamedTuple):
     def sample(self) -> Span:
         return Span(self.symbol or "●", f"color({self.colour})")
 
+    def faint(self) -> "Pen":
+        return Pen(_FAINT[_COLOURS.index(self.colour)], self.symbol and ".")
 
-Series = Sequence[tuple[Pen, Curve]]
+
+Series = Sequence[tuple[Pen, Curve | Trace]]
 
 
 def pens(screen: Screen, count: int) -> list[Pen]:
@@ -50,13 +58,13 @@ def per_row(screen: Screen) -> int:
 
 
 def grid(
-    screen: Screen, charts: Mapping[str, Series], *, log: bool, tall: bool = True
+    screen: Screen, charts: Mapping[str, Series], how: Plotting, *, tall: bool = True
 ) -> list[Line]:
     """With ``tall``, a single row of charts gets more height."""
     titled, across = list(charts.items()), min(per_row(screen), len(charts) or 1)
     pitch = (screen.width + _GAP) // across
     size = pitch - _GAP, TALL if tall and len(titled) == across else HEIGHT
-    drawn = [_chart(screen, title, series, size, log) for title, series in titled]
+    drawn = [_chart(screen, title, series, size, how) for title, series in titled]
     return sections(
         side_by_side(drawn[at : at + across], pitch) for at in range(0, len(drawn), across)
     )
@@ -73,32 +81,43 @@ def sparkline(curve: Curve, width: int) -> str:
 
 
 def _chart(
-    screen: Screen, title: str, series: Series, size: tuple[int, int], log: bool
+    screen: Screen, title: str, series: Series, size: tuple[int, int], how: Plotting
 ) -> list[Line]:
     width, height = size
     # Drawing is slow, and a cell is only two dots wide.
-    drawn = [(pen, *thin(*curve.points(), 4 * width)) for pen, curve in series]
-    notes = []
-    if log and all(value > 0 for _, _, values in drawn for value in values):
-        drawn = [(pen, steps, list(map(math.log10, values))) for pen, steps, values in drawn]
-        notes.append("log scale")
-    elif log:
-        log = False
-        notes.append("linear: not all > 0")
+    traces = [(pen, _thinned(curve, 4 * width)) for pen, curve in series]
+    drawn = [(pen.faint(), t.xs, edge) for pen, t in traces for edge in t.band or () if t.xs]
+    drawn += [(pen, trace.xs, trace.ys) for pen, trace in traces if trace.xs]
+    notes = [] if how.axis in ("step", "time") else [f"by {how.x}"]
+    if how.axis == "time" and drawn:
+        longest = max(max(xs) for _, xs, _ in drawn)
+        unit, length = next((u for u in _TIME_UNITS if longest >= 3 * u[1]), ("seconds", 1))
+        drawn = [(pen, [x / length for x in xs], values) for pen, xs, values in drawn]
+        notes.append(f"by {unit}")
+    notes += ["smoothed"] * bool(how.smooth)
+    if log := how.log and all(value > 0 for _, _, values in drawn for value in values):
+        drawn = [(pen, xs, list(map(math.log10, values))) for pen, xs, values in drawn]
+    notes += ["log scale" if log else "linear: not all > 0"] * how.log
     if left_out := sum(curve.non_finite for _, curve in series):
         notes.append(f"{left_out:,} not finite")
-    note = f" ({', '.join(notes)})"[: width - 8] if notes else ""
-    top = [Span(screen.clip(title, width - len(note)), "bold"), Span(note, "dim")]
-    drawn = [each for each in drawn if each[1]]
+    room = width - min(len(title), max(8, width // 3)) - 3
+    note = f" ({screen.clip(', '.join(notes), room)})" if notes else ""
+    top = [Span(screen.clip(title, width - width_of(note)), "bold"), Span(note, "dim")]
     return [
         top,
         *(_plot(screen, drawn, width, height - 1, log) if drawn else [remark("Nothing to plot.")]),
     ]
 
 
+def _thinned(curve: Curve | Trace, buckets: int) -> Trace:
+    if isinstance(curve, Trace):
+        return curve.thinned(buckets)
+    return Trace(*thin(*curve.points(), buckets))
+
+
 def _plot(
     screen: Screen,
-    drawn: Sequence[tuple[Pen, list[int], list[float]]],
+    drawn: Sequence[tuple[Pen, Sequence[float], Sequence[float]]],
     width: int,
     height: int,
     log: bool,
@@ -106,7 +125,7 @@ def _plot(
     import plotext
     from rich.ansi import AnsiDecoder
 
-    first, last = min(s[0] for _, s, _ in drawn), max(s[-1] for _, s, _ in drawn)
+    first, last = min(min(xs) for _, xs, _ in drawn), max(max(xs) for _, xs, _ in drawn)
     low, high = min(min(v) for *_, v in drawn), max(max(v) for *_, v in drawn)
     plotext.terminal.limit(False, False)
     figure = plotext.figure
@@ -118,7 +137,7 @@ def _plot(
         xs = [_place(step, first, last) for step in steps]
         signal = figure.signal(xs, _fractions(values, low, high), marker=marker)
         figure.draw(signal.lines().density("full"))
-    for axis, ticks in (("x", _step_ticks(first, last, width)), ("y", _ticks(low, high, log))):
+    for axis, ticks in (("x", _x_ticks(first, last, width)), ("y", _ticks(low, high, log))):
         figure.ruler(axis).lim(0, 1)
         figure.ruler(axis).ticks(list(ticks), list(ticks.values()))
     picture = figure.build().string()
@@ -134,8 +153,10 @@ def _plot(
     return lines[:height]
 
 
-def _place(step: int, first: int, last: int) -> float:
-    return (step - first) / (last - first) if last > first else 0.5
+def _place(x: float, first: float, last: float) -> float:
+    if isinstance(last, float):
+        return _fractions([x], first, last)[0]
+    return (x - first) / (last - first) if last > first else 0.5  # Exact for any step.
 
 
 def _fractions(values: Sequence[float], low: float, high: float) -> list[float]:
@@ -154,6 +175,22 @@ def _ticks(low: float, high: float, log: bool) -> dict[float, str]:
         if len(set(labels.values())) == len(labels):
             break
     return {place: label.rjust(6) for place, label in labels.items()}
+
+
+def _x_ticks(first: float, last: float, width: int) -> dict[float, str]:
+    """Round numbers, or where there are none to tell apart, both ends and the middle."""
+    span, largest = last - first, max(abs(first), abs(last))
+    if isinstance(first, int) and isinstance(last, int):
+        return _step_ticks(first, last, width)
+    if not 1e-300 < largest * 1e-9 < span < 1e300:
+        return {place: label.strip() for place, label in _ticks(first, last, False).items()}
+    if span >= 10 and largest < 1e15:
+        whole = _step_ticks(low := math.ceil(first), high := math.floor(last), width)
+        return {_place(low + at * (high - low), first, last): text for at, text in whole.items()}
+    power = 10.0 ** math.floor(math.log10(span) - 1)
+    stride = next(s for s in (power * f for f in (2, 5, 10, 20, 50)) if span / s <= width // 12 + 2)
+    marks = [n * stride for n in range(math.ceil(first / stride), math.floor(last / stride) + 1)]
+    return {_place(mark, first, last): f"{mark:.10g}" for mark in marks}
 
 
 def _step_ticks(first: int, last: int, width: int) -> dict[float, str]:

@@ -1,27 +1,48 @@
 """``hub compare``."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
-from hub.cli import chart, formats, keys, options
-from hub.cli.layout import MISSING, Column, fits, heading, line_width, remark, sections, table
+from hub.cli import chart, comparison, formats, keys, options, plotting
+from hub.cli.comparison import Comparison
+from hub.cli.filters import Runs, choose, with_filters
+from hub.cli.layout import Column, fits, heading, line_width, paragraph, remark, sections, table
+from hub.cli.plotting import Plotting
 from hub.cli.report import METRICS, PARAMS, more
 from hub.cli.screen import Line, Screen, Span, ascii_json
 from hub.errors import UsageError
-from hub.journal.codec import to_json
-from hub.query.search import read_run
+from hub.query.cohorts import Cohort, group_by, has_seeds, settings_of
+from hub.query.fields import ABSENT, Field, Fields
+from hub.query.latest import Latest
+from hub.query.selection import Filters, Order
 from hub.query.summary import Summary
 
+COLUMNS = 10
+"""Of those that filters pick, a terminal gets as many as there are colours."""
+
 Row = tuple[Span, list[Span]]
-"""A label, and a cell for each run."""
+"""A label, and a cell for each column."""
 
 
+@with_filters
 def compare(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN", help=options.RUN_HELP)],
+    filters: Filters,
+    runs: Runs = None,
     metric: options.Patterns = None,
+    mean: Annotated[
+        bool | None,
+        typer.Option("--mean/--each", help="Average runs that differ only in their seed, or not."),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY", help="Average runs with the same param or group. Repeatable."),
+    ] = None,
     log: options.LogScale = False,
+    smooth: plotting.Smooth = 0,
+    x: plotting.XAxis = "step",
     everything: options.Everything = False,
     json: options.Json = False,
 ) -> None:
@@ -29,101 +50,161 @@ def compare(
 
     \b
     hub compare baseline wider
-    hub compare hub_runs/* -m eval/loss --log
+    hub compare --group sweep --smooth 0.9
+    hub compare --by lr --sort eval/loss --top 3 -m eval/loss --x time --log
     """
-    records = {record.dir.resolve(): record for record in map(read_run, runs)}
-    if len(records) < 2:
-        raise UsageError("Name at least two different runs to compare. `hub show` shows one.")
-    summaries = [record.summarize() for record in records.values()]
-    params = _differing([summary.params for summary in summaries])
-    chosen = keys.select(dict.fromkeys(k for s in summaries for k in s.curves), metric or [])
+    how, screen = Plotting(log, smooth, x), Screen()
+    if by and mean is False:
+        raise UsageError("--by and --each do not go together. Leave out one of them.")
+    if not (runs or by or mean or filters != Filters()):
+        raise UsageError("Name the runs, or pick them with a filter such as --group or --where.")
+    ranks_means = bool(by or mean) and filters.sort is not None
+    picked = choose(runs, replace(filters, top=None) if ranks_means else filters)
+    order = Order.of(filters, picked.known)
+    if len(picked.runs) < 2:
+        raise UsageError("It takes at least two different runs to compare. `hub show` shows one.")
+    # The mean of those seeds that are among the best would flatter their setting.
+    by_default = mean is None and not (runs or filters.top or json)
+    averages = bool(by or mean or (by_default and has_seeds(picked.runs)))
+    if averages:
+        shared = [
+            field for key in by or () for field in picked.known.select(key, ["run", "params"])
+        ]
+        cohorts = group_by(picked.runs, shared or settings_of(picked.runs))
+        if order:
+            cohorts = order.sort(cohorts, lambda each: each.rank_value(order.field))[: filters.top]
+    else:
+        cohorts = [Cohort({}, [run]) for run in picked.runs]
+    whole = everything or not screen.is_terminal
+    shown = cohorts if whole or runs or json else cohorts[:COLUMNS]
+    listed = [run for each in shown for run in each.runs]
+    metrics = _metrics(Fields(listed), metric or [], order)
+    how.check(Fields(listed).metrics)
     if json:
-        pairs = zip(records.values(), summaries, strict=True)
-        described = [record.describe() | summary.to_data(chosen) for record, summary in pairs]
-        data = {"differing_params": params, "runs": described}
+        data = _cohort_data(shown, metrics) if averages else _run_data(listed, metrics)
         print(ascii_json(data, indent=2))
         return
 
-    screen = Screen()
-    whole = everything or not screen.is_terminal
-    shown_params = params if whole else params[:PARAMS]
-    shown_metrics = chosen if metric else keys.leading(chosen, None if whole else METRICS)
-    pens, labels = chart.pens(screen, len(summaries)), _labels(summaries)
-    titles = [Span(name, f"bold {p.sample().style}") for name, p in zip(labels, pens, strict=True)]
-    lines = _tables(screen, titles, _rows(summaries, shown_params, shown_metrics))
-    lines += more(len(params) - len(shown_params) + len(chosen) - len(shown_metrics))
-    if not params:
-        lines.append(remark("The params are the same."))
-    for label, summary in zip(labels, summaries, strict=True):
-        if summary.damaged:
-            damage = formats.count(summary.damaged, "damaged line")
-            lines.append([Span(f"Passed over {damage} of {label}.", "yellow")])
+    summaries = [[run.record.summarize() for run in each.runs] for each in shown]
+    usual = keys.leading([f.key for f in metrics], None if whole else METRICS)
+    rows = metrics if metric else [Field("metrics", key) for key in usual]
+    if order and order.field.is_metric and order.field.title not in [f.title for f in rows]:
+        rows = [order.field, *rows]
+    if averages:
+        cells = comparison.of_cohorts(shown, rows, "±" if screen.has_unicode else "+-")
+    else:
+        cells = comparison.of_runs(listed, [each for (each,) in summaries], rows)
+    pens = chart.pens(screen, len(shown))
+    lines = _table(screen, cells, pens, None if whole else PARAMS, len(metrics) - len(rows))
+    lines += _damage(summaries, cells.labels)
+    if left_out := len(cohorts) - len(shown):
+        noun = "more setting" if averages else "more run"
+        lines.append(remark(f"and {formats.count(left_out, noun)}, which --all shows"))
 
-    charts = {
-        key: [
-            (pen, s.curves[key]) for pen, s in zip(pens, summaries, strict=True) if key in s.curves
-        ]
-        for key in chosen
-    }
+    plotted = list(dict.fromkeys(field.key for field in metrics))
     if not metric:
-        moving = [key for key, series in charts.items() if any(c.moves for _, c in series)]
-        most = None if everything else 2 * chart.per_row(screen)
-        charts = {k: charts[k] for k in keys.worth_plotting(moving, most, everything=everything)}
-    curves = chart.grid(screen, charts, log=log) + _legend(screen, labels, pens) if charts else []
+        plotted = _worth_plotting(screen, summaries, plotted, how, everything=everything)
+    curves = _curves(screen, summaries, pens, plotted, how)
+    if curves:
+        curves += _legend(screen, cells.labels, pens)
+    if curves and averages:
+        note = "Each line is the mean of the runs that got there, between their lowest and highest."
+        curves += paragraph(screen, note, "dim")
     screen.write(sections([lines, curves]))
 
 
-def _differing(params: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Compared as JSON, by which NaN equals NaN, and 1 is neither "1" nor true."""
-    names = dict.fromkeys(name for each in params for name in each)
-    return [n for n in names if len({to_json(p[n]) if n in p else None for p in params}) > 1]
+def _metrics(known: Fields, patterns: Sequence[str], order: Order | None) -> list[Field]:
+    if patterns:
+        return list(dict.fromkeys(f for each in patterns for f in known.select(each, ["metrics"])))
+    first = [order.field.key] if order and order.field.key in known.metrics else []
+    return [Field("metrics", k) for k in dict.fromkeys([*first, *keys.by_interest(known.metrics)])]
 
 
-def _labels(summaries: Sequence[Summary]) -> list[str]:
-    """Names, unless it takes ids or even folders to tell the runs apart."""
-    for labels in ([s.info.name for s in summaries], [s.info.id for s in summaries]):
-        if len(set(labels)) == len(labels):
-            return labels
-    return [str(summary.folder.path) for summary in summaries]
+def _run_data(runs: Sequence[Latest], metrics: Sequence[Field]) -> dict[str, Any]:
+    chosen = [field.key for field in metrics]
+    described = [run.record.describe() | run.record.summarize().to_data(chosen) for run in runs]
+    differing = comparison.differing_exactly([run.params for run in runs])
+    return {"differing_params": differing, "runs": described}
 
 
-def _rows(summaries: Sequence[Summary], params: Sequence[str], metrics: Sequence[str]) -> list[Row]:
-    steps = [MISSING if s.step is None else Span(f"{s.step:,}") for s in summaries]
-    durations = [Span(formats.duration(s.as_of - s.info.created)) for s in summaries]
-    rows = [
-        (Span("id", "dim"), [Span(s.info.id) for s in summaries]),
-        (Span("status", "dim"), [formats.status(s.status, s.doubt) for s in summaries]),
-        (Span("step", "dim"), steps),
-        (Span("duration", "dim"), durations),
+def _cohort_data(cohorts: Sequence[Cohort], metrics: Sequence[Field]) -> dict[str, Any]:
+    described = [
+        {
+            "by": {f.key: value for f, value in each.shared.items() if value is not ABSENT},
+            "runs": [run.record.id for run in each.runs],
+            "metrics": {f.title: spread._asdict() for f in metrics if (spread := each.spread(f))},
+        }
+        for each in cohorts
     ]
-    blanks = [Span("")] * len(summaries)
-    if params:
-        rows += [(Span(""), blanks), (heading("Params that differ"), blanks)]
-        rows += [(Span(name), _param_cells(name, summaries)) for name in params]
-    if metrics:
-        rows += [(Span(""), blanks), (heading("Last metrics"), blanks)]
-    for key in metrics:
-        cells = [
-            formats.metric(s.curves[key].last) if key in s.curves else MISSING for s in summaries
+    return {"means": described}
+
+
+def _table(
+    screen: Screen, cells: Comparison, pens: Sequence[chart.Pen], most: int | None, hidden: int
+) -> list[Line]:
+    """With the ``most`` params. It says how many others, and ``hidden`` metrics, there are."""
+    params, blanks = list(cells.params.items())[:most], [Span("")] * len(pens)
+    rows = [(Span(name, "dim"), row) for name, row in cells.facts.items()]
+    for title, part in (("Params that differ", params), (cells.metrics_title, cells.metrics)):
+        if part:
+            rows += [(Span(""), blanks), (heading(title), blanks)]
+            rows += [(Span(name), row) for name, row in dict(part).items()]
+    styles = [f"bold {pen.sample().style}" for pen in pens]
+    lines = _tables(screen, list(map(Span, cells.labels, styles)), rows)
+    lines += more(len(cells.params) - len(params) + max(0, hidden))
+    return lines if params else [*lines, remark("The params are the same.")]
+
+
+def _damage(summaries: Sequence[Sequence[Summary]], labels: Sequence[str]) -> list[Line]:
+    counts = [sum(summary.damaged for summary in each) for each in summaries]
+    return [
+        [Span(f"Passed over {formats.count(count, 'damaged line')} of {label}.", "yellow")]
+        for count, label in zip(counts, labels, strict=True)
+        if count
+    ]
+
+
+def _worth_plotting(
+    screen: Screen,
+    summaries: Sequence[Sequence[Summary]],
+    known: Sequence[str],
+    how: Plotting,
+    *,
+    everything: bool,
+) -> list[str]:
+    moving = {key for each in summaries for s in each for key, c in s.curves.items() if c.moves}
+    most = None if everything else 2 * chart.per_row(screen)
+    wanted = [key for key in known if key in moving and not how.is_axis(key)]
+    return keys.worth_plotting(wanted, most, everything=everything)
+
+
+def _curves(
+    screen: Screen,
+    summaries: Sequence[Sequence[Summary]],
+    pens: Sequence[chart.Pen],
+    plotted: Sequence[str],
+    how: Plotting,
+) -> list[Line]:
+    charts = {
+        key: [
+            (pen, how.curve(having, key))
+            for pen, each in zip(pens, summaries, strict=True)
+            if (having := [summary for summary in each if key in summary.curves])
         ]
-        rows.append((Span(key), cells))
-    return rows
-
-
-def _param_cells(name: str, summaries: Sequence[Summary]) -> list[Span]:
-    values = [summary.params[name] for summary in summaries if name in summary.params]
-    # Text gets its quotes where it would look like another run's number.
-    alike = len(set(map(formats.param, values))) < len(set(map(to_json, values)))
-    spell = to_json if alike else formats.param
-    return [Span(spell(s.params[name])) if name in s.params else MISSING for s in summaries]
+        for key in plotted
+    }
+    return chart.grid(screen, charts, how)
 
 
 def _tables(screen: Screen, titles: Sequence[Span], rows: Sequence[Row]) -> list[Line]:
     """A column for each run. Runs for which there is no room go in another table, below."""
-    labels = Column(Span(""), [label for label, _ in rows], least=20)
+    labels = Column(Span(""), [label for label, _ in rows], least=24)
     groups = [[labels]]
     for index, title in enumerate(titles):
-        column = Column(title, [cells[index] for _, cells in rows], least=14)
+        cells = [row[index] for _, row in rows]
+        # A number is never shortened.
+        least = max(14, *(len(cell.text) for cell in (title, *cells) if len(cell.text) <= 26), 0)
+        column = Column(title, cells, least=least)
         if len(groups[-1]) > 1 and not fits(screen, [*groups[-1], column]):
             groups.append([labels])
         groups[-1].append(column)

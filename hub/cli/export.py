@@ -1,44 +1,46 @@
 """``hub export``."""
 
-import csv
-import io
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from enum import StrEnum
-from functools import lru_cache
-from itertools import islice
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated, Any
 
-import msgspec
 import typer
 
-from hub.capture.cells import CellImage
-from hub.cli import keys, options, records
-from hub.cli.screen import ascii_json
+from hub.cli import options, records, writers
+from hub.cli.filters import Runs, choose, with_filters
+from hub.cli.points import Points
+from hub.cli.writers import Format, Sheet
 from hub.errors import UsageError
-from hub.events import KINDS, Metrics
-from hub.journal.codec import spell, to_json
-from hub.journal.table_formats import cell_text, escape_formulas
-from hub.names import printable, suggest
+from hub.events import KINDS
+from hub.names import suggest
+from hub.query.fields import Field, Fields
+from hub.query.latest import Latest
 from hub.query.record import RunRecord
+from hub.query.runs_table import column, runs_table
 from hub.query.search import read_run
+from hub.query.selection import Filters
 
 
-class Format(StrEnum):
-    CSV = "csv"
-    JSONL = "jsonl"
-
-
+@with_filters
 def export(
-    run: Annotated[str, typer.Argument(metavar="RUN", help=options.RUN_HELP)],
+    filters: Filters,
+    runs: Runs = None,
     format: Annotated[
-        Format,
-        typer.Option(case_sensitive=False, help="A line per point, or an object per log call."),
-    ] = Format.CSV,
+        Format | None,
+        typer.Option(case_sensitive=False, help="Default: by the suffix of --output, or csv."),
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")
+    ] = None,
+    summary: Annotated[
+        bool, typer.Option("--summary", help="A line per run, with its params and metrics.")
+    ] = False,
     wide: Annotated[
-        bool, typer.Option("--wide", help="CSV with a line per step and a column per metric.")
+        bool, typer.Option("--wide", help="A line per step and a column per metric.")
     ] = False,
     metric: options.Patterns = None,
+    param: options.Params = None,
     abandoned: Annotated[
         bool, typer.Option("--abandoned", help="Include rows that a resume abandoned.")
     ] = False,
@@ -53,126 +55,119 @@ def export(
         int | None, typer.Option(metavar="N", help="The table as of this step.")
     ] = None,
 ) -> None:
-    """Print a run's metrics, a table, or any other kind, as CSV or JSON Lines.
+    """Print runs' metrics, summaries, tables or other kinds as CSV, JSON Lines or Parquet.
 
     \b
     hub export baseline > baseline.csv
     hub export baseline --wide -m 'eval/*'
-    hub export baseline --format jsonl
     hub export baseline --table completions
-    hub export baseline --kind system
+    hub export baseline --kind system --format jsonl
+    hub export --group sweep --summary
+    hub export --group sweep --param lr -o curves.parquet
     """
+    format = format or _format_of(output)
     if wide and format is Format.JSONL:
         raise UsageError(
-            "--wide is for CSV. JSON Lines has a log call's metrics on one line anyway."
+            "--wide is for CSV and Parquet. JSON Lines has a log call's metrics on one line anyway."
         )
     if kind not in (*KINDS, "all"):
         raise UsageError(
             f"No kind {kind!r}.{suggest(kind, KINDS)} There are: {', '.join(KINDS)}, all."
         )
-    if kind == "all" and format is Format.CSV:
+    if kind == "all" and format is not Format.JSONL:
         raise UsageError("Kinds differ in their columns. Add --format jsonl to --kind all.")
     if table is not None and (kind != "metrics" or wide or metric):
         raise UsageError("--table does not go with --kind, --wide or --metric.")
+    if summary and (table is not None or kind != "metrics" or wide or abandoned):
+        raise UsageError("--summary does not go with --table, --kind, --wide or --abandoned.")
     if wide and kind != "metrics":
         raise UsageError("--wide is for metrics.")
     if step is not None and table is None:
         raise UsageError("--step goes with --table.")
-    record = read_run(run)
-    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
-        sys.stdout.reconfigure(encoding="utf-8")  # A file does not depend on who exported it.
-    if table is not None:
-        _print(*records.of_table(record, table, step, abandoned=abandoned), format)
-    elif kind != "metrics":
-        long = format is Format.CSV
-        _print(*records.of_kind(record, kind, metric or [], abandoned=abandoned, long=long), format)
-    else:
-        _metrics(record, format, metric, wide=wide, abandoned=abandoned)
-
-
-def _print(columns: list[str], rows: Iterable[dict[str, Any]], format: Format) -> None:
-    if format is Format.JSONL:
-        for row in rows:
-            print(ascii_json(row))
-        return
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(map(_cell, columns))
-    writer.writerows([_value(row.get(name)) for name in columns] for row in rows)
-
-
-def _value(value: Any) -> object:
-    """A text keeps its lines. A spreadsheet that splits at semicolons may begin a row at each."""
-    if isinstance(value, CellImage):
-        value = cell_text(value)
-    if isinstance(value, dict | list | tuple):
-        value = to_json(value)
-    if isinstance(value, str):
-        return "\n".join(map(_cell, value.split("\n")))
-    return spell(value) if isinstance(value, float) else value
-
-
-def _metrics(
-    record: RunRecord, format: Format, metric: list[str] | None, *, wide: bool, abandoned: bool
-) -> None:
-    rows: Iterable[Metrics] = record.rows(abandoned=abandoned)
-    chosen: list[str] = []
-    if wide or metric:  # A first pass finds the keys, so that a mistake prints no half table.
-        known: dict[str, float] = {}
-        count = 0
-        for row in rows:
-            known |= row.values
-            count += 1
-        chosen = keys.select(known, metric) if metric else list(known)
-        rows = _only(islice(record.rows(abandoned=abandoned), count), set(chosen))
-    if format is Format.JSONL:
-        for row in rows:
-            print(ascii_json({"step": row.step, "time": row.time, "values": row.values}))
-    else:
-        lines = _wide(rows, chosen) if wide else _long(rows)
-        csv.writer(sys.stdout, lineterminator="\n").writerows(lines)
-
-
-def _only(rows: Iterable[Metrics], wanted: set[str]) -> Iterator[Metrics]:
-    for row in rows:
-        if values := {key: value for key, value in row.values.items() if key in wanted}:
-            yield msgspec.structs.replace(row, values=values)
-
-
-def _long(rows: Iterable[Metrics]) -> Iterator[Sequence[object]]:
-    yield "step", "time", "key", "value"
-    cell: Callable[[str], str] = lru_cache(maxsize=4096)(_cell)
-    for row in rows:
-        for key, value in row.values.items():
-            yield row.step, row.time, cell(key), spell(value)
-
-
-def _wide(rows: Iterable[Metrics], columns: Sequence[str]) -> Iterator[Sequence[object]]:
-    titles = [
-        f"{key} (metric)" if key in ("step", "time", "key") else _cell(key) for key in columns
-    ]
-    yield "step", "time", *titles
-    for row in _merged(rows):
-        yield (
-            row.step,
-            row.time,
-            *(spell(row.values[k]) if k in row.values else "" for k in columns),
+    if not (runs or summary or filters != Filters()):
+        raise UsageError(
+            "Name the runs, pick them with a filter such as --group, or add --summary."
         )
 
+    # The columns follow from the command, and not from how many runs happen to fit.
+    about: dict[str, list[Any]] = {}
+    if runs and len(runs) == 1 and filters == Filters() and not (summary or param):
+        chosen = [read_run(runs[0])]
+    else:
+        picked = choose(runs, filters).runs
+        params = _fields(picked, param, "params")
+        if summary:
+            _write(*_summary(picked, params, _fields(picked, metric, "metrics")), format, output)
+            return
+        chosen = [run.record for run in picked]
+        about = {"run_id": [r.id for r in chosen], "run_name": [r.name for r in chosen]}
+        about |= {field.full_name: column(field, picked) for field in params or ()}
 
-def _merged(rows: Iterable[Metrics]) -> Iterator[Metrics]:
-    """Calls in a row for one step share a line, unless a value would be overwritten."""
-    held = None
-    for row in rows:
-        if held and held.step == row.step and held.values.keys().isdisjoint(row.values):
-            held.values |= row.values
-            continue
-        if held:
-            yield held
-        held = row
-    if held:
-        yield held
+    if table is not None:
+        parts = [
+            (index, records.of_table(record, table, step, abandoned=abandoned))
+            for index, record in _with_table(chosen, table)
+        ]
+        _write(*_joined(parts, about), format, output)
+    elif kind != "metrics":
+        long = format is not Format.JSONL
+        kinds = records.of_kind(chosen, kind, metric or [], abandoned=abandoned, long=long)
+        _write(*_joined(list(enumerate(kinds)), about), format, output)
+    else:
+        points = Points(chosen, about, metric or [], abandoned=abandoned)
+        if format is Format.JSONL:
+            writers.write_json_lines(points.objects(), output)
+        else:
+            _write_sheet(points.wide() if wide else points.long(), format, output)
 
 
-def _cell(text: str) -> str:
-    """Text that neither a terminal nor a spreadsheet acts on."""
-    return escape_formulas(printable(text))
+def _format_of(output: Path | None) -> Format:
+    suffix = output.suffix.lower()[1:] if output else ""
+    return Format(suffix) if suffix in list(Format) else Format.CSV
+
+
+def _fields(runs: Sequence[Latest], patterns: list[str] | None, source: Any) -> list[Field] | None:
+    known = Fields(runs)
+    return [f for each in patterns for f in known.select(each, [source])] if patterns else None
+
+
+def _summary(
+    runs: Sequence[Latest], params: list[Field] | None, metrics: list[Field] | None
+) -> records.Records:
+    columns = runs_table(runs, params, metrics)
+    columns["created"] = [datetime.fromtimestamp(at, UTC).isoformat() for at in columns["created"]]
+    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    return list(columns), rows
+
+
+def _with_table(chosen: Sequence[RunRecord], key: str) -> list[tuple[int, RunRecord]]:
+    """If none has it, the first, whose error says what there is."""
+    has = [any(record.logged(KINDS["table"], key, abandoned=True)) for record in chosen]
+    return [each for each in enumerate(chosen) if has[each[0]]] or [(0, chosen[0])]
+
+
+def _joined(
+    parts: Sequence[tuple[int, records.Records]], about: dict[str, list[Any]]
+) -> records.Records:
+    """Each run's rows, by its place in the columns ``about`` the runs, which go first."""
+    own = list(dict.fromkeys(name for _, (columns, _) in parts for name in columns))
+    about = {f"{name} (run)" if name in own else name: values for name, values in about.items()}
+    rows = (
+        {name: values[index] for name, values in about.items()} | row
+        for index, (_, its_rows) in parts
+        for row in its_rows
+    )
+    return [*about, *own], rows
+
+
+def _write(
+    columns: list[str], rows: Iterable[dict[str, Any]], format: Format, output: Path | None
+) -> None:
+    if format is Format.JSONL:
+        writers.write_json_lines(rows, output)
+    else:
+        _write_sheet(Sheet(columns, (list(map(row.get, columns)) for row in rows)), format, output)
+
+
+def _write_sheet(sheet: Sheet, format: Format, output: Path | None) -> None:
+    (writers.write_parquet if format is Format.PARQUET else writers.write_csv)(sheet, output)

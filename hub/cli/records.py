@@ -29,16 +29,16 @@ def of_table(record: RunRecord, key: str, step: int | None, *, abandoned: bool) 
 
 
 def of_kind(
-    record: RunRecord, kind: str, patterns: Sequence[str], *, abandoned: bool, long: bool
-) -> Records:
-    """With ``long``, an event that has several values gets a line for each."""
+    runs: Sequence[RunRecord], kind: str, patterns: Sequence[str], *, abandoned: bool, long: bool
+) -> list[Records]:
+    """For each run. With ``long``, an event that has several values gets a line for each."""
     cls = KINDS.get(kind, Data)
     if patterns:  # A mistake must not look like a run that has none.
-        logged = record.logged(cls, abandoned=abandoned)
+        logged = (event for record in runs for event in record.logged(cls, abandoned=abandoned))
         known = {key for event in logged for key in _keys(event)}
         chosen = set(keys.select(known, patterns, noun="key"))
 
-    def lines() -> Iterator[dict[str, Any]]:
+    def lines(record: RunRecord) -> Iterator[dict[str, Any]]:
         for event in record.logged(cls, abandoned=abandoned):
             wanted = [key for key in _keys(event) if not patterns or key in chosen]
             if not isinstance(event, HasValues):
@@ -50,7 +50,8 @@ def of_kind(
             elif wanted:
                 yield _fields(record, event) | {"values": {k: event.values[k] for k in wanted}}
 
-    return ["time", "key", "value"] if issubclass(cls, HasValues) else _columns(cls), lines()
+    columns = ["time", "key", "value"] if issubclass(cls, HasValues) else _columns(cls)
+    return [(columns, lines(record)) for record in runs]
 
 
 def _keys(event: Data) -> Iterable[str]:

@@ -19,6 +19,7 @@ from hub.cli.layout import (
     side_by_side,
     table,
 )
+from hub.cli.plotting import Plotting
 from hub.cli.screen import Line, Screen, Span
 from hub.errors import one_line
 from hub.events import Git, Traceback, Versions
@@ -38,7 +39,7 @@ class Report:
     summary: Summary
     patterns: Sequence[str]
     everything: bool
-    log: bool
+    plotting: Plotting
 
     def whole(self) -> list[Line]:
         most = None if self.everything or self.patterns else 2 * chart.per_row(self.screen)
@@ -218,12 +219,14 @@ class Report:
 
     def _charts(self, most: int | None, *, tall: bool = True) -> list[Line]:
         curves, (pen,) = self.summary.curves, chart.pens(self.screen, 1)
-        chosen = self.keys()
+        chosen, how = self.keys(), self.plotting
+        if self.summary.status != "running":
+            how.check(curves)
         if not self.patterns:
-            moving = [key for key in chosen if curves[key].moves]
+            moving = [key for key in chosen if curves[key].moves and not how.is_axis(key)]
             chosen = keys.worth_plotting(moving, most, everything=self.everything)
-        charts = {key: [(pen, curves[key])] for key in chosen[:most]}
-        return chart.grid(self.screen, charts, log=self.log, tall=tall)
+        charts = {key: [(pen, how.curve([self.summary], key))] for key in chosen[:most]}
+        return chart.grid(self.screen, charts, how, tall=tall)
 
     def _others(self, *, alerts: bool = False) -> list[Line]:
         others = [e for e in self.summary.others.values() if (e.kind == "alert") == alerts]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hub.cli import formats, keys, options, views
+from hub.cli import formats, keys, options, plotting, views
 from hub.cli.report import Report
 from hub.cli.screen import Screen, Span, ascii_json
 from hub.errors import RunNotFoundError, UsageError
@@ -25,6 +25,8 @@ def show(
         bool, typer.Option("--follow", "-f", help="Keep up with a live run until it ends.")
     ] = False,
     log: options.LogScale = False,
+    smooth: plotting.Smooth = 0,
+    x: plotting.XAxis = "step",
     everything: options.Everything = False,
     json: options.Json = False,
     console: Annotated[bool, typer.Option("--console", help="Print what the run printed.")] = False,
@@ -43,6 +45,7 @@ def show(
     \b
     hub show
     hub show baseline -m 'eval/*' --log
+    hub show baseline --smooth 0.9 --x time
     hub show --follow
     hub show baseline --table completions
     """
@@ -59,6 +62,9 @@ def show(
         raise UsageError(f"{asked[0]} and {asked[1]} do not go together. Leave out one of them.")
     if step is not None and not {"--text", "--table", "--media"}.intersection(asked):
         raise UsageError("--step goes with --text, --table or --media.")
+    how = plotting.Plotting(log, smooth, x)
+    if (smooth or x != "step") and (other := [name for name in asked if name != "--follow"]):
+        raise UsageError(f"--smooth and --x are for the curves of metrics, not for {other[0]}.")
     record, screen = _newest() if run is None else read_run(run), Screen()
     if console:
         for lines in views.console(record, REFRESH_SECONDS if follow else None):
@@ -72,7 +78,7 @@ def show(
     elif system:
         screen.write(views.system(screen, record.summarize().parts, metric or [], log=log))
     else:
-        report = Report(screen, record.summarize(), metric or [], everything, log)
+        report = Report(screen, record.summarize(), metric or [], everything, how)
         _report(record, report, json=json, follow=follow)
 
 

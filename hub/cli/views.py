@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from hub.cli import chart, formats, keys
 from hub.cli.layout import MISSING, Column, fits, heading, remark, sections, table
+from hub.cli.plotting import Plotting
 from hub.cli.screen import Line, Screen, Span
 from hub.errors import JournalError
 from hub.events import Console, Data, HasFile, Offsets, Stepped, Table, kind_of
@@ -101,7 +102,7 @@ def system(screen: Screen, parts: Parts, patterns: Sequence[str], *, log: bool) 
     charts = {key: [(pen, parts.system[key])] for key in chosen if parts.system[key].moves}
     note = [remark("The charts are by seconds since the run began.")] if charts else []
     return sections(
-        [system_table(screen, parts, chosen), chart.grid(screen, charts, log=log), note]
+        [system_table(screen, parts, chosen), chart.grid(screen, charts, Plotting(log)), note]
     )
 
 

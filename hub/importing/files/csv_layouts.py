@@ -13,7 +13,7 @@ from hub.errors import SourceError
 from hub.events import KINDS, Data, HasValues, Metrics, Text, kind_of
 from hub.hookspecs.source import Damage, LeftOut, SourceItem
 from hub.importing.files.csv_file import CsvFile
-from hub.importing.files.exports import Exported, table_items
+from hub.importing.files.exports import Exported, refuse_many_runs, table_items
 from hub.importing.files.options import Options, remedy
 from hub.importing.files.rows import row_items, to_time, usual_names, without_repeated_epochs
 from hub.importing.files.text import parse_json
@@ -32,6 +32,7 @@ def read_csv(path: Path, options: Options) -> Iterator[SourceItem]:
     kinds = sorted(kind for kind, cls in KINDS.items() if _columns(cls) == set(file.columns))
     if not file.columns:
         return iter(())
+    refuse_many_runs(file.columns)
     if options.table:
         names = _unique(file.columns)
         lines = (

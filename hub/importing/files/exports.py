@@ -31,6 +31,12 @@ from hub.journal.tables import Rows
 _ROWS_AT_ONCE = 10_000
 
 
+def refuse_many_runs(names: Iterable[str]) -> None:
+    """Read as one run, their points would be mixed up."""
+    if list(islice(names, 2)) == ["run_id", "run_name"]:
+        raise SourceError("it is an export of many runs. Export each run to a file of its own")
+
+
 class Exported:
     """Makes the events of one export."""
 
@@ -95,6 +101,7 @@ def read_json_lines(path: Path, options: Options) -> Iterator[SourceItem]:
             continue
         number, fields = each
         fields = fields if isinstance(fields, dict) else {}
+        refuse_many_runs(fields)
         if isinstance(kind := fields.get("event"), str) and "time" in fields:
             yield exported.item(kind, fields, number)
         elif fields.keys() == {"step", "time", "values"}:
