@@ -29,6 +29,7 @@ for name in list(os.environ):
             "AML_",
             "CLEARML_",
             "TRAINS_",
+            "TRACKIO_",
             "COMET_",
         )
     ):

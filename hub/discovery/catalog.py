@@ -7,6 +7,7 @@ TRACKERS: dict[str, str | None] = {
     "ray": "ray",
     "swanlab": "swanlab",
     "tensorboard": "tensorboard",
+    "trackio": "trackio",
     "visualdl": "visualdl",
     "wandb": "wandb",
     "webhook": None,
@@ -26,7 +27,7 @@ FRAMEWORKS: dict[str, str | None] = {
 }
 
 
-SOURCES = {"mlflow", "tensorboard", "visualdl", "wandb"}
+SOURCES = {"mlflow", "tensorboard", "trackio", "visualdl", "wandb"}
 """The trackers whose plugin has a source too."""
 
 OTHER_MODULES = ("pytorch_lightning", "tensorboardX")

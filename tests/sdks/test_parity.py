@@ -58,3 +58,14 @@ def test_each_backend_has_the_training_in_one_run(both, name):
 
 def test_the_scripts_own_swanlab_calls_are_mirrored(journal):
     assert points(journal, "to_swanlab") == [(2, 1), (4, 2)]
+
+
+def test_what_a_callback_gives_trackio_is_at_the_trainers_step_there_and_in_the_others(
+    both, journal
+):
+    stored = both.hub.only("trackio")
+    assert stored.steps("train/loss") == [1, 2, 3, 4]
+    assert stored.points("to_trackio") == points(journal, "to_trackio") == [(2, 1), (4, 2)]
+    assert stored.points("completions", "table") == [(2, 2), (4, 2)]
+    assert stored.steps("picture", "image") == [2, 4]
+    assert journal.table("completions").rows == [[4, "a"], [4, "b"]]

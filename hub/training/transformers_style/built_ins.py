@@ -14,7 +14,7 @@ from hub.training.setup import located
 
 WRITERS = ("tensorboard", "visualdl")
 """Those that write files, which are complete once ``train()`` has returned."""
-CLOSED_AT_END = ("clearml", "mlflow", *WRITERS)
+CLOSED_AT_END = ("clearml", "mlflow", "trackio", *WRITERS)
 """Those that end their SDK's run with the training."""
 
 _LAUNCH = re.compile(r"\w+\d\d_\d\d-\d\d-\d\d_.*")
@@ -57,6 +57,8 @@ def places(names: list[str], args: Any, state: Any, defaults: BuiltInDefaults) -
     projects = {"wandb": defaults.wandb_project, "mlflow": "Default", "comet": "general"}
     projects["swanlab"] = os.path.basename(os.getcwd())
     projects["clearml"] = "HuggingFace Transformers"
+    if "trackio" in names:
+        projects["trackio"] = args.project
     return Places(
         projects={name: projects[name] for name in map(main_name, names) if name in projects},
         name=None if defaults.named_after_folder else args.run_name,

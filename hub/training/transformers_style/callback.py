@@ -113,6 +113,10 @@ class ControlAdapter(ABC):
     def options_in(self, args: Any) -> Options:
         return {}
 
+    def needs_built_ins(self, args: Any) -> list[str]:
+        """Those of which the trainer's arguments ask what hub does not do. Named ones stay."""
+        return []
+
     @abstractmethod
     def read_identity(self, state: Any) -> Mapping[str, str] | None:
         """What ``write_identity`` put into the state that a checkpoint has restored."""

@@ -116,11 +116,12 @@ class ReportToRouter:
         """Returns the built-ins that stay."""
         present = [name for name in asked.names if name in held or name not in asked.held]
         implied = [name for name in present if name in asked.implied]
+        needed = {*adapter.needs_built_ins(args)} & {*present} - {*implied}
         routed = route(
             [name for name in present if name not in implied],
             self._known,
             always=self.always,
-            keep=at_work,
+            keep=[*at_work, *needed],
             available=implied,
             options=adapter.options(args),
         )

@@ -11,6 +11,7 @@ _ARGUMENTS = {
     "mlflow": {"run_name": "name", "description": "notes"},
     "swanlab": {key: key for key in ("name", "id", "tags", "notes", "group", "config")}
     | {"experiment_name": "name", "description": "notes"},
+    "trackio": {key: key for key in ("name", "group", "config")},
 }
 """For each of accelerate's own trackers, its keys that are about the run, and hub's for them."""
 _OPTIONS = {

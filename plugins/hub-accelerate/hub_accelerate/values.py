@@ -1,6 +1,7 @@
 """Which values a tracker's SDK stores in a way of its own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from numbers import Number
 from typing import Any
 
@@ -19,11 +20,16 @@ def needs_wandb(value: Any) -> bool:
     return library == "wandb"
 
 
-def needs_swanlab(value: Any) -> bool:
-    """Its own objects and charts, also within a list or a dict."""
+def is_from(libraries: tuple[str, ...], value: Any) -> bool:
+    """Whether it is an object of theirs, or a list or a dict that holds one."""
     if isinstance(value, Mapping | list):
-        return any(map(needs_swanlab, value.values() if isinstance(value, Mapping) else value))
-    return type(value).__module__.partition(".")[0] in ("swanlab", "pyecharts")
+        items = value.values() if isinstance(value, Mapping) else value
+        return any(is_from(libraries, item) for item in items)
+    return type(value).__module__.partition(".")[0] in libraries
 
 
-NEEDS_SDK = {"wandb": needs_wandb, "swanlab": needs_swanlab}
+NEEDS_SDK: dict[str, Callable[[Any], bool]] = {
+    "wandb": needs_wandb,
+    "swanlab": partial(is_from, ("swanlab", "pyecharts")),
+    "trackio": partial(is_from, ("trackio",)),
+}

@@ -75,6 +75,12 @@ class HubCallback(ControlAdapter, TrainerCallback):
             setup.trial = state.trial_params or {}
         return setup
 
+    def needs_built_ins(self, args: Any) -> list[str]:
+        """Trackio's logs to a Space, or makes one of the logs when the model is pushed."""
+        static = getattr(args, "trackio_static_space_id", False)
+        makes_one = static or (static is None and args.push_to_hub)
+        return ["trackio"] if makes_one or getattr(args, "trackio_space_id", None) else []
+
     def fed_by_built_ins(self, args: Any, state: Any) -> list[str]:
         """W&B's search adds the built-in. Only after ``hub.enable()`` does hub replace that."""
         added = state.is_hyper_param_search and args.report_to == ["wandb"] and not self.replaced
