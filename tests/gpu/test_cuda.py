@@ -214,7 +214,7 @@ def test_transformers_is_tracked_and_watched_in_fp16():
     callback = HubCallback(report_to="tensorboard", watch="all", id="bert")
     trainer = make_trainer(callback, use_cpu=False, fp16=True, report_to="none")
     trainer.train()
-    hub.current_run().finish()
+    callback.finish()
     losses = [(row["step"], row["loss"]) for row in trainer.state.log_history if "loss" in row]
     stored = tensorboard_backend.scalars("bert")["train/loss"]
     assert dict(stored) == pytest.approx(dict(losses))
