@@ -2,6 +2,7 @@
 
 TRACKERS: dict[str, str | None] = {
     "clearml": "clearml",
+    "comet": "comet_ml",
     "jsonl": None,
     "mlflow": "mlflow",
     "ray": "ray",

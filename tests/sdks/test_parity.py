@@ -14,6 +14,7 @@ import hub
 
 SCRIPT = Path(__file__).parent / "scripts" / "trainer.py"
 BACKENDS = {
+    "comet_ml": import_module("comet_backend"),
     "swanlab": import_module("swanlab_backend"),
     "trackio": import_module("trackio_backend"),
 }
@@ -69,3 +70,7 @@ def test_what_a_callback_gives_trackio_is_at_the_trainers_step_there_and_in_the_
     assert stored.points("completions", "table") == [(2, 2), (4, 2)]
     assert stored.steps("picture", "image") == [2, 4]
     assert journal.table("completions").rows == [[4, "a"], [4, "b"]]
+
+
+def test_what_the_script_gives_comet_reaches_the_other_trackers(journal):
+    assert points(journal, "to_comet") == [(2, 1), (4, 2)]

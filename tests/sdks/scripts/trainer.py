@@ -13,6 +13,16 @@ from transformers import TrainerCallback
 PICTURE = np.zeros((4, 4, 3), np.uint8)
 
 
+def call_comet_ml(step):
+    import comet_ml
+    import PIL.Image
+
+    experiment = comet_ml.get_running_experiment()
+    experiment.log_metric("to_comet", step / 2)
+    experiment.log_table("answers.csv", [[step, "a"], [step, "b"]], headers=["step", "answer"])
+    experiment.log_image(PIL.Image.fromarray(PICTURE), name="sketch")
+
+
 def call_trackio(step):
     import trackio
 
