@@ -66,14 +66,15 @@ def _after(method: Callable[..., None]) -> Callable[..., None]:
 
 def _started(_: None, experiment: Any, /, *args: Any, **kwargs: Any) -> None:
     store, key = store_of(experiment), experiment.get_key()
-    online = "offline_directory" not in vars(experiment)
+    # Where the script has disabled its experiment, hub must not make one on a server either.
+    online = experiment.alive and "offline_directory" not in vars(experiment)
     options = {"experiment_key": key, "borrowed": True, "online": online}
     options |= {"project": experiment.project_name, "workspace": experiment.workspace}
     options |= (
         {"url": store, "api_key": experiment.api_key} if online else {"offline_directory": store}
     )
     mirrored = MIRROR.start(
-        store=store, options=options, id=key, project=experiment.project_name, name=experiment.name
+        store=store or "nowhere", options=options, id=key, project=experiment.project_name, name=experiment.name
     )
     followers[experiment] = Follower(experiment, mirrored, follows_trainer=False)
     mirrored.log_params(experiment.params)  # The SDK has read the command line.

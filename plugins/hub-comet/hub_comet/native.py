@@ -52,6 +52,7 @@ def open_experiment(run: hub.RunInfo, settings: Settings, opened_key: str | None
     def end(status: hub.Status) -> None:
         if follower := followers.pop(experiment, None):
             follower.finish(status)
+        experiment.flush()  # `end` alone can pass over a value that its thread has in hand.
         experiment.end()
 
     return hub.Native(experiment, end)

@@ -107,6 +107,7 @@ def test_online_hub_adds_to_the_scripts_experiment_and_leaves_it_open(monkeypatc
             experiment = comet_ml.Experiment({server.env["COMET_API_KEY"]!r}, "p")
             experiment.log_metric("own", 1.0, step=1)
             hub.current_run().log({{"from_hub": 2}}, 2)
+            experiment.flush()
             experiment.end()
         """)
     assert (server.only().points("own"), server.only().points("from_hub")) == ([(1, 1)], [(2, 2)])

@@ -103,7 +103,7 @@ def test_a_server_gets_from_hub_what_it_gets_from_the_sdks_uploader(server):
     assert (online.project, online.others["Name"], online.tags) == ("p", "n", {"a"})
     assert online.times[0] == round(run.info.created * 1000)
     assert {each["epoch"] for each in online.metrics} == {1.5}
-    assert (online.graph, online.params["sizes"]) == ("Net()", "[1,2]")
+    assert (online.graph, online.params["sizes"]) == ("Net()", "[1, 2]")
     assert "<h3>&lt;b&gt;, step 3</h3>" in online.html
     assert {each.name for each in online.files("asset")} == {
         *("params/long.txt", "t.html", "files/weights.bin")
