@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import hub
-from hub.plugins import CellImage, cell_text, read_table, rename, table_html, to_json
+from hub.plugins import CellImage, cell_text, mask_text, read_table, rename, table_html, to_json
 from hub_comet.settings import digest
 
 _KEY_LENGTH, _VALUE_LENGTH = 100, 1_000
@@ -206,7 +206,8 @@ def script(start: hub.events.Start) -> Iterator[Message]:
     """What the Code tab shows."""
     name = next((word for word in start.command if word.endswith(".py")), None)
     if name and (path := Path(start.cwd, name)).is_file():
-        yield asset(start, name, path, "source_code", {"source_code_type": "experiment_creation"})
+        code = mask_text(path.read_text("utf-8", "replace")).encode()
+        yield asset(start, name, code, "source_code", {"source_code_type": "experiment_creation"})
 
 
 def _metric(

@@ -74,7 +74,11 @@ def _started(_: None, experiment: Any, /, *args: Any, **kwargs: Any) -> None:
         {"url": store, "api_key": experiment.api_key} if online else {"offline_directory": store}
     )
     mirrored = MIRROR.start(
-        store=store or "nowhere", options=options, id=key, project=experiment.project_name, name=experiment.name
+        store=store or "nowhere",
+        options=options,
+        id=key,
+        project=experiment.project_name,
+        name=experiment.name,
     )
     followers[experiment] = Follower(experiment, mirrored, follows_trainer=False)
     mirrored.log_params(experiment.params)  # The SDK has read the command line.

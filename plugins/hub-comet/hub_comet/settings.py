@@ -1,11 +1,12 @@
 """From options and the SDK's own settings to where a run goes."""
 
 import hashlib
-from typing import Literal
+import re
+from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 import hub
 from hub.plugins import absolute, claim_run_id, require
@@ -14,6 +15,7 @@ from hub_comet.config import read_config, server_of
 Mode = Literal["get_or_create", "get", "create"]
 CLOUD = "https://www.comet.com"
 
+_KEY = r"\A[A-Za-z0-9]{32,50}\Z"
 _TRUE, _FALSE = ("1", "t", "true", "y", "yes", "on"), ("0", "f", "false", "n", "no", "off")
 _PARTS = {
     "system": ("ENV_DETAILS", "ENV_CPU"),
@@ -49,8 +51,8 @@ class Settings(Struct, kw_only=True):
     url: str | None
     api_key: str | None
     """Only if it was an option. The courier finds any other as the SDK does."""
-    experiment: str | None
-    """The key of the experiment, if the user chose one."""
+    experiment: Annotated[str, Meta(pattern=_KEY)] | None
+    """The experiment's key, if the user chose one. It names files, so saved ones are checked."""
     mode: Mode
     borrowed: bool
     metrics_per_minute: int
@@ -128,7 +130,7 @@ def _experiment(
     run: hub.RunInfo, options: Options, config: dict[str, str]
 ) -> tuple[str | None, Mode]:
     key = options.experiment_key or claim_run_id("COMET_EXPERIMENT_KEY", run)
-    if key and not (key.isascii() and key.isalnum() and 32 <= len(key) <= 50):
+    if key and not re.match(_KEY, key):
         raise hub.OptionError(f"A Comet experiment's key is 32 to 50 letters and digits: {key!r}.")
     mode = (config.get("MODE") or config.get("START_MODE", "get_or_create")).lower()
     if options.borrowed or mode == "get":

@@ -163,6 +163,7 @@ def test_accelerates_tracker_goes_through_hub_and_still_has_its_experiment(monke
         hub.enable()
         from accelerate import Accelerator
 
+        data = "https://me:hunter2@data.example"
         accelerator = Accelerator(cpu=True, log_with="comet_ml")
         accelerator.init_trackers("p", config={"lr": 0.5})
         accelerator.log({"loss": 1.0}, step=1)
@@ -176,5 +177,7 @@ def test_accelerates_tracker_goes_through_hub_and_still_has_its_experiment(monke
         0.5,
         run.id,
     )
+    (code,) = [each.data.decode() for each in experiment.files("source_code")]
+    assert ("init_trackers" in code, "hunter2" in code) == (True, False)
     for key, expected in {"loss": [(1, 1), (2, 2)], "own": [(2, 3)]}.items():
         assert sorted(experiment.points(key)) == points(run, key) == expected

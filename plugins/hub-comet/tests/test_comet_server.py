@@ -68,7 +68,7 @@ def row(width=1, step=0):
 def test_a_server_gets_from_hub_what_it_gets_from_the_sdks_uploader(server):
     Path("model").mkdir()
     Path("model/weights.bin").write_bytes(b"\0\1")
-    capture = dict.fromkeys(["git", "versions", "console", "traceback"], ["comet"])
+    capture = {part: ["comet"] for part in ["git", "versions", "console", "traceback"]}
     config = {"lr": 0.5, "sizes": [1, 2], "none": None, "amp": True, "long": "x" * 2000}
     arguments = {"name": "n", "tags": ["a"], "group": "g", "notes": "why", "config": config}
     with hub.init("p", report_to="comet", capture=capture, finish_timeout=120, **arguments) as run:
