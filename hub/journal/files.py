@@ -93,6 +93,11 @@ def locate(folder: RunFolder, event: HasFile) -> Path | None:
     return path
 
 
+def files_in(path: Path) -> list[Path]:
+    """An artifact's files, in order. One that was not copied may have links to folders."""
+    return sorted(_walk(path, None))
+
+
 def _walk(source: Path, runs: Path | None) -> Iterator[Path]:
     """The regular files, through links. Skips ``runs``, lest a run be copied into itself."""
     if not source.is_dir():

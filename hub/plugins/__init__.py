@@ -7,6 +7,7 @@ from hub.capture.secrets import mask, mask_text
 from hub.delivery.job_state import report_progress, restart_courier
 from hub.journal.codec import spell, to_json
 from hub.journal.disk import atomic_write
+from hub.journal.files import files_in
 from hub.journal.lock import Lock
 from hub.journal.table_formats import cell_text, escape_markdown, table_html, table_markdown
 from hub.journal.tables import Rows, read_table
@@ -86,6 +87,7 @@ __all__ = [
     "env_text",
     "escape_markdown",
     "file_name",
+    "files_in",
     "float32",
     "has_logs",
     "http_error",

@@ -12,7 +12,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import hub
-from hub.plugins import CellImage, cell_text, mask_text, read_table, rename, table_html, to_json
+from hub.plugins import (
+    CellImage,
+    cell_text,
+    files_in,
+    mask_text,
+    read_table,
+    rename,
+    table_html,
+    to_json,
+)
 from hub_comet.settings import digest
 
 _KEY_LENGTH, _VALUE_LENGTH = 100, 1_000
@@ -154,7 +163,7 @@ def histogram(event: hub.Histogram) -> Message:
 def artifact(event: hub.Artifact, path: Path) -> Iterator[Message]:
     """A model is one that Comet's registry can take. Anything else is an asset."""
     metadata = event.metadata | {"aliases": event.aliases or None}
-    for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
+    for file in files_in(path):
         within = file.relative_to(path).as_posix() if file != path else None
         if event.kind == "model":
             group = name_of(event.name)

@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+from pathlib import Path
 
 import pytest
 from comet_backend import RefusalError, Server, refusal, rows, uploaded
 
+from hub.delivery.pool import pool
 from hub.testing import TrackerContract
 
 
@@ -85,11 +87,26 @@ class TestArchives(Readers, TrackerContract):
     def read_traceback(self, run_id):
         return self.experiment(run_id).texts("run/traceback")[0][1]
 
+    def test_only_a_whole_archive_confirms_so_a_killed_courier_loses_nothing(self):
+        with self.start(finish_timeout=120) as run:
+            run.log({"x": 1, "note": "a"}, 1)
+            assert not run.flush(120)
+            (draft,) = Path(".cometml-runs").iterdir()
+            assert b"metric_msg" in (draft / "messages.json").read_bytes()
+            for worker in pool.workers:
+                worker.kill()
+            run.log({"x": 2}, 2)
+        self.assert_points(run.id, {"x": [(1, 1), (2, 2)]})
+        assert self.read_text(run.id, "note") == [(1, "a")]
+        assert [path.suffix for path in Path(".cometml-runs").iterdir()] == [".zip"]
+
 
 class TestServer(Readers, TrackerContract):
     """Only what depends on the way: an archive and a server are given the same messages."""
 
-    after_courier_kill = "at least once"
+    test_a_wide_row_and_a_long_run_arrive_whole = None
+    test_everything_arrives_after_kill_9 = None
+    test_offline_attempts_synced_twice_from_elsewhere_arrive_once = None
     test_every_kind_of_number_arrives_beside_values_that_cannot = None
     test_odd_keys_each_arrive_under_a_name_of_their_own = None
     test_non_finite_values_harm_no_neighbour = None

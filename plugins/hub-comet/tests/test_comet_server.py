@@ -80,7 +80,9 @@ def test_a_server_gets_from_hub_what_it_gets_from_the_sdks_uploader(server):
         run.log_histogram("weights", [-5.0] * 3 + [1e-15] + [200.0] * 2, 3)
         run.log_text("model_graph", "Net()", 3)
         run.log_artifact("model", name="net", kind="model", aliases=["best"])
-        run.log_artifact("model", name="files")
+        Path("linked").mkdir()
+        Path("linked/sub").symlink_to(Path("model").resolve())
+        run.log_artifact("linked", name="files", copy=False)
         now = time.time()
         run._recorder.record(
             hub.Git(time=now, commit="c" * 40),
@@ -106,7 +108,7 @@ def test_a_server_gets_from_hub_what_it_gets_from_the_sdks_uploader(server):
     assert (online.graph, online.params["sizes"]) == ("Net()", "[1, 2]")
     assert "<h3>&lt;b&gt;, step 3</h3>" in online.html
     assert {each.name for each in online.files("asset")} == {
-        *("params/long.txt", "t.html", "files/weights.bin")
+        *("params/long.txt", "t.html", "files/sub/weights.bin")
     }
     assert online.files("asset", "params/long.txt")[0].data == b"x" * 2000
 
