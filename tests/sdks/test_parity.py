@@ -15,6 +15,9 @@ import hub
 SCRIPT = Path(__file__).parent / "scripts" / "trainer.py"
 BACKENDS = {
     "comet_ml": import_module("comet_backend"),
+
+
+    "clearml": import_module("clearml_backend"),
     "swanlab": import_module("swanlab_backend"),
     "trackio": import_module("trackio_backend"),
 }
@@ -74,3 +77,10 @@ def test_what_a_callback_gives_trackio_is_at_the_trainers_step_there_and_in_the_
 
 def test_what_the_script_gives_comet_reaches_the_other_trackers(journal):
     assert points(journal, "to_comet") == [(2, 1), (4, 2)]
+
+
+def test_what_the_script_gives_clearml_reaches_the_others(both, journal):
+    assert points(journal, "to_clearml") == [(2, 1.0), (4, 2.0)]
+    assert journal.table("clearml/answers", 4).rows == [["a"], ["b"]]
+    (task,) = BACKENDS["clearml"].sessions(both.hub.folder)
+    assert task.fields["runtime"]["hub_run_id"] == journal.id

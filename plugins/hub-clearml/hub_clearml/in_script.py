@@ -29,15 +29,14 @@ def open_native(run: hub.RunInfo, settings: Settings, id: str) -> hub.Native:
     native_ids.add(id)
     _native[os.getpid()] = None
     try:
-        task = _continue(Task, id, settings)
-        _native[os.getpid()] = task
+        task = _native[os.getpid()] = _continue(Task, id, settings)
     except BaseException:
         del _native[os.getpid()]
         raise
 
     def close(_: object = None) -> None:
-        if _native.get(os.getpid()) is task:
-            _followed.pop(task.id, None)
+        if task is _native.get(os.getpid(), False):
+            _followed.pop(id, None)
             task.close()
             del _native[os.getpid()]
 
@@ -158,7 +157,7 @@ def _params_set(_: None, task: Any, /, *args: Any, **given: Any) -> None:
 
 def _saved_offline(_: None, task: Any, /, **fields: Any) -> None:
     if folder := task.get_offline_mode_folder():
-        offline.apply_edits(Path(folder))
+        offline.restore_fields(Path(folder))
 
 
 def _relay(owner: type, name: str, task_of: Callable[[Any], Any]) -> None:

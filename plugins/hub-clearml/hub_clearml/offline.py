@@ -12,12 +12,12 @@ from pathlib import Path
 import hub
 from hub.plugins import append_durably, atomic_write, file_name, writing
 from hub_clearml.settings import Settings
-from hub_clearml.task import StoredTask, identity, labels, merged, write_zip
+from hub_clearml.task import StoredTask, edited, identity, labels, merged, write_zip
 from hub_clearml.translation import Json
 
 _STATUSES = {"finished": "completed", "failed": "failed", "killed": "stopped"}
-_TASK, _EDITS = "task.json", "hub.json"
-"""An SDK that has the session open overwrites the first, so hub's edits are in the second too."""
+_TASK, _OWN = "task.json", "hub.json"
+"""An SDK that has the session open overwrites the first, so hub's fields are in the second too."""
 _OPTION = "CLEARML_CACHE_DIR"
 
 
@@ -27,8 +27,11 @@ class OfflineTask(StoredTask):
     def __init__(self, run: hub.RunInfo, settings: Settings) -> None:
         digest = hashlib.sha256(json.dumps(identity(run.id, settings)).encode()).hexdigest()
         self.id = settings.task_id or f"offline-{digest[:32]}"
-        self._folder = folder = Path(settings.store, file_name(self.id))
-        self.link = str(folder)
+        self._folder = Path(settings.store, file_name(self.id))
+        self._run, self._settings, self.link = run, settings, str(self._folder)
+
+    def open(self) -> None:
+        run, settings, folder = self._run, self._settings, self._folder
         if settings.task_id:
             if not (folder / _TASK).exists():
                 raise hub.StopError(f"there is no offline session {folder}. Check task_id")
@@ -49,6 +52,13 @@ class OfflineTask(StoredTask):
             _write(folder / _TASK, task := task | labels(task, run, settings))
         self.edit({"runtime": task["runtime"], "status": "in_progress"})
 
+    def apply_edits(self) -> None:
+        with writing(self._folder, _OPTION):
+            if task := _read(self._folder / _TASK):
+                _write(self._folder / _TASK, task | edited(task, self._run.edits))
+                if task.get("status") != "in_progress":
+                    self.close(None)
+
     def add(self, events: list[Json]) -> None:
         name = "log.jsonl" if events[0]["type"] == "log" else "metrics.jsonl"
         line = json.dumps([event | {"task": self.id} for event in events])
@@ -57,9 +67,9 @@ class OfflineTask(StoredTask):
 
     def edit(self, fields: Json) -> None:
         with writing(self._folder, _OPTION):
-            _write(self._folder / _EDITS, merged(_read(self._folder / _EDITS), fields))
+            _write(self._folder / _OWN, merged(_read(self._folder / _OWN), fields))
             if "offline_output_models" not in _read(self._folder / _TASK):  # Only an SDK writes it.
-                apply_edits(self._folder)
+                restore_fields(self._folder)
 
     def upload(self, file: Path, key: str, *, is_output: bool = False) -> str:
         target = self._folder / "data" / key
@@ -73,14 +83,14 @@ class OfflineTask(StoredTask):
         if status:
             self.edit({"status": _STATUSES[status]})
         with writing(self._folder, _OPTION):
-            apply_edits(self._folder)
+            restore_fields(self._folder)
             with atomic_write(Path(f"{self._folder}.zip")) as file:
                 write_zip(self._folder, file)
 
 
-def apply_edits(folder: Path) -> None:
-    if edits := _read(folder / _EDITS):
-        _write(folder / _TASK, merged(_read(folder / _TASK), edits))
+def restore_fields(folder: Path) -> None:
+    if own := _read(folder / _OWN):
+        _write(folder / _TASK, merged(_read(folder / _TASK), own))
 
 
 def _read(path: Path) -> Json:

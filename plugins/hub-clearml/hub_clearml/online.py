@@ -7,7 +7,7 @@ from pathlib import Path
 import hub
 from hub_clearml import api, config
 from hub_clearml.settings import Settings, long_enough
-from hub_clearml.task import StoredTask, identity, labels, merged
+from hub_clearml.task import StoredTask, edited, identity, labels, merged
 from hub_clearml.translation import Json
 
 _ENDS = {"finished": "tasks.completed", "failed": "tasks.failed", "killed": "tasks.stopped"}
@@ -18,9 +18,13 @@ class OnlineTask(StoredTask):
     """Finds the run's task, or creates it."""
 
     def __init__(self, run: hub.RunInfo, settings: Settings) -> None:
-        self._api, self._settings = api.Api(settings.store), settings
+        self._api, self._run, self._settings = api.Api(settings.store), run, settings
         self._checkpoints: dict[str, str] = {}
-        self.id = settings.task_id or self._find(run.id) or self._create(run)
+        self.id = settings.task_id or self._find(run.id) or ""
+
+    def open(self) -> None:
+        run, settings = self._run, self._settings
+        self.id = self.id or self._create(run)
         task = self._get(_FIELDS)
         self._project = task.get("project")
         self._output = (task.get("output") or {}).get("destination")
@@ -28,6 +32,11 @@ class OnlineTask(StoredTask):
         if not settings.task_id:
             self._api.call("tasks.edit", task=self.id, force=True, **labels(task, run, settings))
             self._api.call("tasks.started", task=self.id, force=True)
+
+    def apply_edits(self) -> None:
+        if self.id:
+            fields = edited(self._get(["status", "tags"]), self._run.edits)
+            self._api.call("tasks.edit", task=self.id, force=True, **fields)
 
     def add(self, events: list[Json]) -> None:
         self._api.add_events([event | {"task": self.id} for event in events])

@@ -51,14 +51,15 @@ def prepare(run: hub.RunInfo, options: Options) -> hub.Prepared:
         settings.name, settings.entry = options.name, _entry() if is_live else {}
     where = f"task {settings.task_id}" if settings.task_id else f"project {settings.project}"
     uploads = options.like is not None if options.log_model is None else options.log_model
+    # Built-ins apply what was edited in the UI to an agent's task, and their SDK captures figures.
+    in_open_task = bool(settings.task_id and not options.task_id)
     return hub.Prepared(
         destination=f"{settings.store} {where}",
         settings=settings,
         store=settings.store,
         log_model="checkpoint" if str(uploads).lower() in ("1", "on", "true", "yes") else None,
         captures=[] if settings.task_id else _captures(),
-        # In a task that an agent runs, built-ins apply the values that were edited in the UI.
-        keeps_built_in=bool(settings.task_id and not options.task_id),
+        keeps_built_in=in_open_task or "matplotlib.pyplot" in sys.modules,
     )
 
 

@@ -19,6 +19,14 @@ class StoredTask(ABC):
     link: str
 
     @abstractmethod
+    def open(self) -> None:
+        """Create the task if need be, bring its labels up to date, and mark it as running."""
+
+    @abstractmethod
+    def apply_edits(self) -> None:
+        """Give the task what ``hub rename`` and ``hub tag`` have changed. It need not be open."""
+
+    @abstractmethod
     def add(self, events: list[Json]) -> None:
         """Store scalars, plots, samples or lines of the console, all of one type."""
 
@@ -54,17 +62,21 @@ def labels(task: Json, run: hub.RunInfo, settings: Settings) -> Json:
     """The fields that bring a task up to date. What was changed only in ClearML stays."""
     runtime = task.get("runtime") or {}
     old = json.loads(runtime.get("hub_labels", "{}"))
-    tags = [tag.replace("__$", "$") for tag in run.tags]  # The server's prefix for operators.
     new: Json = {
         "name": long_enough(settings.name or run.name, "run"),
         "comment": run.notes or "",
-        "tags": tags + [f"group: {run.group}"] * bool(run.group),
+        "tags": [*map(_tag, run.tags)] + [f"group: {run.group}"] * bool(run.group),
     }
     fields = {key: value for key, value in new.items() if value != old.get(key)}
     if "tags" in fields:
         fields["tags"] = sorted({*task.get("tags", ())} - {*old.get("tags", ())} | {*new["tags"]})
     marks = identity(run.id, settings) | {"hub_labels": json.dumps(new)}
     return fields | {"runtime": runtime | marks}
+
+
+def edited(task: Json, edits: hub.Edits) -> Json:
+    tags = {*task.get("tags", ()), *map(_tag, edits.added)} - {*map(_tag, edits.removed)}
+    return {"tags": sorted(tags)} | ({"name": long_enough(edits.name, "run")} if edits.name else {})
 
 
 def merged(old: Any, new: Any) -> Any:
@@ -83,3 +95,7 @@ def write_zip(folder: Path, target: IO[bytes]) -> None:
             method = zipfile.ZIP_DEFLATED if path.suffix == ".jsonl" else zipfile.ZIP_STORED
             archive.write(path, path.relative_to(folder), method)
             report_progress()
+
+
+def _tag(tag: str) -> str:
+    return tag.replace("__$", "$")  # The server refuses its prefix for operators.

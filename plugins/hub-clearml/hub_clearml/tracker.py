@@ -57,19 +57,17 @@ class ClearMLTracker:
 
     @hub.hookimpl
     def hub_open(self, run: hub.RunInfo, settings: Settings, state: dict[str, Any]) -> str:
-        from hub_clearml.offline import OfflineTask
-
         self._run, self._settings, self._state = run, settings, state
-        if settings.offline:
-            self._task: StoredTask = OfflineTask(run, settings)
-        else:
-            from hub_clearml.online import OnlineTask
-
-            self._task = OnlineTask(run, settings)
+        self._task = _stored_task(run, settings)
+        self._task.open()
         if settings.entry:
             self._task.edit({"script": settings.entry})
         state["task_id"] = self._task.id
         return self._task.link
+
+    @hub.hookimpl
+    def hub_apply_edits(self, run: hub.RunInfo, settings: Settings) -> None:
+        _stored_task(run, settings).apply_edits()
 
     @hub.hookimpl
     def hub_log_params(self, params: hub.Params) -> None:
@@ -171,6 +169,16 @@ class ClearMLTracker:
         from hub_clearml import files
 
         files.add_sample(self._task, about, path)
+
+
+def _stored_task(run: hub.RunInfo, settings: Settings) -> "StoredTask":
+    if settings.offline:
+        from hub_clearml.offline import OfflineTask
+
+        return OfflineTask(run, settings)
+    from hub_clearml.online import OnlineTask
+
+    return OnlineTask(run, settings)
 
 
 def _follow(clearml: Any) -> None:

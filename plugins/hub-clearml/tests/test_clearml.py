@@ -97,6 +97,13 @@ def test_checkpoints_are_uploaded_only_where_the_built_in_would_or_on_request():
     assert prepare(log_model=True).log_model == "checkpoint"
 
 
+def test_a_built_in_stays_for_a_script_that_draws_figures(monkeypatch):
+    monkeypatch.delitem(sys.modules, "matplotlib.pyplot", raising=False)
+    assert not prepare().keeps_built_in
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", object())
+    assert prepare().keeps_built_in
+
+
 def test_the_script_is_placed_in_its_repository(monkeypatch, tmp_path):
     for folder in (".git", "jobs", "src"):
         Path(folder).mkdir()
@@ -160,6 +167,18 @@ def test_a_new_name_and_tags_arrive_and_changes_made_in_clearml_stay(server):
     assert len(server.tasks()) == 1
     assert (task.fields["name"], task.fields["comment"]) == ("run b", "edited")
     assert task.fields["tags"] == ["kept", "new", "theirs"]
+
+
+@pytest.mark.parametrize("offline", ["0", "1"])
+def test_edits_reach_a_task_that_has_ended_and_leave_it_so(server, monkeypatch, tmp_path, offline):
+    monkeypatch.setenv("CLEARML_OFFLINE_MODE", offline)
+    monkeypatch.setenv("CLEARML_CACHE_DIR", "clearml_cache")
+    opened(replace(RUN, tags=["old", "kept"])).hub_close("failed")
+    run = replace(RUN, edits=hub.Edits(name="second", added=["new"], removed=["old"]))
+    ClearMLTracker().hub_apply_edits(run, prepare().settings)
+    (task,) = [*server.tasks(), *clearml_backend.sessions(tmp_path)]
+    found = [task.fields[key] for key in ("name", "tags", "status")]
+    assert found == ["second", ["kept", "new"], "failed"]
 
 
 def test_a_child_run_has_its_parents_task(server):

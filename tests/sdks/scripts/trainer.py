@@ -46,11 +46,27 @@ def mend_swanlab():
     swanlab.get_run = lambda: get_run() if swanlab.has_run() else None
 
 
+def call_clearml(step):
+    from clearml import Logger
+
+    logger = Logger.current_logger()
+    logger.report_scalar("to_clearml", "to_clearml", step / 2, step)
+    logger.report_image("clearml", "picture", step, image=PICTURE)
+    logger.report_table("clearml", "answers", step, table_plot=[["answer"], ["a"], ["b"]])
+
+
 class CallsTheSdks(TrainerCallback):
     def on_evaluate(self, args, state, control, **given):
         for name in args.report_to:
             globals()[f"call_{name}"](state.global_step)
 
+
+if "clearml" in sys.argv:
+    from clearml import Task
+    from clearml_backend import keep_local
+
+    keep_local()
+    Task.set_random_seed(None)  # Or its built-in would change the training for all the others.
 
 torch.set_num_threads(1)
 if "swanlab" in sys.argv:
