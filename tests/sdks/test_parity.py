@@ -15,8 +15,6 @@ import hub
 SCRIPT = Path(__file__).parent / "scripts" / "trainer.py"
 BACKENDS = {
     "comet_ml": import_module("comet_backend"),
-
-
     "clearml": import_module("clearml_backend"),
     "swanlab": import_module("swanlab_backend"),
     "trackio": import_module("trackio_backend"),

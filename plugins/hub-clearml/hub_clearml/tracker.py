@@ -128,7 +128,7 @@ class ClearMLTracker:
 
     @hub.hookimpl
     def hub_log_alert(self, alert: hub.Alert) -> None:
-        text = f"{alert.title}\n{alert.text}"
+        text = f"Alert: {alert.title}\n{alert.text}"
         self._task.add([translation.log(text, alert.level, alert.time)])
 
     @hub.hookimpl

@@ -75,6 +75,10 @@ class TestOffline(ReadsTasks, TrackerContract):
     def read_artifact(self, run_id, name):
         return (task := self.task(run_id)).unzip(task.artifacts()[name]["uri"])
 
+    def read_alerts(self, run_id):
+        lines = (event.get("msg", "") for event in self.task(run_id).events)
+        return [line for line in lines if line.startswith("Alert: ")]
+
     def read_system(self, run_id):
         series = self.read_metrics(run_id).items()
         return {k: [v for _, v in points] for k, points in series if k.startswith(":monitor:")}
