@@ -1,12 +1,14 @@
 """Keeps every test on this machine, and offers the real backends as fixtures."""
 
 import contextlib
+import dataclasses
 import os
 import shutil
 import sys
 from pathlib import Path
 from unittest import mock
 
+import filelock
 import pytest
 
 pytest.register_assert_rewrite(
@@ -57,6 +59,18 @@ SUPPORT = Path(__file__).parent / "tests" / "support"
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SUPPORT), os.getenv("PYTHONPATH")]))
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection(session):
+    """One worker collects before the others, or each would compile the same fresh libraries."""
+    if hasattr(session.config, "workerinput"):
+        collected = Path(session.config.option.basetemp).with_name("collected")
+        with filelock.FileLock(collected.with_suffix(".lock")):
+            if not collected.exists():
+                collected.touch()
+                return (yield)
+    return (yield)
+
+
 @pytest.fixture(autouse=True)
 def _no_state_left_in_libraries():
     """Lightning's MLflow logger sets the process's tracking URI, and a crashed accelerate loop
@@ -67,6 +81,30 @@ def _no_state_left_in_libraries():
             mlflow.set_tracking_uri(None)
         if accelerate := sys.modules.get("accelerate.state"):
             accelerate.GradientState._reset_state()
+
+
+@pytest.fixture(scope="module")
+def shared_couriers(tmp_path_factory):
+    """A module's tests reuse couriers, as the runs of a sweep do, and so import a slow SDK once.
+
+    The couriers have one working folder and home, in place of each test's own.
+    """
+    from hub.delivery.launch import Surroundings
+    from hub.delivery.pool import dismiss_idle_couriers
+
+    folder, current = str(tmp_path_factory.mktemp("couriers")), Surroundings.current
+
+    def shared(job):
+        own = current(job)
+        environment = own.environment | {"HOME": folder, "PYTEST_CURRENT_TEST": ""}
+        return dataclasses.replace(own, cwd=folder, environment=environment)
+
+    with (
+        mock.patch.object(Surroundings, "current", shared),
+        mock.patch("hub.testing.fixtures.dismiss_idle_couriers"),
+    ):
+        yield
+    dismiss_idle_couriers()
 
 
 @pytest.fixture(scope="session")

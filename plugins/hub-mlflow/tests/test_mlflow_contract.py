@@ -6,6 +6,8 @@ import pytest
 
 from hub.testing import TrackerContract
 
+pytestmark = pytest.mark.usefixtures("shared_couriers")
+
 
 class TestContract(TrackerContract):
     tracker = "mlflow"

@@ -19,6 +19,8 @@ import hub
 from hub.testing import run_python, wait_until
 from hub_mlflow.limits import fit_key
 
+pytestmark = pytest.mark.usefixtures("shared_couriers")
+
 
 def start(project=None, options=None, **arguments):
     return hub.init(project, report_to="mlflow", options={"mlflow": options or {}}, **arguments)
