@@ -211,6 +211,25 @@ def versions(event: hub.Versions) -> Iterator[Message]:
     yield from (other("python", event.python), other("platform", event.platform))
 
 
+def arguments(start: hub.events.Start) -> Iterator[Message]:
+    """The command line as params, named as the SDK names them."""
+    words, name = start.command[2:], None
+    values: dict[str, Any] = {}
+    for word in words:
+        if "=" in word:
+            key, _, value = word.partition("=")
+            values[key.lstrip("-")] = value
+        elif word.startswith("-") and not re.match(r"-[\d.]", word):
+            values[name := word.lstrip("-")] = True
+        elif name:
+            values[name], name = word, None
+        else:
+            values = {f"run_arg_{index}": word for index, word in enumerate(words)}
+            break
+    values.pop("", None)
+    return params(hub.Params(time=start.time, values=values))
+
+
 def script(start: hub.events.Start) -> Iterator[Message]:
     """What the Code tab shows."""
     name = next((word for word in start.command if word.endswith(".py")), None)

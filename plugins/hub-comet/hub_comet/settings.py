@@ -61,6 +61,7 @@ class Settings(Struct, kw_only=True):
     notes: dict[str, str]
     """For the experiment's Other tab."""
     sends_script: bool
+    sends_arguments: bool
 
     def experiment_key(self, run: hub.RunInfo) -> str:
         """The same on every machine, so that a resume needs no search."""
@@ -100,6 +101,7 @@ def prepare(run: hub.RunInfo, options: Options) -> hub.Prepared:
         for part, names in _PARTS.items()
         if not any(config.get(f"AUTO_LOG_{name}", "").lower() in _FALSE for name in names)
     ]
+    has_built_in = run.start.framework in ("transformers", "accelerate") and not options.borrowed
     settings = Settings(
         project=options.project or config.get("PROJECT_NAME", run.project),
         workspace=options.workspace or config.get("WORKSPACE"),
@@ -113,8 +115,8 @@ def prepare(run: hub.RunInfo, options: Options) -> hub.Prepared:
         name=config.get("START_EXPERIMENT_NAME") or config.get("EXPERIMENT_NAME"),
         tags=[t.strip() for t in config.get("START_EXPERIMENT_TAGS", "").split(",") if t.strip()],
         notes={k[10:].lower(): v for k, v in config.items() if k.startswith("LOG_OTHER_")},
-        sends_script=run.start.framework in ("transformers", "accelerate")
-        and _flag(config, "AUTO_LOG_CODE") is not False,
+        sends_script=has_built_in and _flag(config, "AUTO_LOG_CODE") is not False,
+        sends_arguments=has_built_in and _flag(config, "AUTO_LOG_CLI_ARGUMENTS") is not False,
     )
     store = settings.folder or url or CLOUD
     place = "/".join(filter(None, [settings.workspace, settings.project, key]))

@@ -165,7 +165,9 @@ class CometTracker:
         self._send(messages.other(key, value) for key, value in others.items() if value)
         if tags != last_tags or not settings.borrowed:
             self._sink.tag(tags, [tag for tag in last_tags if tag not in tags])
-        if settings.sends_script and not (settings.borrowed or is_sync()):
+        if settings.sends_arguments and not (state.get("name") and is_sync()):
+            self._send(messages.arguments(run.start))
+        if settings.sends_script and not is_sync():  # By then it may be another file.
             self._send(messages.script(run.start))
         state |= {"name": name, "tags": tags}
 

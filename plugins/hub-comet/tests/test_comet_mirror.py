@@ -158,7 +158,8 @@ def test_the_native_experiment_is_the_one_that_hub_fills(monkeypatch, online):
 
 def test_accelerates_tracker_goes_through_hub_and_still_has_its_experiment(monkeypatch):
     monkeypatch.setenv("COMET_PROJECT_NAME", "loses-to-the-argument")
-    run_python("""
+    run_python(
+        """
         import hub
         hub.enable()
         from accelerate import Accelerator
@@ -170,13 +171,22 @@ def test_accelerates_tracker_goes_through_hub_and_still_has_its_experiment(monke
         accelerator.log({"loss": 2.0}, step=2, log_kwargs={"comet_ml": {"epoch": 1}})
         accelerator.get_tracker("comet_ml", unwrap=True).log_metric("own", 3.0)
         accelerator.end_training()
-    """)
+    """,
+        "--shift",
+        "-1",
+        "--fast",
+        "--data=a",
+        "--hf_token",
+        "hunter2",
+    )
     (experiment,), (run,) = uploaded().values(), hub.list_runs()
     assert (experiment.project, experiment.params["lr"], experiment.others["hub/id"]) == (
         "p",
         0.5,
         run.id,
     )
+    assert [experiment.params[key] for key in ("shift", "fast", "data")] == ["-1", True, "a"]
+    assert "hunter2" not in str(experiment.params)
     (code,) = [each.data.decode() for each in experiment.files("source_code")]
     assert ("init_trackers" in code, "hunter2" in code) == (True, False)
     for key, expected in {"loss": [(1, 1), (2, 2)], "own": [(2, 3)]}.items():

@@ -80,9 +80,7 @@ def test_a_server_gets_from_hub_what_it_gets_from_the_sdks_uploader(server):
         run.log_histogram("weights", [-5.0] * 3 + [1e-15] + [200.0] * 2, 3)
         run.log_text("model_graph", "Net()", 3)
         run.log_artifact("model", name="net", kind="model", aliases=["best"])
-        Path("linked").mkdir()
-        Path("linked/sub").symlink_to(Path("model").resolve())
-        run.log_artifact("linked", name="files", copy=False)
+        run.log_artifact("model", name="files")
         now = time.time()
         run._recorder.record(
             hub.Git(time=now, commit="c" * 40),
@@ -108,7 +106,7 @@ def test_a_server_gets_from_hub_what_it_gets_from_the_sdks_uploader(server):
     assert (online.graph, online.params["sizes"]) == ("Net()", "[1, 2]")
     assert "<h3>&lt;b&gt;, step 3</h3>" in online.html
     assert {each.name for each in online.files("asset")} == {
-        *("params/long.txt", "t.html", "files/sub/weights.bin")
+        *("params/long.txt", "t.html", "files/weights.bin")
     }
     assert online.files("asset", "params/long.txt")[0].data == b"x" * 2000
 
@@ -195,6 +193,17 @@ def test_an_experiment_lives_until_its_run_ends(server, open_tracker):
     assert (server.only().alive, server.only().crashed) == (False, True)
     open_tracker().hub_close("finished", 10)
     assert (server.only().crashed, server.only().times[1]) == (False, 10_000)
+
+
+def test_a_linked_folder_is_part_of_an_artifact(server, open_tracker):
+    Path("data").mkdir()
+    Path("data/a.txt").write_text("a")
+    Path("top").mkdir()
+    Path("top/sub").symlink_to(Path("data").resolve())
+    open_tracker().hub_log_artifact(hub.Artifact(time=7, name="n", path="top", size=1), Path("top"))
+    assert [(each.name, each.data) for each in server.only().files("asset")] == [
+        ("n/sub/a.txt", b"a")
+    ]
 
 
 def test_an_alert_notifies(server, open_tracker):
