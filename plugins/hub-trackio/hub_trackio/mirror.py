@@ -19,6 +19,7 @@ from hub_trackio.writer import sdk_run
 
 MIRROR = Mirror("trackio")
 _followers: WeakKeyDictionary[Any, "Follower"] = WeakKeyDictionary()
+_scripts_current = private.variables.current_run
 _hidden: dict[str, Any] = {}
 _TRAINERS_STEP = "train/global_step"
 
@@ -27,7 +28,7 @@ class Follower:
     """Passes one run of the SDK on to hub. ``run`` is given if hub has opened it for the script."""
 
     def __init__(self, native: Any, run: hub.RunInfo | None = None) -> None:
-        self._config, self._run = native.config, run
+        self._config, self._run = native.config, run and open_run(run.id)
         self._told = forms.logged_params(native.config) if run else {}
         self.has_logged, self.is_taken = False, run is not None
         self.borrower = ""
@@ -75,7 +76,7 @@ class Follower:
         config, told = forms.logged_params(self._config), self._told
         if changed := {k: v for k, v in config.items() if k not in told or told[k] is not v}:
             # The courier writes the config of hub's own run, so it must get these too.
-            ((self._run and open_run(self._run.id)) or self.mirrored).log_params(changed)
+            (self._run or self.mirrored).log_params(changed)
         self._told = config
 
     def _ending(self) -> None:
@@ -91,11 +92,14 @@ class _OrHubs:
         self.set, self.reset = variable.set, variable.reset
 
     def get(self, *default: Any) -> Any:
-        value = self._variable.get(*default)
-        return self._of_run(native) if value is None and (native := _hubs_run()) else value
+        return self._of_run(native) if (native := _hubs_run()) else self._variable.get(*default)
 
 
-_hubs_run = MIRROR.guarded(MIRROR.native_run)
+@MIRROR.guarded
+def _hubs_run() -> Any:
+    """Unless the script has an open one. ``Run.finish`` leaves a run in the SDK's variable."""
+    own = _scripts_current.get()
+    return None if own is not None and own in _followers else MIRROR.native_run()
 
 
 def install(sdk: ModuleType) -> None:

@@ -117,7 +117,8 @@ def _run(project: Project, id: str, first: Record) -> hub.SourceRun:
         notes=own.get("notes"),
         command=shlex.split(config.get("_Command") or ""),
         hub_id=own.get("id"),
-        writers=[(f"{project.folder}/{id}", created)],
+        # `_Created` is from before hub hears of a run, and a row is stamped up to a moment late.
+        writers=[(f"{project.folder}/{id}", max(created, forms.seconds(first["timestamp"]) - 1.9))],
         handle=(project, id),
     )
 

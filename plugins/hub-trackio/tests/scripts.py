@@ -106,8 +106,8 @@ def does_not_finish():
 
 knows_only_trackio()
 opens_a_hub_run()
+keeps_accelerates_built_in()  # Its finished run stays the SDK's current one.
 looks_for_accelerates_run()
-keeps_accelerates_built_in()
 trains()
 would_make_a_space()
 does_not_finish()
