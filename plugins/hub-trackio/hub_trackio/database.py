@@ -67,7 +67,13 @@ class Project:
             self._inbox[record.get("run_id") or record["run"]].append(record)
 
     def select(self, query: str, *values: object) -> list[Record]:
-        return select(self._path, query, *values) if self._path.exists() else []
+        """A database that an earlier Trackio wrote lacks the tables of later kinds."""
+        try:
+            return select(self._path, query, *values) if self._path.exists() else []
+        except sqlite3.OperationalError as error:
+            if "no such table" not in str(error):
+                raise
+            return []
 
     def runs(self) -> dict[str, Record]:
         """By id, each with its ``name`` and the ``timestamp`` of the row that was written first."""

@@ -13,6 +13,7 @@ from hub.plugins import rename
 OWN = "_Hub"
 """The config's entry for the hub run's id, name, tags and notes."""
 SDKS_CONFIG = {"_Username", "_Created", "_Group", "_Command", "_Code", "_Environment", "_Job", OWN}
+TRAINERS_STEP = "train/global_step"
 LEVELS = {"info": "info", "warning": "warn", "error": "error"}
 _RESERVED_KEYS = {"project", "run", "timestamp", "step", "time", "metrics"}
 

@@ -21,7 +21,6 @@ MIRROR = Mirror("trackio")
 _followers: WeakKeyDictionary[Any, "Follower"] = WeakKeyDictionary()
 _scripts_current = private.variables.current_run
 _hidden: dict[str, Any] = {}
-_TRAINERS_STEP = "train/global_step"
 
 
 class Follower:
@@ -33,6 +32,8 @@ class Follower:
         self.has_logged, self.is_taken = False, run is not None
         self.borrower = ""
         """The hub run that ``scripts_run`` last gave this one to."""
+        self.folder_before: Path | None = None
+        """The SDK's, if hub's run has moved it."""
         space, url, token = private.remote_of(native)
         self.settings = Settings(project=native.project, id=native.id, name=native.name)
         self.settings.server_url, self.settings.write_token = url, token
@@ -61,7 +62,7 @@ class Follower:
             self._log_config()
             self.has_logged = True
         if step is None and mirrored.run.info.start.framework == "transformers":
-            step = metrics.get(_TRAINERS_STEP, mirrored.trainer_step)
+            step = metrics.get(forms.TRAINERS_STEP, mirrored.trainer_step)
         step = private.last_step(native) if step is None else step
         if {*map(type, metrics.values())} == {float} and type(step) is int:
             mirrored.log_floats(dict(metrics), step, time.time())
@@ -139,12 +140,11 @@ def open_native(run: hub.RunInfo, settings: Settings, name: str) -> hub.Native:
     private.use_folder(Path(settings.dir or usual))
     native = sdk_run(settings, settings.id or run.id, name, group=run.group)
     native.config.update(forms.stored_params(hub.read_run(run.dir).params))
-    Follower(native, run)
+    Follower(native, run).folder_before = usual
 
     def end(status: hub.Status) -> None:
         native.finish()
         _finished(None, native)
-        private.use_folder(usual)
 
     return hub.Native(native, end)
 
@@ -211,3 +211,5 @@ def _finished(_: None, native: Any) -> None:
             follower.mirrored.finish()
         finally:
             _followers.pop(native, None)
+            if follower.folder_before:
+                private.use_folder(follower.folder_before)

@@ -53,19 +53,25 @@ class TrackioSource:
                 continue
             project = Project(folder, name, inbox.get(name, []))
             try:
-                yield from (_run(project, id, first) for id, first in project.runs().items())
+                runs = project.runs()
             except (sqlite3.Error, *_MALFORMED) as error:
                 advice = ". `trackio show` upgrades it" if "run_id" in str(error) else ""
                 yield hub.Damage(f"{folder / name}.db cannot be read: {error}{advice}")
+                continue
+            for id, first in runs.items():
+                try:
+                    yield _run(project, id, first)
+                except (sqlite3.Error, *_MALFORMED) as error:
+                    yield hub.Damage(f"the run {id} of {name} cannot be read: {error}")
 
     @hub.hookimpl
     def hub_read_run(self, run: hub.SourceRun) -> Iterator[Any]:
         if run.handle is None:
             return
-        project, id = run.handle
+        project, id, steps = run.handle
         yield from _config(project.config(id), run.created)
         readers: dict[str, Any] = {
-            "metrics": partial(_row, project),
+            "metrics": partial(_row, project, steps()),
             "system_metrics": _system,
             "alerts": _alert,
         }
@@ -78,7 +84,9 @@ class TrackioSource:
         traces = project.rows("traces", id)
         for (key, step, stamp), group in groupby(traces, itemgetter("key", "step", "timestamp")):
             parts = ("messages", "metadata", "spans")
-            table_ = forms.traces_table({k: json.loads(row[k]) for k in parts} for row in group)
+            table_ = forms.traces_table(
+                {k: json.loads(row.get(k, "[]")) for k in parts} for row in group
+            )
             yield source_item(key, table_, step, forms.seconds(stamp))
         yield from _console(project, id, run.name)
         yield from (_artifact(project, row) for row in project.select(_ARTIFACTS, id))
@@ -93,7 +101,7 @@ class TrackioSource:
         if (first := project.runs().get(id)) is None:
             return None
         return hub.Copy(
-            run=_run(project, id, first),
+            run=_run(project, id, first, is_copy=True),
             kinds=(*_COMPARED, *_FILES.values()),
             key=lambda kind, key: forms.artifact_name(key) if kind == "artifact" else key,
             events=lambda event: [replace(event, time=forms.seconds(forms.stamp(event.time)))],
@@ -102,7 +110,7 @@ class TrackioSource:
         )
 
 
-def _run(project: Project, id: str, first: Record) -> hub.SourceRun:
+def _run(project: Project, id: str, first: Record, *, is_copy: bool = False) -> hub.SourceRun:
     config = project.config(id)
     created = min(map(forms.seconds, filter(None, [first["timestamp"], config.get("_Created")])))
     own = config.get(forms.OWN) or {}
@@ -119,7 +127,7 @@ def _run(project: Project, id: str, first: Record) -> hub.SourceRun:
         hub_id=own.get("id"),
         # `_Created` is from before hub hears of a run, and a row is stamped up to a moment late.
         writers=[(f"{project.folder}/{id}", max(created, forms.seconds(first["timestamp"]) - 1.9))],
-        handle=(project, id),
+        handle=(project, id, partial(_Steps, are_true=is_copy or bool(own))),
     )
 
 
@@ -150,11 +158,25 @@ def _values(row: Record) -> Iterator[tuple[str, Any]]:
         yield from flat(forms.logged_key(key), value)
 
 
-def _row(project: Project, row: Record, time: float) -> Iterator[Any]:
+class _Steps:
+    """transformers' built-in lets Trackio count its calls, and puts the step in the row."""
+
+    def __init__(self, *, are_true: bool) -> None:
+        self._are_true = are_true
+        self._trainers: int | None = None
+
+    def of(self, values: dict[str, Any], stored: int) -> int:
+        given = None if self._are_true else values.get(forms.TRAINERS_STEP)
+        if isinstance(given, float) and given.is_integer():
+            self._trainers = int(given)
+        elif any(isinstance(value, float) for value in values.values()):
+            return stored  # TRL gives its numbers a step, and its tables none.
+        return stored if self._trainers is None else self._trainers
+
+
+def _row(project: Project, steps: _Steps, row: Record, time: float) -> Iterator[Any]:
     numbers, values = {}, dict(_values(row))
-    # transformers' built-in lets Trackio count its calls.
-    given = values.get("train/global_step")
-    step = int(given) if isinstance(given, float) and given.is_integer() else int(row["step"])
+    step = steps.of(values, int(row["step"]))
     for key, value in values.items():
         kind = value.get("_type") if isinstance(value, dict) else None
         if isinstance(value, float):

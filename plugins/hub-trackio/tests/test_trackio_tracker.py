@@ -45,6 +45,7 @@ def test_a_sync_fills_it_from_runs_made_before_it_was_installed(monkeypatch):
         config = {"lr": 0.5, "_Group": "mine", "seed": 2**70}
         with hub.init("my_system", name="../up", config=config, report_to="all") as run:
             log_a_bit_of_all(run)
+            run.log({"train/global_step": 50}, 2)
     assert "trackio" not in run.trackers
     assert not STORE.folder.exists()
     command("sync", "--to", "trackio")
@@ -185,19 +186,34 @@ def test_a_hostile_or_old_database_is_reported_and_leads_nowhere():
         import sqlite3, trackio
         rows = [
             {"loss": 1, "train/global_step": 50},
+            {"said": "hi"},
             {"leak": {"_type": "trackio.html", "file_path": "../../secret.html"}},
             {"odd": {"_type": "trackio.table"}},
             {"many": [1, 2], "nested": {"x": 2}},
         ]
         trackio.SQLiteStorage.bulk_log("new", "run", rows)
+        trackio.SQLiteStorage.bulk_log("new", "bad", [{}], config={"_Created": "never"})
+        sqlite3.connect("store/new.db").executescript("drop table traces; drop table artifacts")
         sqlite3.connect("store/old.db").execute("create table metrics (run_name, timestamp)")
     """
     run_python(script)
     Path("secret.html").write_text("secret")
     reports = hub.import_runs(STORE.folder)
     problems = json.dumps([each.problems for each in reports])
-    assert all(words in problems for words in ("leads out of", "cannot be read", "upgrades it"))
+    for words in ("leads out of", "a row of metrics", "the run bad", "upgrades it"):
+        assert words in problems
+    assert "no such table" not in problems
     (run,) = hub.list_runs()
     assert [(point.step, point.value) for point in run.history("loss")] == [(50, 1)]
+    assert [text.step for text in run.logged(hub.Text)] == [50]
     assert run.summary["nested/x"] == 2
     assert not [*run.logged(hub.Html)]
+
+
+def test_a_server_that_is_down_is_tried_again():
+    from hub_trackio.stores import Server
+
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(hub.RetryError, match="does not answer"):
+            Server(f"http://127.0.0.1:{deaf.getsockname()[1]}", "token", "p", Path("staging"))
