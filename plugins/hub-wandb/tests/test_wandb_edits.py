@@ -91,3 +91,23 @@ def test_a_run_that_the_script_opened_itself_gets_them(server, cli, monkeypatch)
     cli("sync")
     cli("sync", "--dry-run")
     assert server.runs["own"] == expected
+
+
+def test_a_native_run_gets_them_in_the_trainer():
+    run_python("""
+        import hub
+        from hub.journal.edits import add_edits
+        from hub.training import Lifecycle, Setup, stand_in
+        hub.enable()
+        life = Lifecycle("transformers", id="r", report_to="wandb")
+        life.begin(Setup())
+        stand_in(["wandb"], life.run)
+        import wandb
+        wandb.run.tags += ("own",)
+        add_edits(life.run.dir, name="new", add=["best"])
+        life.run.log({"x": 1}, 1)
+        life.end()
+    """)
+    last = backend.records("r", "run")[-1]
+    assert (last.display_name, list(last.tags)) == ("new", ["own", "best"])
+    assert backend.scalars("r")["x"] == [(1, 1)]
