@@ -151,7 +151,8 @@ class CometTracker:
 
     def _describe(self, run: hub.RunInfo, settings: Settings, state: dict[str, Any]) -> None:
         """A name that was given in Comet stays, until hub's own changes."""
-        name, tags = settings.name or run.name, list(dict.fromkeys([*run.tags, *settings.tags]))
+        name = run.edits.name or settings.name or run.name
+        tags = [t for t in dict.fromkeys([*run.tags, *settings.tags]) if t not in run.edits.removed]
         existed = self._sink.existed
         is_theirs = settings.borrowed or (settings.experiment and existed and not settings.name)
         last_name = state.get("name", name if is_theirs else None)

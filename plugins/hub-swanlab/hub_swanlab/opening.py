@@ -79,11 +79,12 @@ def _description(run: hub.RunInfo, settings: Settings) -> dict[str, Any]:
     # hub's id is no reason to rename a run that SwanLab knows by another.
     is_unnamed = run.name == run.id and settings.id != run_id(run.id)
     labels = {
-        "name": settings.name or (None if is_unnamed else run.name),
+        "name": run.edits.name or settings.name or (None if is_unnamed else run.name),
         "group": run.group or settings.group or run.parent,
         "job_type": settings.job_type,
     }
-    tags = dict.fromkeys(tag[:_LABEL_LENGTH] for tag in (*run.tags, *settings.tags))
+    kept = (tag for tag in (*run.tags, *settings.tags) if tag not in run.edits.removed)
+    tags = dict.fromkeys(tag[:_LABEL_LENGTH] for tag in kept)
     return {key: text[:_LABEL_LENGTH] for key, text in labels.items() if text} | {
         "description": (run.notes or settings.notes or "")[:_NOTES_LENGTH] or None,
         "tags": [*tags][:_TAGS],

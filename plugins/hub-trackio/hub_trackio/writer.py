@@ -43,7 +43,7 @@ class Writer:
         """A name that was changed in the dashboard stays, until hub's own changes."""
         run, settings = self._run, self._settings
         known, config = self.store.stored(self._id)
-        wanted = settings.name or self._usable(run.name)
+        wanted = settings.name if settings.name and not run.edits.name else self._usable(run.name)
         if not known:  # Its rows may wait in the inbox, where nothing can rename them.
             wanted = self._state.get("name", wanted)
         elif (config or {}).get(forms.OWN, {}).get("name", wanted) != wanted and not settings.id:
