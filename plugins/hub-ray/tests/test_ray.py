@@ -1,6 +1,7 @@
 """Real searches on one local Ray. Most reuse their worker, because starting one takes seconds."""
 
 import contextlib
+import functools
 import os
 import shutil
 import signal
@@ -11,7 +12,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from mlflow_backend import Store
+from mlflow_backend import Store, free_port
 
 import hub
 from hub.testing import wait_until
@@ -65,12 +66,20 @@ def cluster(tmp_path_factory, empty_mlflow_database):
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
         patch.setenv("RAY_worker_niceness", "0")  # Or any other test starves the workers.
+        patch.setenv("RAY_agent_register_timeout_ms", "300000")
+        patch.setenv("RAY_worker_register_timeout_seconds", "300")
+        patch.setenv("RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S", "300")
         patch.setattr(sys, "excepthook", sys.excepthook)
         for name in [name for name in os.environ if name.startswith("HUB_")]:
             patch.delenv(name)
         import ray
 
         patch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)  # If imported before.
+        # Agents that choose their own ports get 15 s to start, too little on a busy machine.
+        agents = ("metrics_agent", "dashboard_agent_listen", "runtime_env_agent")
+        ports = {f"{agent}_port": free_port() for agent in agents}
+        parameter = ray._private.parameter
+        patch.setattr(parameter, "RayParams", functools.partial(parameter.RayParams, **ports))
         ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
         on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
