@@ -173,7 +173,9 @@ class TestRm:
         assert "Name the runs" in cli("rm", "--yes", "--sort", "loss", code=2).errors
         assert "whole id" in cli("rm", "--yes", "trial1", code=2).errors
         assert "No run 'hub_runs'" in cli("rm", "--yes", "good", "hub_runs", code=2).errors
-        cli("rm", "--yes", "--where", "loss>5")
+        cli("tag", "good", "--add", "keep")
+        assert "Did you mean 'keep'?" in cli("rm", "--yes", "-w", "tag != kepe", code=2).errors
+        cli("rm", "--yes", "--where", "tag != keep")
         assert os.listdir("hub_runs") == ["good"]
 
     def test_a_live_or_undelivered_run_stops_it(self, cli, fakes, monkeypatch):

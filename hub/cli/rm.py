@@ -48,7 +48,10 @@ def rm(
         raise UsageError("Name the runs, or pick them with a filter such as --where or --status.")
     for each in runs if runs and yes else ():
         _refuse_prefix(each)
-    chosen = choose(runs, filters).runs
+    picked = choose(runs, filters)
+    if yes and picked.unknown_tags:  # Misspelt, `tag != keep` holds for every run.
+        raise UsageError("Removed nothing: with --yes, a condition must name tags that exist.")
+    chosen = picked.runs
     if not force:
         _refuse_losses([run.record for run in chosen])
     screen, sizes = Screen(), [removal.size_of(run.record.folder) for run in chosen]

@@ -45,6 +45,7 @@ class Condition:
         self._text, self._known = text, fields
         self.fields: list[Field] = []
         """Those that it asks about."""
+        self.unknown_tags: list[str] = []
         self._tokens = self._split()[::-1]
         self.holds: Test = self._any(0)
         if self._tokens[-1].kind != "end":
@@ -127,7 +128,8 @@ class Condition:
             self._fail(f"a status is one of {', '.join(statuses)}.{suggest(text, statuses)}")
         if field == Field("run", "created"):
             self._fail("compare created by < or >")
-        if field == Field("run", "tags") and (tags := self._known.tags) and text not in tags:
+        if field == Field("run", "tags") and text not in (tags := self._known.tags):
+            self.unknown_tags.append(text)
             notices.warn(f"No run has the tag {text!r}.{suggest(text, tags)}")
         if field.is_metric or field == Field("run", "step"):
             self._number(field, given)

@@ -111,6 +111,8 @@ class Selection:
     order: Order | None = None
     fitting: int = 0
     """How many there were before the top ones were taken."""
+    unknown_tags: list[str] = field(default_factory=list)
+    """Those that a condition names, and no run has."""
 
 
 def select(records: Sequence[RunRecord], filters: Filters) -> Selection:
@@ -135,7 +137,8 @@ def select(records: Sequence[RunRecord], filters: Filters) -> Selection:
     else:
         runs = runs[-(filters.top or 0) :][:: -1 if filters.reverse else 1]
     asked = [each for condition in conditions for each in condition.fields]
-    return Selection(runs, known, asked, order, fitting)
+    unknown_tags = [each for condition in conditions for each in condition.unknown_tags]
+    return Selection(runs, known, asked, order, fitting, unknown_tags)
 
 
 def _read(record: RunRecord, wanted: str | None) -> Latest | None:
