@@ -19,6 +19,7 @@ NAMES = [
     "transformers_total",
     "mirror_call",
     "delivery",
+    "delivery_scale",
     "mixed_kinds",
     "table_append",
     "start_up",

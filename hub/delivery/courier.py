@@ -147,7 +147,7 @@ class Courier:
                 if self._lock.renew():
                     self._save()
                 outcome = self._outcome() if ending else None
-                self._catch_up(last=ending)
+                self._catch_up(last=ending, asked=ticket > asked)
                 if self._takes_edits:
                     self._edits.send(warn=not ending)
             except FileNotFoundError:  # The folder went while it was read.
@@ -183,9 +183,9 @@ class Courier:
             return outcome._replace(status=finish.status)
         return outcome
 
-    def _catch_up(self, *, last: bool) -> None:
-        """Deliver all that the journal holds now."""
-        self._feed.look(last=last)
+    def _catch_up(self, *, last: bool, asked: bool) -> None:
+        """Deliver what is new. Unless ``last`` or ``asked``, long quiet segments may wait."""
+        self._feed.look(last=last, thorough=asked)
         self._state.left = self._feed.left()
         if self._state.left:
             self._send(self._cursor.forward, self._feed.new_entries())
@@ -202,11 +202,11 @@ class Courier:
                 due = time.monotonic() + CONFIRM_SECONDS
 
     def _confirm(self) -> None:
+        self._state.left = self._feed.left()
         stored = self._dispatcher.flush()
         lags = isinstance(stored, Mapping)
         self._catches_up = lags and bool(stored)  # `{}` is from one that can tell only at the end.
         self._record(stored if lags else None)
-        self._state.left = self._feed.left()
         if self._state.orphaned and self._job.attempt is None:
             raise StopError("the sync was interrupted")
 

@@ -196,7 +196,8 @@ class Pass:
 
     def is_confirmed(self, up_to: Offsets | None = None) -> bool:
         wanted = self.handled if up_to is None else up_to
-        return all(self.confirmed.get(segment, 0) >= at for segment, at in wanted.items())
+        reached = (self.confirmed.get(segment, 0) >= at for segment, at in wanted.items())
+        return self.confirmed == wanted or all(reached)
 
     def _gap(self, gaps: list[Gap], event: Event, reason: str, key: str | None) -> Gap:
         """The gap that now ends with this event."""

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from hub.delivery.job_state import current
 from hub.events import Event, Metrics
 from hub.plugins.storage import is_in_memory
 from hub.settings import is_url
@@ -14,6 +15,8 @@ from hub.settings import is_url
 _UPLOAD_PAUSE_SECONDS = (2.0, 15.0)
 _PAUSE_PER_UPLOAD_SECOND = 10
 _MOST_PENDING_BYTES = 64 * 2**20
+_BACKLOG_SECONDS, _BACKLOG_BYTES = 1.0, 4 * 2**20
+"""How much of a backlog is gathered for one write, since each waits for the disk."""
 
 
 class WriteBuffer:
@@ -37,7 +40,7 @@ class WriteBuffer:
         self._rows: Sequence[Metrics] = ()
         self._step_before: int = self.state.setdefault("step", 0)
         self._paced = is_url(location) and not is_in_memory(location)
-        self._due = 0.0
+        self._due = self._written_at = 0.0
 
     def is_new(self, event: Event) -> bool:
         """False if it was written before: rows overtake, and so may be ahead of the cursor."""
@@ -83,13 +86,21 @@ class WriteBuffer:
         else:
             self.pending += record
 
+    def add_all(self, records: Sequence[bytes], step: int) -> None:
+        if not self._present:
+            self.pending += b"".join(records)
+            return
+        for record in records:
+            self.add(record, step)
+
     def flush(self, write: Callable[[bytes], Any], *, now: bool = False) -> dict[str, int] | None:
         """Have ``write`` store the records and return where they end, for ``state["checked"]``.
 
-        At a URL each write uploads a whole file, so it waits for its turn unless it is ``now``.
+        Unless it is ``now``, it may wait: at a URL, where each write uploads a whole file, and
+        while the courier has further batches at hand.
         """
         began = time.monotonic()
-        if not now and began < self._due and len(self.pending) < _MOST_PENDING_BYTES:
+        if not now and self._can_wait(began):
             written = self._saved.get("offsets", {})
             return {name: written.get(name, 0) for name in self._unwritten} or None
         end = write(bytes(self.pending))
@@ -98,7 +109,7 @@ class WriteBuffer:
             pause = _PAUSE_PER_UPLOAD_SECOND * (time.monotonic() - began)
             self._due = time.monotonic() + min(max(pause, least), most)
         if self.pending:
-            self._end = end
+            self._end, self._written_at = end, time.monotonic()
         # While a record that was found may still come again, a successor must find it too.
         if self._end is not None and not self._present:
             self.state["checked"] = self._end
@@ -111,3 +122,8 @@ class WriteBuffer:
         """The last ``flush``. Whatever was found and has not come again by now never will."""
         self._present.clear()
         self.flush(write, now=True)
+
+    def _can_wait(self, now: float) -> bool:
+        size, more_follows = len(self.pending), bool(current.state and current.state.left)
+        is_gathering = now - self._written_at < _BACKLOG_SECONDS and 0 < size < _BACKLOG_BYTES
+        return (more_follows and is_gathering) or (now < self._due and size < _MOST_PENDING_BYTES)

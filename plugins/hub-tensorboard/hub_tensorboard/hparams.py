@@ -4,14 +4,18 @@ The first record waits for the first metrics, and goes where a running server wi
 values go in a file that sorts before all others, which a server reads when it starts.
 """
 
+import hashlib
+import json
 from collections.abc import Mapping
 from typing import Any
 
-from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 from hub.plugins import to_json
 from hub_tensorboard.event_files import EventFiles
-from hub_tensorboard.translation import hparams_in
+from hub_tensorboard.translation import HPARAMS_TAG, hparams_in
+
+_FIELDS = {bool: "bool_value", str: "string_value"}
 
 
 class HParams:
@@ -44,7 +48,21 @@ class HParams:
             self._changed_at = None
 
     def _event(self, time: float) -> dict[str, Any]:
-        return {"wall_time": time, "summary": hparams_pb(self._values, start_time_secs=time)}
+        return {"wall_time": time, "summary": summary_of(self._values, time)}
+
+
+def summary_of(values: Mapping[str, Any], time: float) -> dict[str, Any]:
+    """What ``hparams_pb`` gives. Importing that takes longer than delivering most runs."""
+    text = json.dumps(values, sort_keys=True, separators=(",", ":"))
+    start = {
+        "group_name": hashlib.sha256(text.encode()).hexdigest(),
+        "start_time_secs": time,
+        "hparams": {k: {_FIELDS.get(type(v), "number_value"): v} for k, v in values.items()},
+    }
+    content = HParamsPluginData(session_start_info=start).SerializeToString()
+    metadata = {"plugin_data": {"plugin_name": "hparams", "content": content}}
+    empty = {"dtype": "DT_FLOAT", "tensor_shape": {"dim": [{"size": 0}]}}
+    return {"value": [{"tag": HPARAMS_TAG, "metadata": metadata, "tensor": empty}]}
 
 
 def _typed(value: Any) -> Any:

@@ -5,6 +5,7 @@ TensorBoard's own ``RecordWriter`` computes the checksums in pure Python.
 
 import struct
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import BinaryIO
 
 import google_crc32c
@@ -14,8 +15,13 @@ _CHECKSUM = struct.Struct("<I")
 
 
 def frame(payload: bytes) -> bytes:
-    length = _LENGTH.pack(len(payload))
-    return b"".join((length, checksum_of(length), payload, checksum_of(payload)))
+    return _head(len(payload)) + payload + checksum_of(payload)
+
+
+@lru_cache(maxsize=1024)
+def _head(size: int) -> bytes:
+    length = _LENGTH.pack(size)
+    return length + checksum_of(length)
 
 
 def payloads(file: BinaryIO) -> Iterator[bytes]:

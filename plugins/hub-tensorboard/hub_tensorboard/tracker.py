@@ -76,12 +76,14 @@ class TensorBoardTracker:
     def hub_open(self, run: hub.RunInfo, settings: Settings, state: dict[str, Any]) -> str:
         from hub_tensorboard.event_files import EventFiles
         from hub_tensorboard.hparams import HParams
+        from hub_tensorboard.row_records import RowRecords
 
         self._began = run.created
         self._buffer = WriteBuffer(settings.log_dir, state)
         self._files = EventFiles(run, settings, self._buffer)
         self._hparams = HParams(self._files, self._buffer.state)
         self._kinds: dict[str, str] = self._buffer.state.setdefault("kinds", {})
+        self._rows = RowRecords(lambda key: self._tag(key, "scalar"))
         for value in self._files.unchecked():
             self._hparams.found(value)
             if value.metadata.summary_description == summaries.TIMED:
@@ -110,11 +112,7 @@ class TensorBoardTracker:
     def hub_log_metrics(self, batch: Sequence[hub.Metrics]) -> None:
         self._hparams.show(batch[0].time)
         for row in self._buffer.new_rows(batch):
-            values = [
-                {"tag": self._tag(key, "scalar"), "simple_value": value}
-                for key, value in row.values.items()
-            ]
-            self._files.add(row.step, wall_time=row.time, summary={"value": values})
+            self._buffer.add(self._rows.of(row), row.step)
 
     @hub.hookimpl
     def hub_log_text(self, text: hub.Text) -> None:

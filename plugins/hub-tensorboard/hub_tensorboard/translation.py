@@ -12,7 +12,7 @@ import hub
 
 TEXT_SUFFIX = "/text_summary"
 """Ends a text's tag in torch and tensorboardX."""
-_HPARAMS_TAG = "_hparams_/session_start_info"
+HPARAMS_TAG = "_hparams_/session_start_info"
 _NUMBERS = {
     1: ("float_val", "f"),
     2: ("double_val", "d"),
@@ -46,7 +46,7 @@ def translate(value: Any, plugin: str | None = None) -> Iterator[tuple[str, Logg
 
 def hparams_in(value: Any) -> dict[str, Any] | None:
     """The hyperparameters, if this value of a summary holds them."""
-    if value.tag != _HPARAMS_TAG:
+    if value.tag != HPARAMS_TAG:
         return None
     from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 

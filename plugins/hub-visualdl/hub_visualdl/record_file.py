@@ -24,6 +24,7 @@ _SETTLE_SECONDS = 1.0
 # Readers pass over fields that they do not know. Number 15 names the run, 14 is padding, and 13
 # says that a record's step is a time.
 MARK_FIELD, _PADDING_FIELD, TIMED = b"\x7d", b"\x72", b"\x68\x01"
+MARK_BYTES = 5
 _NO_STEP = -(2**63)
 
 
@@ -83,17 +84,17 @@ class RecordFile:
         name, size = self._buffer.state.get("checked", ("", 0))
         if name != self._path.name or stored.place >= size:
             step = _NO_STEP if stored.timed else stored.value.id
-            self._buffer.found(self._encode(stored.value, TIMED * stored.timed), step)
+            self._buffer.found(self.encode(stored.value, TIMED * stored.timed), step)
 
     def add(self, **fields: Any) -> None:
-        self._buffer.add(self._encode(fields), fields["id"])
+        self._buffer.add(self.encode(fields), fields["id"])
 
     def add_timed(self, **fields: Any) -> None:
-        self._buffer.add(self._encode(fields, TIMED), _NO_STEP)
+        self._buffer.add(self.encode(fields, TIMED), _NO_STEP)
 
     def replace(self, **fields: Any) -> None:
         """The next write stores this value, and blanks the one that was stored so before."""
-        self._replacement = self._encode(fields)
+        self._replacement = self.encode(fields)
 
     def write(self, data: bytes) -> tuple[str, int]:
         """After a failure it can be called again, and repeats nothing."""
@@ -125,7 +126,7 @@ class RecordFile:
                 end = self._size = self._cut_torn_end(file)
             self._uploading = is_url(path)
             head = {"tag": META, "timestamp": round(self._run.created * 1000), "meta_data": {}}
-            size = append_durably(file, (b"" if end else self._encode(head)) + data + last)
+            size = append_durably(file, (b"" if end else self.encode(head)) + data + last)
             if last:  # One that stays is blanked by the next courier.
                 with contextlib.suppress(OSError), io.FileIO(file.name, "r+") as again:
                     _blank(again, self.replaceable)
@@ -152,7 +153,7 @@ class RecordFile:
         with writing(self._path, "log_dir"):
             return self._path.name in names_in(self._path.parent)
 
-    def _encode(self, value: Any, flag: bytes = b"") -> bytes:
+    def encode(self, value: Any, flag: bytes = b"") -> bytes:
         return frame(self._record(values=[value]).SerializeToString() + flag + self._mark)
 
 

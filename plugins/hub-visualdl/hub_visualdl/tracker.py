@@ -23,6 +23,7 @@ from hub.plugins import (
 )
 from hub_visualdl import hparams
 from hub_visualdl.record_file import META, RecordFile
+from hub_visualdl.row_records import RowRecords
 from hub_visualdl.tables import table_text
 
 CONFIG = "config"
@@ -95,8 +96,7 @@ class VisualDLTracker:
     @hub.hookimpl
     def hub_log_metrics(self, batch: Sequence[hub.Metrics]) -> None:
         for row in self._buffer.new_rows(batch):
-            for key, value in row.values.items():
-                self._add(row, key, "value", value)
+            self._buffer.add_all(self._rows.of(row, _milliseconds(row.time)), row.step)
 
     @hub.hookimpl
     def hub_log_text(self, text: hub.Text) -> None:
@@ -182,6 +182,7 @@ class VisualDLTracker:
         self._hparams = hparams.HParams(self._file, self._id)
         self._kinds = dict(_RESERVED)
         self._tags: dict[tuple[str, str], str] = {}
+        self._rows = RowRecords(lambda key, at: self._tag(key, "value", at), self._file.encode)
         for stored in self._file.read():
             place, value, own, timed = stored
             kind = "system" if timed else value.WhichOneof("one_value")
@@ -194,13 +195,13 @@ class VisualDLTracker:
 
     def _add(
         self,
-        event: hub.Metrics | hub.Text | hub.Histogram | hub.Table | Media,
+        event: hub.Text | hub.Histogram | hub.Table | Media,
         key: str,
         kind: str,
         content: Any,
     ) -> None:
         timestamp = _milliseconds(event.time)
-        tag = self._tags.get((key, kind)) or self._choose_tag(key, kind, timestamp)
+        tag = self._tag(key, kind, timestamp)
         self._file.add(tag=tag, id=event.step, timestamp=timestamp, **{kind: content})
 
     def _add_media(self, event: Media, kind: str, content: Any) -> None:
@@ -218,11 +219,13 @@ class VisualDLTracker:
 
     def _add_timed(self, key: str, time: float, **content: Any) -> None:
         timestamp, step = _milliseconds(time), self._buffer.timed_step(key, time - self._began)
-        tag = self._tags.get((key, "system")) or self._choose_tag(key, "system", timestamp)
+        tag = self._tag(key, "system", timestamp)
         self._file.add_timed(tag=tag, id=step, timestamp=timestamp, **content)
 
-    def _choose_tag(self, key: str, kind: str, timestamp: int) -> str:
+    def _tag(self, key: str, kind: str, timestamp: int) -> str:
         """VisualDL reads ``%`` as ``/``, and all of a tag's values as the kind of its first."""
+        if known := self._tags.get((key, kind)):
+            return known
         cleaned = key.replace("%", "pct")
         tag = rename(key, cleaned)
         if self._kinds.get(tag, kind) != kind:
