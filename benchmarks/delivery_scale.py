@@ -10,7 +10,7 @@ from harness import TEN, check, check_stored, command, couriers, interleave, rat
 import hub
 from hub.journal.codec import encode
 
-ROUNDS, ROWS, SEGMENTS, IDLE_SECONDS = 5, 100_000, 5_000, 20
+ROUNDS, ROWS, SEGMENTS, IDLE_SECONDS = 3, 100_000, 5_000, 40
 STORES = ["tensorboard", "visualdl"]
 
 

@@ -16,6 +16,7 @@ from hub.journal.folder import RunFolder
 def folder(monkeypatch):
     """With 100 workers' segments, of which `w0` has been quiet longest."""
     monkeypatch.setattr(followed, "SWEPT_PER_SECOND", 0.01)
+    monkeypatch.setattr(followed, "LONGEST_PAUSE", 10_000)
     with hub.init(report_to="none") as run:
         folder = RunFolder(run.dir)
     for index in range(100):

@@ -11,8 +11,10 @@ from hub.journal.reader import complete_size
 
 RECENT = 32
 """So many of the segments that were written last are looked at in every poll."""
-SWEPT_PER_SECOND = 500
+SWEPT_PER_SECOND = 250
 """While those and the list of names stay as they are, the others get this much attention."""
+LONGEST_PAUSE = 20.0
+"""Between two sweeps. It is within the time that a worker's ``flush`` waits by default."""
 
 
 class FollowedFolder(RunFolder):
@@ -26,9 +28,9 @@ class FollowedFolder(RunFolder):
         self._folder = folder
         self._names: list[str] = []
         self._attempts: list[Attempt] = []
-        self._segments: list[str] = []
+        self._segments: dict[str, str] = {}
         self._sizes: Offsets = {}
-        self._recent: list[str] = []
+        self._recent: set[str] = set()
         self._listed: int | None = None
         self._sweep_at = 0.0
 
@@ -45,27 +47,40 @@ class FollowedFolder(RunFolder):
         except FileNotFoundError:
             listed = None
         is_due = thorough or listed != self._listed or time.monotonic() >= self._sweep_at
-        if not is_due and all(self._measure(name)[0] == self._sizes[name] for name in self._recent):
+        if not (is_due or self._has_news()):
             return
         self._list(os.listdir(self.journal) if listed is not None else [])
-        found = {name: self._measure(name) for name in self._segments}
-        self._sizes = {name: size for name, (size, _) in found.items()}
-        self._recent = heapq.nlargest(RECENT, found, key=lambda name: found[name][1])
-        self._listed, self._sweep_at = listed, time.monotonic() + len(found) / SWEPT_PER_SECOND
+        written, sizes = {}, {}
+        for name, path in self._segments.items():
+            status = _fresh_stat(path) if thorough or name in self._recent else os.stat(path)
+            written[name], sizes[name] = status.st_mtime, self._whole(name, status.st_size)
+        self._sizes, self._listed = sizes, listed
+        self._recent = set(heapq.nlargest(RECENT, written, key=written.__getitem__))
+        pause = min(len(sizes) / SWEPT_PER_SECOND, LONGEST_PAUSE)
+        self._sweep_at = time.monotonic() + pause
+
+    def _has_news(self) -> bool:
+        return any(
+            self._whole(name, _fresh_stat(self._segments[name]).st_size) != self._sizes[name]
+            for name in self._recent
+            if name in self._segments
+        )
 
     def _list(self, names: list[str]) -> None:
         # An attempt remembers that it had no start, which may have been written since.
         if names != self._names or not all(each.start for each in self._attempts[-1:]):
             self._names, self._attempts = names, self._folder.attempts()
-            self._segments = [path.name for each in self._attempts for path in each.segments]
+            self._segments = {p.name: str(p) for each in self._attempts for p in each.segments}
 
-    def _measure(self, name: str) -> tuple[int, float]:
-        """Its size without a torn line, and when it was written. NFS tells only one who opens."""
-        descriptor = os.open(f"{self.journal}/{name}", os.O_RDONLY)
-        try:
-            status = os.fstat(descriptor)
-        finally:
-            os.close(descriptor)
-        if (size := status.st_size) != self._sizes.get(name):
-            size = complete_size(self.journal / name, size)
-        return size, status.st_mtime
+    def _whole(self, name: str, size: int) -> int:
+        """Without a torn line."""
+        return size if size == self._sizes.get(name) else complete_size(self.journal / name, size)
+
+
+def _fresh_stat(path: str) -> os.stat_result:
+    """NFS asks its server when a file is opened. A plain ``stat`` may come from its cache."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return os.fstat(descriptor)
+    finally:
+        os.close(descriptor)
