@@ -25,7 +25,8 @@ from hub.events import Edits, RunInfo, Status
 from hub.hookspecs.markers import hookimpl
 from hub.hookspecs.tracker import LogModel, Media, Native, Prepared, Unavailable, Watch
 from hub.lazy import on_first_use
-from hub.query.record import Point, RunRecord
+from hub.query.index.history import Point
+from hub.query.record import RunRecord
 from hub.query.search import list_runs, read_run
 from hub.run import Run
 from hub.start.init import init

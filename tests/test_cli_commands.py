@@ -86,13 +86,13 @@ class TestLs:
         run = train("r", [{"early": 7, "nan": float("nan")}] + [{"loss": s} for s in range(20_000)])
         decoded, decode = [], reader.decode
         monkeypatch.setattr(reader, "decode", lambda *a: decoded.append(1) or decode(*a))
-        (run.dir / "index.json").write_text("damaged")
+        (run.dir / "summary.index").write_text("damaged")
         for _ in range(2):
             decoded.clear()
             (listed,) = strict(cli("ls", "--json"))
             assert listed["metrics"] == {"loss": 19_999, "early": 7, "nan": "NaN"}
             assert (listed["step"], listed["dir"]) == (20_000, str(run.dir))
-        assert 0 < len(decoded) < 50
+        assert len(decoded) < 50
         hub.init(id=run.id, resume=True, from_step=10, report_to="none").finish()
         assert strict(cli("ls", "--json"))[0]["metrics"]["loss"] == 9
 

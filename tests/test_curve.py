@@ -5,8 +5,8 @@ import tracemalloc
 import pytest
 
 import hub
-from hub.query import summary
 from hub.query.curve import BUCKETS, Curve
+from hub.query.index import reading
 
 
 def curve_of(points, batch=7_001):
@@ -49,12 +49,13 @@ def test_non_finite_values_are_counted_and_huge_ones_kept():
 
 
 def test_memory_does_not_grow_with_the_run(monkeypatch):
-    monkeypatch.setattr(summary, "_PENDING_POINTS", 3_000)
+    monkeypatch.setattr(reading, "BATCH_BYTES", 2**17)
     peaks = []
     for steps in (6_000, 24_000):
         with hub.init(report_to="none") as run:
             for step in range(steps):
                 run.log({"loss": step / 3})
+        (run.dir / "summary.index").unlink()
         tracemalloc.start()
         try:
             assert hub.read_run(run.dir).summarize().curves["loss"].count == steps

@@ -24,7 +24,8 @@ from hub.cli.screen import Line, Screen, Span
 from hub.errors import one_line
 from hub.events import Git, Traceback, Versions
 from hub.query.backlog import Delivery
-from hub.query.summary import Logged, Summary
+from hub.query.contents import Logged
+from hub.query.summary import Summary
 
 PARAMS, METRICS, OTHERS, FIGURES, FRAMES = 24, 12, 6, 8, 3
 """How many a terminal shows without ``--all``."""

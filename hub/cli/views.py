@@ -8,8 +8,7 @@ from hub.cli.layout import MISSING, Column, fits, heading, remark, sections, tab
 from hub.cli.plotting import Plotting
 from hub.cli.screen import Line, Screen, Span
 from hub.errors import JournalError
-from hub.events import Console, Data, HasFile, Offsets, Stepped, Table, kind_of
-from hub.journal.ranks import RankView
+from hub.events import Console, HasFile, Stepped, Table, kind_of
 from hub.journal.table_formats import cell_text
 from hub.query.captured import Parts
 from hub.query.record import RunRecord
@@ -17,18 +16,19 @@ from hub.query.record import RunRecord
 
 def console(record: RunRecord, refresh_seconds: float | None) -> Iterator[list[Line]]:
     """Some lines at a time. With ``refresh_seconds``, it goes on until the run ends."""
-    view = RankView(record.folder)
-    offsets: Offsets = {}
-    while True:
-        running = record.status == "running"  # First: what came before an end is then read too.
-        for whole, event in view.events(dict(offsets), view.look()):
-            offsets[whole.segment] = whole.offset
-            if isinstance(event, Console):
-                yield text_lines(event.text)
-        if not (running and refresh_seconds):
-            yield from (text_lines(event.text) for event in record.last_words())
-            return
+    running = record.status == "running"  # First: what came before an end is then read too.
+    offsets = record.folder.sizes()
+    for event in record.logged(Console):
+        if event.offset <= offsets.get(event.segment, 0):
+            yield text_lines(event.text)
+    while running and refresh_seconds:
         time.sleep(refresh_seconds)
+        running, sizes = record.status == "running", record.folder.sizes()
+        for new, _ in record.folder.events(offsets, sizes):
+            if isinstance(new, Console):
+                yield text_lines(new.text)
+        offsets = sizes
+    yield from (text_lines(event.text) for event in record.last_words())
 
 
 def rows(
@@ -62,11 +62,7 @@ def media(
     screen: Screen, record: RunRecord, patterns: Sequence[str], step: int | None
 ) -> list[Line]:
     """Each logged file but the tables. Paths are there to be opened, so none is shortened."""
-    found = [
-        event
-        for event in record.logged(Data)
-        if isinstance(event, HasFile) and not isinstance(event, Table)
-    ]
+    found = [event for event in record.with_files() if not isinstance(event, Table)]
     names = {event.subject for event in found}
     chosen = keys.select(names, patterns, noun="file") if patterns else sorted(names)
     order = {name: index for index, name in enumerate(chosen)}

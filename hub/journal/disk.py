@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,8 +20,8 @@ def token(length: int = 8) -> str:
     return alphabet[first % 24] + "".join(alphabet[byte % 32] for byte in rest)
 
 
-def opener(path: str, flags: int) -> int:
-    return os.open(path, flags, FILE_MODE)
+def opener(path: str, flags: int, mode: int = FILE_MODE) -> int:
+    return os.open(path, flags, mode)
 
 
 def occupy_standard_streams() -> None:
@@ -39,7 +40,12 @@ def make_folder(path: Path) -> None:
 
 @contextlib.contextmanager
 def atomic_write(
-    path: Path, *, durable: bool = True, overwrite: bool = True, draft: str | None = None
+    path: Path,
+    *,
+    durable: bool = True,
+    overwrite: bool = True,
+    draft: str | None = None,
+    mode: int = FILE_MODE,
 ) -> Iterator[BinaryIO]:
     """A binary file that becomes ``path`` when the block ends, so no reader sees half of it.
 
@@ -50,7 +56,7 @@ def atomic_write(
     temporary = path.with_name(draft or f".{token()}.tmp")
     try:
         temporary.unlink(missing_ok=True)
-        with open(temporary, "xb", opener=opener) as file:
+        with open(temporary, "xb", opener=partial(opener, mode=mode)) as file:
             yield file
             if durable:
                 file.flush()

@@ -3,7 +3,7 @@
 import heapq
 import os
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -169,8 +169,9 @@ class RunFolder:
         """
         after = after or {}
         for attempt, limit in self._with_limits():
+            read = partial(read_segment, among=len(attempt.segments))
             readers = [
-                read_segment(path, after.get(path.name, 0), until[path.name] if until else None)
+                read(path, after.get(path.name, 0), until[path.name] if until else None)
                 for path in attempt.segments
                 if until is None or path.name in until
             ]

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from hub.events import Captured, Data, Event, HasValues, Offsets, kind_of
@@ -23,13 +24,20 @@ def rank_of(segment: str) -> int:
     return int(match[1]) if match else 0
 
 
+class Owners(Struct, array_like=True):
+    """Whose the keys are, by attempt, kind and name, going by the journal as far as it is read."""
+
+    read: Offsets = {}
+    ranks: dict[tuple[str, str, str], int] = {}
+
+
 class RankView:
     """A run's events as trackers and people see them. Use one view to follow a live run."""
 
-    def __init__(self, folder: RunFolder) -> None:
+    def __init__(self, folder: RunFolder, known: Owners | None = None) -> None:
         self._folder = folder
-        self._read: Offsets = {}
-        self._owners: dict[tuple[str, str, str], int] = {}
+        self.owners = Owners(dict(known.read), dict(known.ranks)) if known else Owners()
+        self._read, self._owners = self.owners.read, self.owners.ranks
         self._new: dict[tuple[str, str, str], tuple[float, str, int]] = {}
         """For other ranks' keys: when each was first logged, and where its line starts."""
         self.changes = 0

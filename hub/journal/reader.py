@@ -1,6 +1,8 @@
 """Reads segments, in bounded memory, while they may still be growing."""
 
+import io
 import os
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,28 +10,49 @@ from hub import limits
 from hub.events import Event
 from hub.journal.codec import Damaged, decode
 
-_CHUNK = 2**17
+_CHUNK, _SMALLEST_CHUNK, _ALL_CHUNKS = 2**17, 2**11, 2**22
+_NEWLINE = ord("\n")
 
 
-def read_segment(path: Path, offset: int = 0, end: int | None = None) -> Iterator[Event]:
-    """The events after ``offset``, up to ``end`` or the present size. A torn last line waits."""
+def read_segment(
+    path: Path, offset: int = 0, end: int | None = None, *, among: int = 1
+) -> Iterator[Event]:
+    """The events after ``offset``, up to ``end`` or the present size. A torn last line waits.
+
+    ``among`` is how many segments are read side by side, and so share the memory.
+    """
     name, size, time = path.name, path.stat().st_size if end is None else end, 0.0
-    position, partial, skipped = offset, b"", 0
-    while position < size:
+    wanted = usual = max(_SMALLEST_CHUNK, min(_CHUNK, _ALL_CHUNKS // among))
+    skipping = False
+    while offset < size:
         # Reopened for each chunk: a merge of many segments must not run out of descriptors.
-        chunk = _read(path, position, min(_CHUNK, size - position))
-        if not chunk:
-            return
-        position += len(chunk)
-        *lines, partial = (partial + chunk).split(b"\n")
-        for line in lines:
-            event = Damaged(time=time) if skipped else decode(line, time)
-            offset += skipped + len(line) + 1
-            event.segment, event.offset = name, offset
-            time, skipped = event.time, 0
+        chunk = _read(path, offset, min(wanted, size - offset))
+        if b"\n" not in chunk:
+            if len(chunk) < wanted:
+                return
+            if wanted > limits.LINE_BYTES:
+                offset, skipping = offset + wanted, True
+            wanted = min(4 * wanted, limits.LINE_BYTES + 1)
+            continue
+        wanted = usual
+        for line in io.BytesIO(chunk):
+            if line[-1] != _NEWLINE:
+                break
+            event = Damaged(time=time) if skipping else decode(line, time)
+            offset += len(line)
+            event.segment = name
+            event.offset = offset
+            time, skipping = event.time, False
             yield event
-        if len(partial) > limits.LINE_BYTES:
-            skipped, partial = skipped + len(partial), b""
+
+
+def checksum(path: Path, start: int, end: int, before: int = 0) -> int:
+    """The CRC-32 of these bytes, going on from that of the bytes ``before`` them."""
+    with open(path, "rb", buffering=0) as file:
+        file.seek(start)
+        while start < end and (chunk := file.read(min(_CHUNK, end - start))):
+            start, before = start + len(chunk), zlib.crc32(chunk, before)
+    return before
 
 
 def read_backwards(path: Path, containing: bytes = b"") -> Iterator[Event]:

@@ -103,12 +103,10 @@ def backlog_of(destination: Destination) -> Backlog:
     return Backlog.of(cursor, folder.sizes(), outcome, lacks_edits=lacks_edits)
 
 
-def deliveries(folder: RunFolder, outcome: Outcome) -> list[Delivery]:
+def deliveries(folder: RunFolder, outcome: Outcome, sizes: Mapping[str, int]) -> list[Delivery]:
     """Each of the run's destinations."""
-    destinations = Destination.all(folder)
-    sizes = folder.sizes() if destinations else {}
     found = []
-    for destination in destinations:
+    for destination in Destination.all(folder):
         cursor = destination.cursor()
         tracker, place, problem = destination.key.rpartition("-")[0], None, cursor.problem
         try:

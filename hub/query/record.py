@@ -1,15 +1,15 @@
 """``RunRecord``: one run, as everyone reads it, from Python and from the command line."""
 
-import copy
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
 from hub import notices
-from hub.errors import HubError, JournalError, UsageError
+from hub.errors import JournalError, UsageError
 from hub.events import (
     Console,
     Data,
@@ -31,18 +31,14 @@ from hub.journal.ranks import RankView, rank_of
 from hub.journal.tables import Rows
 from hub.names import encodable, suggest
 from hub.query import tables
+from hub.query.contents import decode_params
+from hub.query.index.history import HistoryIndex, Point
+from hub.query.index.summary import Overview
+from hub.query.points_frame import points_frame
 from hub.query.summary import Summary
 
 D = TypeVar("D", bound=Data)
 K = TypeVar("K", Table, Text)
-
-
-class Point(NamedTuple):
-    """One value of one metric."""
-
-    step: int
-    value: float
-    time: float
 
 
 class RunRecord:
@@ -71,12 +67,12 @@ class RunRecord:
     @property
     def params(self) -> dict[str, Any]:
         """The latest value of each param. Nested configs are flattened with ``/``."""
-        return copy.deepcopy(self._checked_summary().params)
+        return decode_params(self._overview().params)
 
     @property
     def summary(self) -> dict[str, float]:
         """The latest value of each metric."""
-        return {key: curve.last for key, curve in self._checked_summary().curves.items()}
+        return self._overview().last
 
     @property
     def git(self) -> Git | None:
@@ -115,6 +111,8 @@ class RunRecord:
 
     def history(self, key: str, *, abandoned: bool = False, rank: int | None = None) -> list[Point]:
         """One metric's points in the order logged, with the ``abandoned`` ones if asked."""
+        if not abandoned and rank is None:
+            return list(chain.from_iterable(self._history.points(key)))
         rows = self.rows(abandoned=abandoned, rank=rank)
         return [Point(row.step, row.values[key], row.time) for row in rows if key in row.values]
 
@@ -145,9 +143,16 @@ class RunRecord:
         rank: int | None = None,
     ) -> Iterator[D]:
         """The events of a kind such as ``hub.Image``, under one key or under all."""
-        for event in self.events(abandoned=abandoned, rank=rank):
+        events = self.events(abandoned=abandoned, rank=rank)
+        if not (abandoned or rank is not None or issubclass(Metrics, kind)):
+            events = chain.from_iterable(self._history.events(kind))
+        for event in events:
             if isinstance(event, kind) and key in (None, event.subject):
                 yield event
+
+    def with_files(self) -> Iterator[Any]:
+        """The events of all kinds that point at a file or folder."""
+        return chain.from_iterable(self._history.events(HasFile))
 
     def file(self, event: HasFile) -> Path:
         """Where an event's file is. Raises ``JournalError`` if it is gone, or is another by now."""
@@ -177,17 +182,7 @@ class RunRecord:
 
     def to_pandas(self, *, abandoned: bool = False) -> Any:
         """A DataFrame with one row per point: ``step``, ``time``, ``key`` and ``value``."""
-        try:
-            import pandas as pd
-        except ImportError:
-            raise HubError("to_pandas needs pandas: pip install pandas.") from None
-        points = (
-            (row.step, row.time, key, value)
-            for row in self.rows(abandoned=abandoned)
-            for key, value in row.values.items()
-        )
-        frame = pd.DataFrame(points, columns=["step", "time", "key", "value"])
-        return frame.assign(time=pd.to_datetime(frame["time"], unit="s", utc=True))
+        return points_frame(self.rows(abandoned=abandoned))
 
     def _up_to(
         self, kind: type[K], key: str, step: int | None, *, abandoned: bool = False
@@ -202,6 +197,12 @@ class RunRecord:
         if step is not None and step < (first := min(event.step for event in found)):
             raise UsageError(f"The {kind_of(kind)} {key!r} begins at step {first}, after {step}.")
         return [event for event in found if step is None or event.step <= step]
+
+    def _overview(self) -> Overview:
+        overview = self._summary.index.overview()
+        for line in overview.damaged:
+            self._report(line)
+        return overview
 
     def _checked_summary(self) -> Summary:
         summary = self.summarize()
@@ -219,6 +220,10 @@ class RunRecord:
     @cached_property
     def _summary(self) -> Summary:
         return Summary(self.folder)
+
+    @property
+    def _history(self) -> HistoryIndex:
+        return HistoryIndex(self.folder, self._report)
 
     @cached_property
     def _once(self) -> notices.Once:

@@ -118,8 +118,8 @@ class Session:
 
         def wait() -> None:
             if self.delivery:
-                remember_latest(recorder.writer.folder)
                 self.delivery.wait()
+                remember_latest(recorder.writer.folder)
             elif recorder.writer.segment.offset or status == "failed":
                 deliver_late(recorder.writer.folder, recorder.writer.attempt, self.timeout)
             for call in self.after_end:
