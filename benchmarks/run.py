@@ -24,6 +24,7 @@ NAMES = [
     "table_append",
     "start_up",
     "scale",
+    "reading",
     "import_tensorboard",
     "import_mlflow",
     "trainer_overhead",
@@ -34,11 +35,11 @@ def main() -> None:
     names = sys.argv[1:] or NAMES
     print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores\n")
     print("| measure | median | quartiles | target |\n|---|--:|--:|--:|", flush=True)
-    for name in names:
+    for name, *size in (name.split("=") for name in names):
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             prepare_environment(Path(scratch))
             script = Path(__file__).resolve().with_name(f"{name}.py")
-            output = subprocess.check_output([sys.executable, script], cwd=scratch, text=True)
+            output = subprocess.check_output([sys.executable, script, *size], cwd=scratch, text=True)
         # Peers print too.
         print(
             *(line for line in output.splitlines() if line.startswith("| ")), sep="\n", flush=True
