@@ -424,7 +424,7 @@ def test_listing_imports_nothing_heavy(pair):
     script = """
         import atexit, sys
         from hub.cli import main
-        heavy = {"plotext", "numpy", "pandas", "importlib_metadata"}
+        heavy = {"rich", "numpy", "pandas", "importlib_metadata"}
         atexit.register(lambda: print(heavy & sys.modules.keys()))
         main()
     """

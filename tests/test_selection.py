@@ -152,6 +152,6 @@ def test_with_no_plugin_at_all_the_run_is_still_recorded(monkeypatch):
 def test_import_and_init_load_nothing_heavy():
     script = "import sys, hub; hub.init().log({'x': 1}); print(*sys.modules)"
     loaded = {name.partition(".")[0] for name in run_python(script).stdout.split()}
-    heavy = {"numpy", "pandas", "torch", "rich", "typer", "plotext", "wrapt", "filelock", "pytest"}
+    heavy = {"numpy", "pandas", "torch", "rich", "typer", "wrapt", "filelock", "pytest"}
     assert "hub" in loaded
     assert not loaded & heavy - sys.stdlib_module_names

@@ -1,8 +1,4 @@
-"""Curves, drawn with plotext.
-
-plotext gets only fractions from 0 to 1 and labels made here. Titles and legends are written around
-its picture, so users' text never passes through it, and no value can overflow its arithmetic.
-"""
+"""Curves as charts: their scales, ticks and titles."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from hub.cli import formats
+from hub.cli.canvas import Canvas
 from hub.cli.layout import remark, sections, side_by_side
 from hub.cli.plotting import Plotting
 from hub.cli.screen import Line, Screen, Span, width_of
@@ -25,7 +22,6 @@ _FAINT = (23, 58, 53, 22, 17, 52, 94, 60, 30, 95)
 """For the spread around a mean in each of the colours."""
 _TIME_UNITS = (("days", 86400), ("hours", 3600), ("minutes", 60))
 _SYMBOLS = "*o+x#@%=&~"
-_ASCII_FRAME = str.maketrans("─│┌┐└┘┤├┬┴┼", "-|+++++++++")
 _BARS = "▁▂▃▄▅▆▇█"
 
 
@@ -122,35 +118,13 @@ def _plot(
     height: int,
     log: bool,
 ) -> list[Line]:
-    import plotext
-    from rich.ansi import AnsiDecoder
-
     first, last = min(min(xs) for _, xs, _ in drawn), max(max(xs) for _, xs, _ in drawn)
     low, high = min(min(v) for *_, v in drawn), max(max(v) for *_, v in drawn)
-    plotext.terminal.limit(False, False)
-    figure = plotext.figure
-    figure.clear()
-    figure.theme("colorless")
-    figure.plot_size(width, height)
+    canvas = Canvas(width, height, _x_ticks(first, last, width), _ticks(low, high, log))
     for pen, steps, values in drawn:
-        marker = plotext.marker(pen.symbol or "braille", pixel=plotext.pixel(pen.colour))
         xs = [_place(step, first, last) for step in steps]
-        signal = figure.signal(xs, _fractions(values, low, high), marker=marker)
-        figure.draw(signal.lines().density("full"))
-    for axis, ticks in (("x", _x_ticks(first, last, width)), ("y", _ticks(low, high, log))):
-        figure.ruler(axis).lim(0, 1)
-        figure.ruler(axis).ticks(list(ticks), list(ticks.values()))
-    picture = figure.build().string()
-    lines = []
-    for text in AnsiDecoder().decode(
-        picture if screen.has_unicode else picture.translate(_ASCII_FRAME)
-    ):
-        line, at = [], 0
-        for start, end, style in text.spans:
-            line += [Span(text.plain[at:start], "dim"), Span(text.plain[start:end], str(style))]
-            at = end
-        lines.append([*line, Span(text.plain[at:], "dim")])
-    return lines[:height]
+        canvas.draw(xs, _fractions(values, low, high), pen.sample().style, pen.symbol)
+    return canvas.lines(unicode=screen.has_unicode)
 
 
 def _place(x: float, first: float, last: float) -> float:
