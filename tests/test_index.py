@@ -19,6 +19,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import hub
+from hub.cli.plotting import Plotting
 from hub.cli.report import Report
 from hub.cli.screen import Screen
 from hub.events import End, Start
@@ -441,7 +442,7 @@ class TestOthersFiles:
             forged[at] = msgspec.msgpack.encode(spoilt(msgspec.msgpack.decode(forged[at])))
             assert files.save(journal.folder, name, *forged)
             record = hub.RunRecord(journal.path)
-            assert Report(Screen(), record.summarize(), ["a"], everything=True, log=False).whole()
+            assert Report(Screen(), record.summarize(), ["a"], True, Plotting()).whole()
             assert answers(record)
 
     def test_a_journal_with_values_that_no_index_holds_is_read_all_the_same(self, journal):

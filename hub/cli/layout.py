@@ -26,6 +26,8 @@ class Column:
 
     def natural_width(self, screen: Screen) -> int:
         texts = {self.title.text, *(cell.text for cell in self.cells)}
+        if (joined := "".join(texts)).isascii() and joined.isprintable():
+            return min(max(map(len, texts)), 1000)
         return max(width_of(screen.safe(text[:1000])) for text in texts)
 
     def least_width(self, screen: Screen) -> int:
@@ -57,20 +59,18 @@ def table(screen: Screen, columns: Sequence[Column], width: int | None = None) -
                 widths[max(loose, key=widths.__getitem__)] -= 1
     else:
         widths = [min(each, _WIDEST_PADDING) for each in widths]
-    rows = list(zip(*(column.cells for column in columns), strict=True))
-    if any(column.title.text for column in columns):
-        rows.insert(0, tuple(column.title for column in columns))
-    lines = []
-    for row in rows:
-        line: Line = []
-        for (text, style), column, room in zip(row, columns, widths, strict=True):
-            text = screen.clip(text, room) if screen.is_terminal else screen.safe(text)
+    titled, laid_out = any(column.title.text for column in columns), []
+    for index, (column, room) in enumerate(zip(columns, widths, strict=True)):
+        cells = [*[column.title] * titled, *column.cells]
+        padded = {}
+        for cell in set(cells):  # Most of a long column are repeats.
+            text = screen.clip(cell.text, room) if screen.is_terminal else screen.safe(cell.text)
             padding = " " * (room - width_of(text))
-            before = " " * GAP * bool(line) + padding * column.right
+            before = " " * GAP * bool(index) + padding * column.right
             after = "" if column.right or column is columns[-1] else padding
-            line.append(Span(before + text + after, style))
-        lines.append(line)
-    return lines
+            padded[cell] = Span(before + text + after, cell.style)
+        laid_out.append(map(padded.__getitem__, cells))
+    return list(map(list, zip(*laid_out, strict=True)))
 
 
 def side_by_side(blocks: Sequence[Sequence[Line]], width: int) -> list[Line]:

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import msgspec
@@ -111,10 +112,23 @@ class Destination:
     def __init__(self, folder: RunFolder, key: str) -> None:
         self.folder = folder
         self.key = key
-        self.path = folder.path.joinpath(self.top, key)
-        self.cursor_path = self.path / "cursor.json"
-        self.lock_path = self.path / "lock"
-        self.log_path = self.path / "courier.log"
+        self._path = os.sep.join((str(folder.path), self.top, key))  # `hub ls` would feel a Path.
+
+    @property
+    def path(self) -> Path:
+        return Path(self._path)
+
+    @property
+    def cursor_path(self) -> Path:
+        return Path(self._path, "cursor.json")
+
+    @property
+    def lock_path(self) -> Path:
+        return Path(self._path, "lock")
+
+    @property
+    def log_path(self) -> Path:
+        return Path(self._path, "courier.log")
 
     @classmethod
     def of(cls, folder: RunFolder, tracker: str, place: str) -> Self:
@@ -129,9 +143,9 @@ class Destination:
 
     @classmethod
     def all(cls, folder: RunFolder) -> list[Self]:
-        top = os.path.join(folder.path, cls.top)  # Not glob, which `hub ls` would feel.
+        top = f"{folder.path}/{cls.top}"  # Not glob, which `hub ls` would feel.
         keys = sorted(os.listdir(top)) if os.path.isdir(top) else []
-        return [cls(folder, key) for key in keys if os.path.exists(f"{top}/{key}/route.json")]
+        return [cls(folder, key) for key in keys if os.access(f"{top}/{key}/route.json", os.F_OK)]
 
     def save_address(self, address: Address) -> None:
         masked = msgspec.structs.replace(
@@ -147,9 +161,9 @@ class Destination:
             ) from None
 
     def address(self) -> Address:
-        path = self.path / "route.json"
+        path = f"{self._path}{os.sep}route.json"
         try:
-            return msgspec.json.decode(path.read_bytes(), type=Address)
+            return msgspec.json.decode(disk.read_file(path), type=Address)
         except (OSError, *UNREADABLE) as error:
             raise JournalError(
                 f"Cannot read {path}: {error}. Write it anew with `hub sync --to NAME`."
@@ -158,7 +172,8 @@ class Destination:
     def cursor(self) -> SavedCursor:
         """The saved cursor. Without a readable one, delivery starts over: nothing is lost."""
         try:
-            cursor = msgspec.json.decode(self.cursor_path.read_bytes(), type=SavedCursor)
+            data = disk.read_file(f"{self._path}/cursor.json")
+            cursor = msgspec.json.decode(data, type=SavedCursor)
         except (OSError, *UNREADABLE):
             return SavedCursor()
         cursor.offsets = {name: max(0, offset) for name, offset in cursor.offsets.items()}

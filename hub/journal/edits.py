@@ -26,8 +26,7 @@ def read_edits(folder: Path) -> Edits:
     """A damaged file costs the edits, and neither the run nor its training."""
     path = f"{folder}/{EDITS}"  # Not a Path, which `hub ls` would feel.
     try:
-        with open(path, "rb") as file:
-            return msgspec.json.decode(file.read(), type=Edits)
+        return msgspec.json.decode(disk.read_file(path), type=Edits)
     except (FileNotFoundError, NotADirectoryError):
         return NO_EDITS
     except (OSError, *UNREADABLE) as error:

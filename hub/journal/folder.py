@@ -1,5 +1,6 @@
 """A run's folder: its header, its attempts, and their events in order."""
 
+import codecs
 import heapq
 import os
 from collections.abc import Iterator, Mapping
@@ -58,7 +59,10 @@ class RunFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.journal = path / "journal"
+
+    @property
+    def journal(self) -> Path:
+        return self.path / "journal"
 
     @classmethod
     def of(cls, root: Path, id: str) -> "RunFolder":
@@ -105,7 +109,7 @@ class RunFolder:
 
     def _read_header(self) -> dict[str, Any]:
         try:
-            text = (self.path / HEADER).read_text("utf-8-sig")
+            text = disk.read_file(f"{self.path}/{HEADER}").removeprefix(codecs.BOM_UTF8)
             fields = msgspec.json.decode(text, type=dict[str, Any])
         except (OSError, *UNREADABLE) as error:
             raise self._damaged(error) from None
@@ -133,16 +137,17 @@ class RunFolder:
     def attempts(self) -> list[Attempt]:
         """Oldest first, as they stand now."""
         attempts: dict[str, Attempt] = {}
+        journal = self.journal
         try:
-            with os.scandir(self.journal) as entries:
+            with os.scandir(journal) as entries:
                 names = sorted(e.name for e in entries if e.is_file(follow_symlinks=False))
         except FileNotFoundError:
             return []
         for match in filter(None, map(FILE_NAME.fullmatch, names)):
             id, writer, marker = match.groups()
-            attempt = attempts.get(id) or attempts.setdefault(id, Attempt(self.journal, id))
+            attempt = attempts.get(id) or attempts.setdefault(id, Attempt(journal, id))
             if writer:
-                attempt.segments.append(self.journal / match[0])
+                attempt.segments.append(journal / match[0])
             else:
                 attempt.markers.append(marker)
         return [attempt for attempt in attempts.values() if attempt.segments]

@@ -15,10 +15,11 @@ StrPath = str | os.PathLike[str]
 
 def list_runs(dir: StrPath | None = None) -> list[RunRecord]:
     """The runs in ``dir`` (default: ``HUB_DIR``), oldest first."""
-    records = []
-    for header in load_settings().root(dir).glob(f"*/{HEADER}"):
+    root, records = load_settings().root(dir), []
+    for name in os.listdir(root) if root.is_dir() else ():  # Not glob, which takes thrice as long.
         try:
-            records.append(RunRecord(header.parent))
+            if os.access(f"{root}/{name}/{HEADER}", os.F_OK):
+                records.append(RunRecord(root / name))
         except JournalError as error:
             notices.warn(f"Left out a run. {error}")
     return sorted(records, key=lambda record: record.created)

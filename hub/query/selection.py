@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_args
 
 from hub import notices
-from hub.errors import UsageError
+from hub.errors import JournalError, UsageError
 from hub.events import Status
 from hub.names import suggest
 from hub.query.conditions import Condition
@@ -146,6 +146,8 @@ def _read(record: RunRecord, wanted: str | None) -> Latest | None:
         if wanted is not None and record.status != wanted:
             return None
         return read_latest(record)
+    except JournalError:  # It was removed after it was listed.
+        return None
     except OSError as error:
         notices.warn(f"Cannot read {error.filename or record.dir}: {error.strerror}.")
         return None if wanted else Latest(record, "unreadable")

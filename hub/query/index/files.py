@@ -98,4 +98,4 @@ def share_like_journal(folder: RunFolder, descriptor: int) -> None:
 
 
 def _identity(folder: RunFolder) -> int:
-    return os.stat(folder.journal).st_ino % 2**64
+    return os.stat(f"{folder.path}/journal").st_ino % 2**64

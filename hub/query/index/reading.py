@@ -29,7 +29,7 @@ def stamps(folder: RunFolder) -> dict[str, Stamp]:
     """Of the journal's files, by name."""
     found = {}
     try:
-        with os.scandir(folder.journal) as entries:
+        with os.scandir(f"{folder.path}/journal") as entries:
             for entry in entries:
                 if not FILE_NAME.fullmatch(entry.name):
                     continue
