@@ -1,4 +1,4 @@
-"""Reading long runs and many runs: `python benchmarks/run.py reading`, or `reading=0.1` for less."""
+"""Reading long runs and many runs. `run.py reading=0.1` takes a tenth of the sizes."""
 
 import json
 import os
@@ -89,7 +89,9 @@ def long_run(small: Path) -> None:
     forget(run)
     seconds, memory = python(PEAK + SHOW.format(id=run.name))
     report(f"`hub show` on {points}, first look, in {float(memory):.0f} MiB", [seconds], "", "s")
-    times = interleave({each.name: partial(hub_command, "show", each.name) for each in (run, small)}, 7)
+    times = interleave(
+        {each.name: partial(hub_command, "show", each.name) for each in (run, small)}, 7
+    )
     report(f"`hub show` again on {points}", times["long"], "", "s")
     report("... / on 1,000 points", ratios(times["long"], times["small"]), "at most 2")
 
@@ -99,10 +101,15 @@ def long_run(small: Path) -> None:
     check(hub.read_run(run).history(KEY) == scan(hub.read_run(run)), "the index is wrong")
     report(f"a full scan of {points}", times["scan"], "", "s")
     report("`summary` / a full scan", ratios(times["summary"], times["scan"]), "at most 0.02")
-    report("one key's `history` / a full scan", ratios(times["history"], times["scan"]), "at most 0.1")
+    report(
+        "one key's `history` / a full scan", ratios(times["history"], times["scan"]), "at most 0.1"
+    )
     report("... the first time, which writes its index", [first / each for each in times["scan"]])
     stored = sum(path.stat().st_size for path in (*run.glob("summary.*"), *run.glob("history.*")))
-    report("the index's size / the journal's", [stored / sum(hub.read_run(run).folder.sizes().values())])
+    report(
+        "the index's size / the journal's",
+        [stored / sum(hub.read_run(run).folder.sizes().values())],
+    )
     shutil.rmtree(run)
 
 
@@ -112,7 +119,10 @@ def beside_wandb() -> None:
     leet = ["-m", "wandb", "leet", "history", "--keys", "train/*", "--bins", "60"]
     printed = subprocess.check_output([sys.executable, *leet], text=True)
     check(all(key in printed for key in TEN), "wandb leet missed metrics")
-    looks = {"first look": partial(first_look, run), "later": partial(hub_command, "show", run.name)}
+    looks = {
+        "first look": partial(first_look, run),
+        "later": partial(hub_command, "show", run.name),
+    }
     times = interleave({"wandb": lambda: command(*leet)[0], **looks}, 5)
     report(f"`wandb leet history --bins 60` on {MILLION:,} points", times["wandb"], "", "s")
     for look, target in zip(looks, ("at most 0.4", "at most 0.15"), strict=True):
@@ -155,7 +165,9 @@ def many_runs() -> None:
     def listing(folder: str) -> float:
         """Python takes `hub` from the working folder, if it is there."""
         started = time.perf_counter()
-        lines = subprocess.check_output([sys.executable, "-m", "hub", "ls"], cwd=folder).splitlines()
+        lines = subprocess.check_output(
+            [sys.executable, "-m", "hub", "ls"], cwd=folder
+        ).splitlines()
         seconds = time.perf_counter() - started
         check(len(lines) == RUNS + 1, "hub ls missed runs")
         return seconds

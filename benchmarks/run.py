@@ -39,7 +39,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             prepare_environment(Path(scratch))
             script = Path(__file__).resolve().with_name(f"{name}.py")
-            output = subprocess.check_output([sys.executable, script, *size], cwd=scratch, text=True)
+            output = subprocess.check_output(
+                [sys.executable, script, *size], cwd=scratch, text=True
+            )
         # Peers print too.
         print(
             *(line for line in output.splitlines() if line.startswith("| ")), sep="\n", flush=True

@@ -54,7 +54,8 @@ def lines(name):
 
 
 def files(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+    found = (path for path in Path(folder).rglob("*") if path.suffix != ".index")
+    return {path: path.read_bytes() for path in found if path.is_file()}
 
 
 class TestEdits:

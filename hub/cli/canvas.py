@@ -26,7 +26,9 @@ class Canvas:
         self._columns, self._rows = width - self._margin - 2, height - 3
         self._cells = [[Span(" ")] * self._columns for _ in range(self._rows)]
 
-    def draw(self, xs: Sequence[float], ys: Sequence[float], style: str, symbol: str | None) -> None:
+    def draw(
+        self, xs: Sequence[float], ys: Sequence[float], style: str, symbol: str | None
+    ) -> None:
         """Join the points. Without a ``symbol``, a cell has eight dots."""
         across, down = (1, 1) if symbol else (2, 4)
         points = [

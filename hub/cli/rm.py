@@ -95,7 +95,11 @@ def _refuse_losses(records: Sequence[RunRecord]) -> None:
 def _loss(record: RunRecord) -> str | None:
     if (outcome := record.folder.outcome()).status == "running":
         return f"may be running ({outcome.doubt})" if outcome.doubt else "is running"
-    left = [each for each in deliveries(record.folder, outcome) if not each.backlog.has_data]
+    left = [
+        each
+        for each in deliveries(record.folder, outcome, record.folder.sizes())
+        if not each.backlog.has_data
+    ]
     return f"is not fully in {', '.join(each.tracker for each in left)}" if left else None
 
 
