@@ -79,6 +79,6 @@ def test_what_the_script_gives_comet_reaches_the_other_trackers(journal):
 
 def test_what_the_script_gives_clearml_reaches_the_others(both, journal):
     assert points(journal, "to_clearml") == [(2, 1.0), (4, 2.0)]
-    assert journal.table("clearml/answers", 4).rows == [["a"], ["b"]]
+    assert journal.table("seen/replies", 4).rows == [["a"], ["b"]]
     (task,) = BACKENDS["clearml"].sessions(both.hub.folder)
     assert task.fields["runtime"]["hub_run_id"] == journal.id

@@ -108,6 +108,8 @@ def stored_runs(folder):
         for key, _ in task.of_type("plot"):
             tables = [(step, len(data["cells"]["values"][0])) for step, data in task.plots(key)]
             run.series["table", key] = tables
+        # The SDK takes the options of any command that is defined, such as uvicorn's on import.
+        task.fields.get("hyperparams", {}).pop("Args", None)
         run.params = flat({k: v or None for k, v in task.params().items() if k[0] != "_"})
         urls = [each["uri"] for each in task.artifacts().values()]
         models = task.fields.get("offline_output_models", ())

@@ -51,8 +51,8 @@ def call_clearml(step):
 
     logger = Logger.current_logger()
     logger.report_scalar("to_clearml", "to_clearml", step / 2, step)
-    logger.report_image("clearml", "picture", step, image=PICTURE)
-    logger.report_table("clearml", "answers", step, table_plot=[["answer"], ["a"], ["b"]])
+    logger.report_image("seen", "photo", step, image=PICTURE)
+    logger.report_table("seen", "replies", step, table_plot=[["answer"], ["a"], ["b"]])
 
 
 class CallsTheSdks(TrainerCallback):
