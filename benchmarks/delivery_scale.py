@@ -15,7 +15,7 @@ STORES = ["tensorboard", "visualdl"]
 
 
 def sync(tracker: str) -> float:
-    """The whole command, to a destination that has nothing yet."""
+    """The whole command, to a destination that has nothing yet. Its run is then put aside."""
     folder = f"runs-{time.monotonic_ns()}"
     flags = ["--option", f"{tracker}.log_dir={folder}"] if tracker in STORES else ["--from-start"]
     seconds, _ = command("-m", "hub", "sync", "long", "--to", tracker, *flags)

@@ -36,11 +36,13 @@ def following(folder):
     return view
 
 
-@pytest.mark.parametrize("writer", ["main", "w99", "new"])
-def test_a_recent_or_new_segment_is_seen_at_once_and_brings_the_quiet_ones(folder, writer):
+@pytest.mark.parametrize("writer", ["main", "w99", "new", "rank2-a"])
+def test_a_recent_or_new_segment_is_seen_at_once_and_a_ranks_with_all_others(folder, writer):
+    append(folder, "rank2-a")
     os.utime(folder.journal, (0, 0))
     view = following(folder)
-    append(folder, "w0")
+    if writer.startswith("rank"):
+        append(folder, "w0")
     append(folder, writer)
     view.refresh(thorough=False)
     assert view.sizes() == folder.sizes()

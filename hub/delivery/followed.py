@@ -7,21 +7,19 @@ import time
 from hub.events import Offsets
 from hub.journal.attempt import Attempt
 from hub.journal.folder import RunFolder
+from hub.journal.ranks import rank_of
 from hub.journal.reader import complete_size
 
 RECENT = 32
 """So many of the segments that were written last are looked at in every poll."""
 SWEPT_PER_SECOND = 250
-"""While those and the list of names stay as they are, the others get this much attention."""
+"""The others are swept when the list of names changes, and otherwise at this rate."""
 LONGEST_PAUSE = 20.0
 """Between two sweeps. It is within the time that a worker's ``flush`` waits by default."""
 
 
 class FollowedFolder(RunFolder):
-    """A run's folder as of the last ``refresh``.
-
-    Any change that is seen brings a look at all segments, so what is read together is of one time.
-    """
+    """A run's folder as of the last ``refresh``."""
 
     def __init__(self, folder: RunFolder) -> None:
         super().__init__(folder.path)
@@ -46,9 +44,12 @@ class FollowedFolder(RunFolder):
             listed = os.stat(self.journal).st_mtime_ns
         except FileNotFoundError:
             listed = None
-        is_due = thorough or listed != self._listed or time.monotonic() >= self._sweep_at
-        if not (is_due or self._has_news()):
-            return
+        if not thorough and listed == self._listed and time.monotonic() < self._sweep_at:
+            news = self._news()
+            # Whether a key is a rank's to log depends on what all lower ranks have written.
+            if not any(map(rank_of, news)):
+                self._sizes = self._sizes | news if news else self._sizes
+                return
         self._list(os.listdir(self.journal) if listed is not None else [])
         written, sizes = {}, {}
         for name, path in self._segments.items():
@@ -59,12 +60,11 @@ class FollowedFolder(RunFolder):
         pause = min(len(sizes) / SWEPT_PER_SECOND, LONGEST_PAUSE)
         self._sweep_at = time.monotonic() + pause
 
-    def _has_news(self) -> bool:
-        return any(
-            self._whole(name, _fresh_stat(self._segments[name]).st_size) != self._sizes[name]
-            for name in self._recent
-            if name in self._segments
-        )
+    def _news(self) -> Offsets:
+        """The sizes of those recent segments that have changed."""
+        paths = ((name, self._segments[name]) for name in self._recent if name in self._segments)
+        sizes = {name: self._whole(name, _fresh_stat(path).st_size) for name, path in paths}
+        return {name: size for name, size in sizes.items() if size != self._sizes[name]}
 
     def _list(self, names: list[str]) -> None:
         # An attempt remembers that it had no start, which may have been written since.
