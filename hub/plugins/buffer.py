@@ -87,6 +87,7 @@ class WriteBuffer:
             self.pending += record
 
     def add_all(self, records: Sequence[bytes], step: int) -> None:
+        """As ``add`` for each, but faster."""
         if not self._present:
             self.pending += b"".join(records)
             return
