@@ -34,7 +34,7 @@ __all__ = [
 Status = Literal["running", "finished", "failed", "killed"]
 AlertLevel = Literal["info", "warning", "error"]
 Step = Annotated[int, Meta(ge=-limits.STEP, le=limits.STEP)]
-Time = Annotated[float, Meta(ge=0, le=1e11)]
+Time = Annotated[float, Meta(ge=0, le=limits.TIME)]
 
 Offsets = dict[str, int]
 """A place in a journal: for each segment, how many of its bytes lie before it."""

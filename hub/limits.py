@@ -39,6 +39,12 @@ WAITING_BYTES = 256 * 2**20
 STEP = 2**63 - 1
 """A step's magnitude: backends store 64-bit integers."""
 
+TIME = 1e11
+"""An event's time, in seconds since the epoch. A larger one is most likely in milliseconds."""
+
+TIMEOUT = 1e9
+"""Seconds. A longer timeout counts as this, since a courier's orders cannot hold infinity."""
+
 CONSOLE_START_BYTES = 10 * 2**20
 """Bytes of journal for the start of what one attempt prints."""
 

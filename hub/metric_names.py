@@ -1,5 +1,6 @@
 """The same metric has the same name under every framework."""
 
+EPOCH = "train/epoch"
 _SECTIONS = {"eval": "eval", "val": "eval", "test": "test"}
 
 

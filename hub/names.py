@@ -1,7 +1,7 @@
 """Users' names, made fit for a backend, a file system or a terminal."""
 
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -44,6 +44,14 @@ class KeepAll(dict[str, Any]):
         super().__setitem__(free, value)
 
 
+def made_unique(names: Collection[str]) -> list[str]:
+    """The names in order, with each repeat numbered as in ``KeepAll``."""
+    unique = KeepAll(reserved=set(names))
+    for name in names:
+        unique[name] = None
+    return list(unique)
+
+
 def digest(text: str) -> str:
     """Eight hex digits that stand for ``text``."""
     import hashlib  # Loads OpenSSL, which `import hub` would feel.
@@ -76,6 +84,11 @@ def shortened(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     return f"{text[: limit // 2]}[...]{text[-limit // 2 :]}"
+
+
+def truncated(text: str, limit: int) -> str:
+    """``text``, or its first ``limit`` characters and a note of how long it was."""
+    return text if len(text) <= limit else f"{text[:limit]}... [cut from {len(text):,} characters]"
 
 
 def matches(key: str, pattern: str) -> bool:

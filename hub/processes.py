@@ -9,6 +9,7 @@ import sys
 import time
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -34,6 +35,17 @@ class Process(msgspec.Struct, frozen=True):
     def that_wrote(cls, start: Start) -> "Process":
         """The training process of an attempt, such as ``run.start``."""
         return cls(start.host, start.pid, start.process_start, start.boot, start.namespace)
+
+    def start_event(self, **fields: Any) -> Start:
+        """That of an attempt which this process owns: the reverse of ``that_wrote``."""
+        return Start(
+            host=self.host,
+            pid=self.pid,
+            process_start=self.started,
+            boot=self.boot,
+            namespace=self.namespace,
+            **fields,
+        )
 
     def is_alive(self) -> bool:
         """True only if that is certain, so never on another host or in another container."""

@@ -28,6 +28,8 @@ FLAGS = dict.fromkeys(("1", "true", "yes", "y", "on", "t"), True) | dict.fromkey
 
 
 class Settings(msgspec.Struct, kw_only=True):
+    """The keys of ``hub.toml``, with their defaults."""
+
     dir: Annotated[str, msgspec.Meta(min_length=1)] = "hub_runs"
     project: Annotated[str, msgspec.Meta(min_length=1)] = "uncategorized"
     report_to: str | list[str] = "all"

@@ -14,7 +14,7 @@ from hub.capture.media import Convert, recognise
 from hub.capture.secrets import mask_certain
 from hub.errors import describe
 from hub.hookspecs.tracker import Media
-from hub.names import encodable
+from hub.names import encodable, truncated
 
 
 class CellImage(msgspec.Struct, frozen=True):
@@ -100,5 +100,4 @@ def _text(text: str, warn: Callable[[str], None]) -> str:
     text = mask_certain(encodable(text))
     if len(text) > limits.TEXT_LENGTH:
         warn(f"has a cell that was cut to {limits.TEXT_LENGTH:,} characters")
-        return f"{text[: limits.TEXT_LENGTH]}... [cut from {len(text):,} characters]"
-    return text
+    return truncated(text, limits.TEXT_LENGTH)

@@ -10,7 +10,7 @@ from hub import limits
 from hub.capture.omegaconf import readable
 from hub.capture.secrets import mask_certain
 from hub.errors import UsageError
-from hub.names import KeepAll, encodable
+from hub.names import encodable, made_unique
 
 _FRAMES = {"pandas": ["DataFrame"], "polars": ["DataFrame"], "pyarrow": ["Table", "RecordBatch"]}
 Grid = tuple[list[Any], Iterable[Sequence[Any]]]
@@ -39,11 +39,7 @@ def to_grid(
             f"it has {len(names):,} columns, and the limit is {limits.TABLE_COLUMNS:,}."
             " Use log_artifact"
         )
-    labels = [_label(name) for name in names]
-    unique = KeepAll(reserved=set(labels))
-    for label in labels:
-        unique[label] = None
-    return list(unique), rows
+    return made_unique([_label(name) for name in names]), rows
 
 
 def _named(value: Any, chosen: list[Any] | None, warn: Callable[[str], None]) -> Grid:

@@ -14,7 +14,7 @@ from hub.capture.omegaconf import readable
 from hub.capture.secrets import mask_certain, mask_text
 from hub.errors import UsageError, describe
 from hub.hookspecs.tracker import Media
-from hub.names import KeepAll, encodable
+from hub.names import KeepAll, encodable, truncated
 from hub.notices import Once
 
 _MOST_CACHED_KEYS = 20_000
@@ -89,8 +89,13 @@ def to_text(key: str, value: str, once: Once) -> str:
             f"The text {key!r} was cut to {limits.TEXT_LENGTH:,} characters."
             " Use log_artifact to keep all of it.",
         )
-        value = f"{value[: limits.TEXT_LENGTH]}... [cut from {len(value):,} characters]"
+        value = truncated(value, limits.TEXT_LENGTH)
     return value
+
+
+def to_notes(notes: str) -> str:
+    """A run's notes. They describe it, so they are masked like a config's value."""
+    return mask_text(to_text("notes", notes, Once()))
 
 
 class Values:

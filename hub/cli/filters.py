@@ -18,7 +18,7 @@ from hub.settings import load_settings
 Runs = Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help=options.RUN_HELP)]
 
 
-class Wanted(StrEnum):
+class StatusChoice(StrEnum):
     RUNNING = "running"
     FINISHED = "finished"
     FAILED = "failed"
@@ -41,7 +41,7 @@ def _filters(
         str | None, typer.Option(metavar="NAME", help="Only runs with this tag.")
     ] = None,
     status: Annotated[
-        Wanted | None, typer.Option(case_sensitive=False, help="Only runs with this status.")
+        StatusChoice | None, typer.Option(case_sensitive=False, help="Only runs with this status.")
     ] = None,
     sort: Annotated[
         str | None,

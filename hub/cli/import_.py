@@ -110,7 +110,7 @@ def _progress(job: "Import") -> Iterator[tuple[Callable[[int], None], Callable[[
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:
         task = bar.add_task("", total=len(job.runs), items=0)
-        yield lambda runs: bar.update(task, advance=runs, items=job.items), lambda line: print(line)
+        yield lambda runs: bar.update(task, advance=runs, items=job.items), print
 
 
 def _lines(report: "Imported", *, dry_run: bool) -> Iterator[str]:

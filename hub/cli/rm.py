@@ -116,7 +116,7 @@ def _copies(run: Latest) -> dict[str, str]:
     """For each backend that keeps the run, how much of it that is."""
     folder = run.record.folder
     copies = dict.fromkeys(folder.header.origins, "")
-    copies |= {each.key.rpartition("-")[0]: "" for each in InlineDestination.all(folder)}
+    copies |= {each.tracker: "" for each in InlineDestination.all(folder)}
     for each in run.deliveries:
         place = f"{each.destination}/"
         if f"{folder.path}/" in place or "in the run's folder" in place:

@@ -14,7 +14,7 @@ from hub import notices
 from hub.capture.values import to_key
 from hub.cli.untracked import forget_watch, watch_for_a_run
 from hub.discovery import catalog
-from hub.discovery.entries import by_name, installed
+from hub.discovery.entries import RESERVED, by_name, installed
 from hub.discovery.plugin import TRACKER, Plugin
 from hub.discovery.selection import check, find, load, merge_options
 from hub.errors import SelectionError, UsageError
@@ -67,7 +67,7 @@ def _check_trackers(names: list[str], settings: Settings) -> None:
     known = by_name(installed("tracker", settings))
     options = merge_options(settings, None, known)
     for name in names:
-        if name in ("all", "hub", "none") or name.startswith("-"):
+        if name in RESERVED or name.startswith("-"):
             continue
         entry = find("tracker", name, known)
         if why := check(TRACKER, entry, options.get(entry.name, {})):

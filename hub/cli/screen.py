@@ -32,6 +32,8 @@ Line = list[Span]
 
 
 class Screen:
+    """Standard output, with its size and whether it takes colour and Unicode."""
+
     def __init__(self) -> None:
         self.is_terminal = sys.stdout.isatty()
         self.is_smart = self.is_terminal and os.environ.get("TERM") not in ("dumb", "unknown")

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from hub import limits
 from hub.capture.parts import read_choices, with_known_names
 from hub.capture.secrets import mask
 from hub.cli.options import parse_options
@@ -94,7 +95,9 @@ def sync(
                     how = ", without credentials" * bool(job.unnamed)
                     _say(record.id, f"-> {_describe(job.address)}{how}")
             if not dry_run:
-                patience = min(settings.finish_timeout if timeout is None else timeout, 1e9)
+                patience = min(
+                    settings.finish_timeout if timeout is None else timeout, limits.TIMEOUT
+                )
                 send(
                     jobs,
                     timeout=patience,

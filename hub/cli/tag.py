@@ -72,7 +72,7 @@ def label(text: str, noun: str) -> str:
 
 def say_who_lacks_edits(records: Sequence[RunRecord]) -> None:
     trackers = {
-        each.key.rpartition("-")[0]
+        each.tracker
         for record in records
         for each in (*Destination.all(record.folder), *InlineDestination.all(record.folder))
         if each.lacks_edits(each.cursor())

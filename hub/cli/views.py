@@ -115,10 +115,10 @@ def system_table(screen: Screen, parts: Parts, shown: Sequence[str]) -> list[Lin
     return table(screen, columns)
 
 
-def text_lines(text: str, style: str = "") -> list[Line]:
+def text_lines(text: str) -> list[Line]:
     """Only a newline ends a line. Any other control character is spelt out when it is written."""
     lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
-    return [[Span(line.expandtabs(), style)] for line in lines]
+    return [[Span(line.expandtabs())] for line in lines]
 
 
 def _field(name: str, cell: str) -> list[Line]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from hub.capture.parts import PARTS, Audience
 from hub.events import PartChoices
+from hub.journal.attempt import attempt_of
 from hub.journal.destinations import SavedCursor
 from hub.journal.folder import RunFolder
 
@@ -21,7 +22,7 @@ class PartFilter:
         """True of every kind that users log."""
         if kind not in PARTS:
             return True
-        if (attempt := segment.partition(".")[0]) not in self._recorded:
+        if (attempt := attempt_of(segment)) not in self._recorded:
             attempts = self._folder.attempts()
             self._recorded = {each.id: each.start.capture for each in attempts if each.start}
         return self._audience.includes(self._tracker, kind, self._recorded.get(attempt))

@@ -12,6 +12,7 @@ from hub.capture.cells import CellImage
 from hub.events import Artifact, Audio, Html, Table, Text, Video, kind_of
 from hub.journal.disk import atomic_write
 from hub.journal.tables import read_table
+from hub.names import truncated
 
 Replaceable = Table | Audio | Video | Html
 FALLBACKS = {
@@ -50,8 +51,7 @@ def substitute(
 
 
 def _text(event: Replaceable, value: str) -> Text:
-    if len(value) > limits.TEXT_LENGTH:
-        value = f"{value[: limits.TEXT_LENGTH]}... [cut from {len(value):,} characters]"
+    value = truncated(value, limits.TEXT_LENGTH)
     key = _name(event) if _is_appended(event) else event.key
     return Text(key=key, step=event.step, value=value, **_place(event))
 

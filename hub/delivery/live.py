@@ -42,7 +42,7 @@ class LiveDelivery:
         self._folder, self._run, self._attempt = folder, run, attempt
         self._offline, self._timeout = offline, timeout
         self._jobs: list[LiveJob] = []
-        self._held: list[LiveJob] = []
+        self._delayed_jobs: list[LiveJob] = []
         """Those that wait for the delay to end."""
         self._timers: list[threading.Timer] = []
         self._deciding = threading.RLock()
@@ -61,13 +61,13 @@ class LiveDelivery:
         """Let the couriers of a delayed run begin. Those named in ``but`` wait out the delay."""
         with self._deciding:
             self.delayed = False
-            for job in [job for job in self._held if job.name not in but]:
-                self._held.remove(job)
+            for job in [job for job in self._delayed_jobs if job.name not in but]:
+                self._delayed_jobs.remove(job)
                 self._after(job.chosen.prepared.head_start, job.begin)
 
     def end_delay_in(self, seconds: float) -> None:
         """For all but the ``expected``."""
-        if self.delayed or self._held:
+        if self.delayed or self._delayed_jobs:
             self._after(seconds, lambda: self.end_delay(self.expected()))
 
     def cancel(self) -> bool:
@@ -76,7 +76,7 @@ class LiveDelivery:
             if in_time := self.delayed:
                 for job in self._jobs:
                     job.withdraw()
-                self._jobs, self._held, self.delayed = [], [], False
+                self._jobs, self._delayed_jobs, self.delayed = [], [], False
                 self._cancel_timers()
             return in_time
 
@@ -121,7 +121,7 @@ class LiveDelivery:
 
     def end(self, status: Status, rescue: RunFolder | None) -> None:
         with self._deciding:
-            self._held, self.delayed = [], False
+            self._delayed_jobs, self.delayed = [], False
             self._cancel_timers()
         # Couriers first: they go on alone if an inline tracker, or the wait, is cut short.
         for job in self._jobs:
@@ -158,7 +158,7 @@ class LiveDelivery:
             head_start = chosen.prepared.head_start
             job.start(waiting=self.delayed or bool(head_start))
             if self.delayed:
-                self._held.append(job)
+                self._delayed_jobs.append(job)
             else:
                 self._after(head_start, job.begin)
 

@@ -77,7 +77,7 @@ class CourierProcess(logging.Handler):
     def serve(self) -> NoReturn:
         gc.set_threshold(START_GC_THRESHOLD)
         faulthandler.enable()
-        _wind_dead_mans_switch()
+        _reset_freeze_timer()
         logger = logging.getLogger("hub")
         logger.handlers, logger.propagate = [self], False
         threading.Thread(target=self._take_orders, daemon=True).start()
@@ -135,7 +135,7 @@ class CourierProcess(logging.Handler):
             if urgent := self._look_now.wait(TICK_SECONDS):
                 self._look_now.clear()
             if ticks % 100 == 0:
-                _wind_dead_mans_switch()
+                _reset_freeze_timer()
             state = current.state
             if (urgent or ticks % 2 == 0) and self._supervisor and self._supervisor.is_dead():
                 self._jobs.put(None)
@@ -186,7 +186,7 @@ class CourierProcess(logging.Handler):
         os._exit(1)
 
 
-def _wind_dead_mans_switch() -> None:
+def _reset_freeze_timer() -> None:
     """faulthandler's timer needs no GIL, so it ends even a process that is frozen."""
     faulthandler.dump_traceback_later(FROZEN_SECONDS, exit=True)
 

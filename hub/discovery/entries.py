@@ -13,11 +13,14 @@ if TYPE_CHECKING:
 
 Kind = Literal["tracker", "framework", "callback", "source"]
 _ALIASES = "hub.aliases"
-_RESERVED = ("all", "none", "hub")
+RESERVED = ("all", "none", "hub")
+"""These mean something else in ``report_to``, and so name no plugin."""
 
 
 @dataclass(frozen=True)
 class Entry:
+    """An installed plugin, which is not imported yet."""
+
     kind: Kind
     name: str
     point: "EntryPoint"
@@ -57,7 +60,7 @@ def installed(kind: Kind, settings: Settings) -> list[Entry]:
         distribution = point.dist.name.lower() if disabled and point.dist else name
         blocked = not disabled.isdisjoint({name, distribution, "all", *aliases})
         clash = None
-        if name in _RESERVED:
+        if name in RESERVED:
             clash = f"the name {name!r} is reserved"
         elif holder:
             clash = f"the name {name!r} is taken by {holder.distribution}"

@@ -51,7 +51,7 @@ _spec_options: dict[tuple[object, str], pluggy.HookspecOpts | None] = {}
 
 
 class Plugin:
-    """A tracker, framework or callback, through which its hooks are called."""
+    """A tracker, source, framework or callback, through which its hooks are called."""
 
     def __init__(self, role: Role, name: str, instance: object) -> None:
         self.name = name

@@ -19,7 +19,6 @@ from hub.names import encodable
 from hub.notices import Once
 
 E = TypeVar("E", Metrics, System)
-LATEST_TIME = 1e11
 _TIME, _STEP, _VALUES = attrgetter("time"), attrgetter("step"), attrgetter("values")
 
 
@@ -35,7 +34,7 @@ class Cleaner:
         self._once = Once()
 
     def time(self, given: float) -> float:
-        return given if 0 < given <= LATEST_TIME else self._default_time
+        return given if 0 < given <= limits.TIME else self._default_time
 
     def key(self, given: str) -> str | None:
         if given not in self._names:
@@ -64,7 +63,7 @@ class Cleaner:
         if (
             self._plain.issuperset(chain.from_iterable(map(_VALUES, rows)))
             and min(times, default=1) > 0
-            and max(times, default=1) <= LATEST_TIME
+            and max(times, default=1) <= limits.TIME
             and sum(times) >= 0  # Not with a NaN, which `min` and `max` may pass over.
             and max(map(abs, map(_STEP, rows)), default=0) <= limits.STEP
         ):

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import msgspec
 
+from hub import limits
 from hub.capture.parts import PARTS
 from hub.capture.secrets import mask_text
-from hub.capture.values import to_label, to_names, to_text
+from hub.capture.values import to_label, to_names, to_notes
 from hub.discovery.plugin import Plugin
 from hub.errors import JournalError, describe
 from hub.events import Offsets, PartChoices
 from hub.hookspecs.source import SourceItem, SourceRun
-from hub.importing.cleaning import LATEST_TIME
 from hub.importing.mirrored import MirroredRuns
 from hub.importing.report import Imported
 from hub.importing.run_writer import RunWriter
@@ -24,7 +24,6 @@ from hub.journal.codec import UNREADABLE
 from hub.journal.folder import HEADER, Header, RunFolder
 from hub.journal.lock import Lock
 from hub.names import encodable, shortened
-from hub.notices import Once
 
 RECEIPT = "import.json"
 _LABEL_LENGTH = 900
@@ -150,9 +149,9 @@ class Importer:
             id=self.id_of(run.key),
             project=_label(run.project or self._project),
             name=_label(run.name),
-            created=run.created if 0 < run.created <= LATEST_TIME else time.time(),
+            created=run.created if 0 < run.created <= limits.TIME else time.time(),
         )
-        notes = run.notes and mask_text(to_text("notes", run.notes, Once()))
+        notes = run.notes and to_notes(run.notes)
         stores = list(dict.fromkeys([*header.origins.get(name, ()), store]))
         return msgspec.structs.replace(
             header,

@@ -7,6 +7,7 @@ from datetime import date, datetime
 from fnmatch import fnmatchcase
 from typing import Any
 
+from hub import limits
 from hub.capture.parts import choose_parts
 from hub.capture.secrets import mask_text
 from hub.delivery import sync
@@ -162,7 +163,7 @@ class Import:
 
     def _send(self, folder: RunFolder, report: Imported) -> list[Destination]:
         jobs = sync.plan(folder, self._to, self._options, self._settings)
-        sync.send(jobs, timeout=min(self._settings.finish_timeout, 1e9))
+        sync.send(jobs, timeout=min(self._settings.finish_timeout, limits.TIMEOUT))
         for job in jobs:
             tracker = job.address.tracker
             if job.is_origin:

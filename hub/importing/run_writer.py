@@ -256,15 +256,10 @@ class RunWriter:
     def _writer(self, time: float, from_step: int | None = None) -> AttemptWriter:
         """That of the present attempt. One that begins now does so as of ``time``."""
         if self._session is None:
-            process, folder = Process.here(), self._folder
+            folder = self._folder
             resumed = bool(folder.attempts())
-            start = Start(
+            start = Process.here().start_event(
                 time=time if resumed else folder.header.created,
-                host=process.host,
-                pid=process.pid,
-                process_start=process.started,
-                boot=process.boot,
-                namespace=process.namespace,
                 resumed=resumed,
                 from_step=from_step,
                 command=mask_arguments(map(encodable, self._run.command)),

@@ -44,6 +44,11 @@ def new_attempt_id(previous: str | None) -> str:
     return f"{stamp}-{disk.token()}"
 
 
+def attempt_of(segment: str) -> str:
+    """The id of the attempt that the segment with this name belongs to."""
+    return segment.partition(".")[0]
+
+
 class Outcome(NamedTuple):
     """An attempt's status, and as of when. That of the latest attempt is the run's."""
 

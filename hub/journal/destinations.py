@@ -115,6 +115,11 @@ class Destination:
         self._path = os.sep.join((str(folder.path), self.top, key))  # `hub ls` would feel a Path.
 
     @property
+    def tracker(self) -> str:
+        """By the folder's name, which tells it even if ``route.json`` cannot be read."""
+        return self.key.rpartition("-")[0]
+
+    @property
     def path(self) -> Path:
         return Path(self._path)
 

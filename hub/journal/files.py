@@ -22,7 +22,7 @@ def new_name(suffix: str) -> str:
     return f"{FILES}/{disk.token(12)}{suffix}"
 
 
-def copy_in(folder: RunFolder, source: Path, shelf: str = FILES) -> tuple[str, int]:
+def copy_in(folder: RunFolder, source: Path, subfolder: str = FILES) -> tuple[str, int]:
     """Copy a file or folder into the run's folder. Returns the relative path and the size.
 
     A hard link would be no snapshot: ``torch.save`` overwrites in place.
@@ -34,8 +34,7 @@ def copy_in(folder: RunFolder, source: Path, shelf: str = FILES) -> tuple[str, i
         raise JournalError(
             f"a copy of {size:,} bytes would nearly fill the disk, which has {free:,} free"
         )
-    name = mask_certain(source.name).replace(MASK, "___")
-    target = folder.path / shelf / disk.token(12) / (name or "root")
+    target = _new_place(folder, subfolder, source)
     try:
         disk.make_folder(target if source.is_dir() else target.parent)
         for file in files:
@@ -51,8 +50,7 @@ def copy_in(folder: RunFolder, source: Path, shelf: str = FILES) -> tuple[str, i
 
 def move_in(folder: RunFolder, source: Path) -> tuple[str, int]:
     """As ``copy_in``, for what hub has put on the folder's own disk."""
-    name = mask_certain(source.name).replace(MASK, "___")
-    target = folder.path / FILES / disk.token(12) / name
+    target = _new_place(folder, FILES, source)
     disk.make_folder(target.parent)
     source.rename(target)
     return target.relative_to(folder.path).as_posix(), measure(target)[0]
@@ -96,6 +94,12 @@ def locate(folder: RunFolder, event: HasFile) -> Path | None:
 def files_in(path: Path) -> list[Path]:
     """An artifact's files, in order. One that was not copied may have links to folders."""
     return sorted(_walk(path, None))
+
+
+def _new_place(folder: RunFolder, subfolder: str, source: Path) -> Path:
+    """A folder of its own lets a file keep its name."""
+    name = mask_certain(source.name).replace(MASK, "___")
+    return folder.path / subfolder / disk.token(12) / (name or "root")
 
 
 def _walk(source: Path, runs: Path | None) -> Iterator[Path]:

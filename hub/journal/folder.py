@@ -47,10 +47,15 @@ class Header(msgspec.Struct, kw_only=True, frozen=True):
         tags = [t for t in dict.fromkeys([*self.tags, *edits.added]) if t not in edits.removed]
         return msgspec.structs.replace(self, name=edits.name or self.name, tags=tags)
 
+    def public_fields(self) -> dict[str, Any]:
+        """Those that describe the run, without hub's own bookkeeping."""
+        fields = msgspec.structs.asdict(self)
+        del fields["format"], fields["origins"], fields["followed"]
+        return fields
+
     def to_info(self, folder: Path, start: Start, *, resumed: bool) -> RunInfo:
         edits = read_edits(folder)
-        fields = msgspec.structs.asdict(self.with_edits(edits))
-        del fields["format"], fields["origins"], fields["followed"]
+        fields = self.with_edits(edits).public_fields()
         return RunInfo(**fields, dir=str(folder), start=start, resumed=resumed, edits=edits)
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hub.events import Captured, Data, Event, HasValues, Offsets, kind_of
+from hub.journal.attempt import attempt_of
 from hub.journal.folder import RunFolder
 from hub.journal.reader import read_segment
 
@@ -93,6 +94,6 @@ class RankView:
 def _keys(event: Event) -> list[tuple[str, str, str]]:
     if not isinstance(event, Data) or isinstance(event, Captured):  # Each rank's own.
         return []
-    attempt, kind = event.segment.partition(".")[0], kind_of(event)
+    attempt, kind = attempt_of(event.segment), kind_of(event)
     names = event.values if isinstance(event, HasValues) else [event.subject]
     return [(attempt, kind, name) for name in names]

@@ -12,10 +12,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from hub import notices
+from hub import limits, notices
 from hub.capture.config import to_params
 from hub.capture.secrets import mask_text
-from hub.capture.values import to_label, to_names, to_text
+from hub.capture.values import to_label, to_names, to_notes
 from hub.delivery.guests import deliver_late
 from hub.discovery.own_calls import own_calls
 from hub.errors import HubError, describe
@@ -85,7 +85,7 @@ class MirroredRun:
         run = self.run
         if time is not None and isinstance(recorder := run._recorder, MirrorRecorder):
             with recorder.writer.lock:
-                recorder.time = time if 0 < time < 1e11 else None
+                recorder.time = time if 0 < time < limits.TIME else None
                 try:
                     run.log(values, step)
                 finally:
@@ -125,7 +125,7 @@ class MirroredRun:
                 header,
                 name=to_label(name) if name and not env_text("HUB_RUN_NAME") else header.name,
                 tags=to_names([*header.tags, *about.tags], "tags"),
-                notes=mask_text(to_text("notes", notes, notices.Once())) if notes else header.notes,
+                notes=to_notes(notes) if notes else header.notes,
             )
             folder.create(header, resume=True)
 

@@ -27,26 +27,26 @@ RANK_0_SECONDS = 5.0
 _count = itertools.count()
 
 
-def open_for(native: Description, parent: str | None) -> Opened:
-    id = None if unclaimed_run_id() else native.id
+def open_for(about: Description, parent: str | None) -> Opened:
+    id = None if unclaimed_run_id() else about.id
     resume = bool(id and RunFolder.of(load_settings().root(), id).exists())
     plan = RunPlan(
-        project=native.project,
-        name=native.name,
+        project=about.project,
+        name=about.name,
         id=id,
         resume=resume,
-        from_step=native.from_step if resume else None,
-        tags=native.tags,
-        notes=native.notes,
-        group=native.group,
+        from_step=about.from_step if resume else None,
+        tags=about.tags,
+        notes=about.notes,
+        group=about.group,
         parent=parent,
-        options={native.tracker: native.options} if native.store is not None else None,
+        options={about.tracker: about.options} if about.store is not None else None,
         meeting=f"mirrored-{next(_count)}",
         delay=DELAY_SECONDS,
         strict=False,
         mirrored=True,
     )
-    if job_rank() and native.store is not None and not _rank_0_mirrors():
+    if job_rank() and about.store is not None and not _rank_0_mirrors():
         plan.rank, plan.meeting = 0, f"{plan.meeting}-of-rank-{job_rank()}"
     try:
         return start(plan, Holder.USER)

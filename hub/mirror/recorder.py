@@ -53,7 +53,7 @@ class MirrorRecorder(Recorder):
                 self._note_listeners()
             if twins.waits or self._heard or own.ended or self._on_first_row:
                 return False
-            if not 0.0 < time < 1e11 or abs(step) > limits.STEP:
+            if not 0.0 < time < limits.TIME or abs(step) > limits.STEP:
                 return False
             self.step = step
             twins.burst.add(Metrics(time=time, step=step, values=numbers, origin=self._origin))

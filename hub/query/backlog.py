@@ -108,7 +108,7 @@ def deliveries(folder: RunFolder, outcome: Outcome, sizes: Mapping[str, int]) ->
     found = []
     for destination in Destination.all(folder):
         cursor = destination.cursor()
-        tracker, place, problem = destination.key.rpartition("-")[0], None, cursor.problem
+        tracker, place, problem = destination.tracker, None, cursor.problem
         try:
             address = destination.address()
             tracker, place = address.tracker, address.destination

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from hub.events import Captured, Console, Git, Metrics, System, Traceback, Versions, kind_of
+from hub.journal.attempt import attempt_of
 from hub.journal.codec import decode, encode
 from hub.query.columns import columns
 from hub.query.curve import Curve
@@ -36,7 +37,7 @@ class Parts(msgspec.Struct, array_like=True):
             elif isinstance(event, Console):
                 self.console_lines += event.text.count("\n")
             else:
-                kind, attempt = kind_of(event), event.segment.partition(".")[0]
+                kind, attempt = kind_of(event), attempt_of(event.segment)
                 # Of several ranks' exceptions, the first is the likely cause of the others.
                 if kind not in self._lines or self._lines[kind][0] != attempt:
                     self._lines[kind] = attempt, encode(event)

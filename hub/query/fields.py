@@ -80,7 +80,7 @@ class Fields:
     def tags(self) -> Collection[str]:
         return {tag for run in self._runs for tag in run.record.tags}
 
-    def find(self, name: str, order: Sequence[Source] = ("run", "params", "metrics")) -> Field:
+    def find(self, name: str, order: Sequence[Source]) -> Field:
         return self.select(name, order)[0]
 
     def select(self, pattern: str, order: Sequence[Source]) -> list[Field]:

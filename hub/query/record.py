@@ -6,8 +6,6 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
-import msgspec
-
 from hub import notices
 from hub.errors import JournalError, UsageError
 from hub.events import (
@@ -105,9 +103,7 @@ class RunRecord:
 
     def describe(self) -> dict[str, Any]:
         """The fields with which every command's JSON for a run begins."""
-        fields = msgspec.structs.asdict(self.folder.header)
-        del fields["format"], fields["origins"], fields["followed"]
-        return fields | {"dir": encodable(str(self.dir))}
+        return self.folder.header.public_fields() | {"dir": encodable(str(self.dir))}
 
     def history(self, key: str, *, abandoned: bool = False, rank: int | None = None) -> list[Point]:
         """One metric's points in the order logged, with the ``abandoned`` ones if asked."""

@@ -66,11 +66,7 @@ class Recording:
         """Until it is known whether the repository is dirty."""
         self._repository = Repository(places_of_script())
         self._console = ConsoleRecorder() if Console in self._kinds else None
-        self._start(
-            "console",
-            self._follow_console,
-            {Console},
-        )
+        self._start("console", self._follow_console, {Console})
         self._start("system", self._sample, {System}, self._sampled)
         self._start(
             "provenance", self._describe, {Git, Diff, Versions}, self._identified, self._described

@@ -179,8 +179,8 @@ class Run:
 
         With ``copy=False`` it is read later from where it lies, and held back if it has changed.
         """
-        shelf = files.FILES if copy else None
-        self._session.log_artifact(Path(path), name, kind, aliases, metadata, shelf)
+        subfolder = files.FILES if copy else None
+        self._session.log_artifact(Path(path), name, kind, aliases, metadata, subfolder)
 
     def alert(self, title: str, text: str = "", level: AlertLevel = "warning") -> None:
         """Tell a person, through each tracker that can. ``level`` is info, warning or error.

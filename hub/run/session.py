@@ -168,10 +168,10 @@ class Session:
         kind: str,
         aliases: Iterable[str],
         metadata: Mapping[str, Any] | None,
-        shelf: str | None,
+        subfolder: str | None,
         only: list[str] | None = None,
     ) -> Artifact | None:
-        """Copy to ``shelf`` in the run's folder, or with none, point at the original."""
+        """Copy to ``subfolder`` in the run's folder, or with none, point at the original."""
         if (recorder := self.recorder) is None:
             return None
         source = Path(os.path.abspath(source.expanduser()))
@@ -179,7 +179,9 @@ class Session:
             raise UsageError(f"Cannot log {source}: there is no such file or folder.")
         artifact = Artifact(
             time=0,
-            name=to_key(to_label(name or source.name), self.prefix if shelf != UPLOADS else None),
+            name=to_key(
+                to_label(name or source.name), self.prefix if subfolder != UPLOADS else None
+            ),
             path=to_key(source),
             size=0,
             kind=to_label(kind),
@@ -188,27 +190,26 @@ class Session:
             only=only,
         )
         if not (can_point := artifact.path == encodable(str(source))):
-            shelf = (
-                shelf or files.FILES
-            )  # The path holds a secret, and masked it would lead nowhere.
+            # The path holds a secret, and masked it would lead nowhere.
+            subfolder = subfolder or files.FILES
         if not source.exists():
             return None
         with self.dropping("artifact", artifact.name), recorder.writer.in_place() as folder:
             try:
-                if shelf is not None:
-                    artifact.path, artifact.size = files.copy_in(folder, source, shelf)
+                if subfolder is not None:
+                    artifact.path, artifact.size = files.copy_in(folder, source, subfolder)
             except (JournalError, OSError) as error:
-                if shelf != files.FILES or not can_point:
+                if subfolder != files.FILES or not can_point:
                     raise
-                shelf, cause = None, describe(error).rstrip(".")
+                subfolder, cause = None, describe(error).rstrip(".")
                 self.once(
                     ("uncopied", artifact.name),
                     f"The artifact {artifact.name!r} is not copied: {cause}. It is sent from where"
                     " it lies, so leave it unchanged for now.",
                 )
-            if shelf is None:
+            if subfolder is None:
                 artifact.size, artifact.modified = files.measure(source)
-            elif shelf == files.FILES:
+            elif subfolder == files.FILES:
                 recorder.writer.segment.sync_too(folder.path / artifact.path)
             artifact.time = time.time()
             recorder.record(artifact)

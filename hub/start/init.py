@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from hub import notices
+from hub import limits, notices
 from hub.callbacks.selection import select_callbacks
 from hub.capture.config import to_params
 from hub.capture.parts import CaptureArgument, recorded_parts, with_known_names
@@ -110,7 +110,7 @@ def _start(plan: RunPlan, holder: Holder) -> Opened:
     if (mode := (plan.ranks or settings.ranks).lower()) not in _RANK_MODES:
         raise UsageError(f"ranks is {mode!r}. Use {', '.join(map(repr, _RANK_MODES))}.")
     rank = job_rank() if plan.rank is None else max(0, plan.rank)
-    root, timeout = folder.path.parent, min(timeout, 1e9)
+    root, timeout = folder.path.parent, min(timeout, limits.TIMEOUT)
     meeting = Meeting(root) if plan.meeting is None else Meeting(root, plan.meeting)
     prefix = f"rank_{rank}" if mode == "all" and rank is not None else ""
     if rank:

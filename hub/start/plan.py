@@ -13,7 +13,7 @@ import msgspec
 from hub import notices
 from hub.capture.parts import CaptureArgument, choose_parts
 from hub.capture.secrets import mask_arguments, mask_text
-from hub.capture.values import to_key, to_label, to_names, to_step, to_text
+from hub.capture.values import to_key, to_label, to_names, to_notes, to_step
 from hub.discovery.selection import Options
 from hub.errors import UsageError
 from hub.events import Start
@@ -102,7 +102,7 @@ def header_for(plan: RunPlan, id: str, earlier: Header | None, settings: Setting
     if chosen and project != header.project:
         notices.warn(f"The run {id!r} stays in its project {header.project!r}.")
     parent = plan.parent.id if isinstance(plan.parent, Run) else plan.parent
-    notes = plan.notes and mask_text(to_text("notes", str(plan.notes), notices.Once()))
+    notes = plan.notes and to_notes(str(plan.notes))
     given = {"name": env_text("HUB_RUN_NAME") or plan.name, "group": plan.group}
     tags = [tag.strip() for tag in (env_text("HUB_RUN_TAGS") or "").split(",") if tag.strip()]
     return msgspec.structs.replace(
@@ -123,15 +123,9 @@ def _script_name() -> str | None:
 
 
 def start_event(plan: RunPlan, settings: Settings, *, resume: bool) -> Start:
-    process = Process.here()
     trainer: dict[str, Any] = {key: text and encodable(text) for key, text in plan.trainer.items()}
-    return Start(
+    return Process.here().start_event(
         time=time.time(),
-        host=process.host,
-        pid=process.pid,
-        process_start=process.started,
-        boot=process.boot,
-        namespace=process.namespace,
         resumed=resume,
         from_step=None if plan.from_step is None else to_step(plan.from_step, "from_step"),
         command=mask_arguments(encodable(str(word)) for word in (sys.executable, *sys.argv)),

@@ -29,15 +29,13 @@ _LAUNCH = ("MASTER_PORT", "TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "
 _STEP = ("SLURM_STEP_ID", "PMIX_NAMESPACE")
 RANK_VARIABLES = {
     *(name for pair in (_LAUNCHERS | _SCHEDULERS).items() for name in pair),
-    *(
-        *_LOCAL_RANKS,
-        "NODE_RANK",
-        "LOCAL_WORLD_SIZE",
-        *_MEETING_POINTS,
-        *_RENDEZVOUS,
-        *_LAUNCH,
-        *_STEP,
-    ),
+    *_LOCAL_RANKS,
+    "NODE_RANK",
+    "LOCAL_WORLD_SIZE",
+    *_MEETING_POINTS,
+    *_RENDEZVOUS,
+    *_LAUNCH,
+    *_STEP,
 }
 
 

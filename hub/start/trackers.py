@@ -18,17 +18,17 @@ def point_tracker(
     *,
     named: bool = False,
     info: RunInfo | None = None,
-    insist: bool = False,
+    beside: bool = False,
 ) -> None:
     """Prepare a tracker anew with these options, unless its backend has the run already.
 
     Unless it is ``named`` here, that is only done if the run's ``report_to`` includes it. With
-    ``insist``, it gets the run there even if it has begun elsewhere, or writes beside the script.
+    ``beside``, it gets the run there even if it has begun elsewhere, or writes beside the script.
     """
     session = opened.session
     delivery, recorder, selection = session.delivery, session.recorder, session.selection
     old = [each for each in selection.chosen if each.name == tracker]
-    if delivery is None or recorder is None or (old and tracker in opened.pointed and not insist):
+    if delivery is None or recorder is None or (old and tracker in opened.pointed and not beside):
         return
     report_to = tracker if named else opened.arguments["report_to"]
     found = select_trackers(
@@ -41,7 +41,7 @@ def point_tracker(
     )
     for new in found.chosen:
         is_same = [each.prepared for each in old] == [new.prepared]
-        if is_same or not delivery.point(new, beside=insist):
+        if is_same or not delivery.point(new, beside=beside):
             continue
         selection.chosen[:] = [*(each for each in selection.chosen if each not in old), new]
         selection.skipped.pop(tracker, None)

@@ -8,7 +8,7 @@ from typing import Any
 
 from hub.callbacks.selection import select_callbacks
 from hub.callbacks.specs import Request, TrainerState
-from hub.discovery.entries import by_name, installed
+from hub.discovery.entries import RESERVED, by_name, installed
 from hub.discovery.selection import find, parse_plugins
 from hub.errors import UsageError
 from hub.events import Status
@@ -117,7 +117,7 @@ class Lifecycle:
             names += split_names(settings.report_to)
         known = by_name(installed("tracker", settings))
         for name in names:
-            if name not in ("all", "hub", "none") and not name.startswith("-"):
+            if name not in RESERVED and not name.startswith("-"):
                 find("tracker", name, known)
 
     def begin(

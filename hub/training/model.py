@@ -12,8 +12,9 @@ from typing import Any, get_args
 from hub import notices
 from hub.errors import describe
 from hub.hookspecs.tracker import LogModel
-from hub.journal import uploads
+from hub.journal import disk, uploads
 from hub.journal.folder import RunFolder
+from hub.metric_names import EPOCH
 from hub.query.record import RunRecord
 from hub.settings import is_url
 from hub.training.choices import choice
@@ -129,15 +130,8 @@ def _without(private: Collection[str], checkpoint: str) -> Iterator[Path]:
         return
     with tempfile.TemporaryDirectory(dir=path.parent, ignore_cleanup_errors=True) as scratch:
         view = Path(scratch, path.name)
-        shutil.copytree(path, view, ignore=lambda *_: private, copy_function=_link)
+        shutil.copytree(path, view, ignore=lambda *_: private, copy_function=disk.link)
         yield view
-
-
-def _link(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:  # The file system has no hard links.
-        shutil.copy2(source, target)
 
 
 def _upload(
@@ -153,7 +147,7 @@ def _upload(
     run, folder = state.run, RunFolder(state.run.dir)
     try:
         metrics = state.metrics if step == state.step else _metrics_at(step, run.dir)
-        epoch = state.epoch if step == state.step else metrics.get("train/epoch")
+        epoch = state.epoch if step == state.step else metrics.get(EPOCH)
         metadata = {"step": step, "epoch": epoch, **metrics}
         name = f"model-{run.id}"
         if labels and labels.tracker in trackers:

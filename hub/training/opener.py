@@ -8,6 +8,7 @@ from msgspec.structs import replace as replace_struct
 
 from hub import notices
 from hub.capture.values import to_label
+from hub.discovery.entries import RESERVED
 from hub.discovery.selection import parse_plugins, tracker_names
 from hub.journal.disk import token
 from hub.mirror.target import Target
@@ -140,7 +141,7 @@ class Opener:
                 options.get(name, {}),
                 named=name in named,
                 info=replace_struct(info, project=plan.projects.get(name, project)),
-                insist=has_place and name not in target.asked_for,
+                beside=has_place and name not in target.asked_for,
             )
         opened.pointed.update(with_folder)
         target.ask_for([*named, *with_folder])
@@ -153,9 +154,7 @@ class Opener:
 
     def _explain_borrowing(self, run: Run, saved: Saved) -> None:
         names, _ = parse_plugins(self.arguments.get("report_to"), "report_to")
-        if missing := sorted(
-            {n for n in names if n[0] != "-"} - {*run.trackers, "all", "hub", "none"}
-        ):
+        if missing := sorted({n for n in names if n[0] != "-"} - {*run.trackers, *RESERVED}):
             notices.warn(
                 f"The trainer logs to the open run {run.id}, which does not report to"
                 f" {', '.join(missing)}. Name trackers in hub.init."

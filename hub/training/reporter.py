@@ -6,13 +6,11 @@ from typing import Any
 
 from hub.callbacks.specs import Request, TrainerState
 from hub.discovery.plugin import Plugin
-from hub.metric_names import metric_name
+from hub.metric_names import EPOCH, metric_name
 from hub.notices import Once
 from hub.run.media import log_row
 from hub.settings import is_url
 from hub.training.claim import Claim
-
-_EPOCH = "train/epoch"
 
 
 class Reporter:
@@ -57,14 +55,14 @@ class Reporter:
             for key, value in metrics.items()
         }
         if epoch is not None:
-            values.setdefault(_EPOCH, epoch)
+            values.setdefault(EPOCH, epoch)
         session = self.claim.opened.session
         numbers, others = session.values.split(values, None)
-        if section and _EPOCH in numbers:  # A step's training and evaluation rows both bring it.
-            if (step, numbers[_EPOCH]) == self._epoch_logged:
-                del numbers[_EPOCH]
+        if section and EPOCH in numbers:  # A step's training and evaluation rows both bring it.
+            if (step, numbers[EPOCH]) == self._epoch_logged:
+                del numbers[EPOCH]
             else:
-                self._epoch_logged = step, numbers[_EPOCH]
+                self._epoch_logged = step, numbers[EPOCH]
         self._metrics.update(numbers)
         if self.claim.rank:  # Trainers report the same on every rank.
             if session.prefix:

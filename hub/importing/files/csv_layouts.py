@@ -18,7 +18,7 @@ from hub.importing.files.options import Options, remedy
 from hub.importing.files.rows import row_items, to_time, usual_names, without_repeated_epochs
 from hub.importing.files.text import parse_json
 from hub.journal.table_formats import unescape_formulas
-from hub.names import KeepAll, shortened
+from hub.names import made_unique, shortened
 
 _STEP_COLUMNS = ("step", "Step", "global_step", "_step")
 _LONG = {"step", "time", "key", "value"}
@@ -34,7 +34,7 @@ def read_csv(path: Path, options: Options) -> Iterator[SourceItem]:
         return iter(())
     refuse_many_runs(file.columns)
     if options.table:
-        names = _unique(file.columns)
+        names = made_unique(file.columns)
         lines = (
             row
             if isinstance(row, Damage)
@@ -69,7 +69,7 @@ def _each_row(file: CsvFile, read: Reader) -> Iterator[SourceItem]:
 
 def _wide(file: CsvFile, options: Options) -> Iterator[SourceItem]:
     """A column for each key. A file with times is an export, whose keys are hub's already."""
-    columns = _unique(file.columns)
+    columns = made_unique(file.columns)
     wanted = [options.step] if options.step else _STEP_COLUMNS
     if "logged_step" in columns[:1]:
         raise SourceError(f"it is a table. To give its key, {remedy('table', 'KEY')}")
@@ -165,13 +165,6 @@ def _columns(kind: type[Data]) -> set[str]:
     if issubclass(kind, HasValues):
         return _LONG if issubclass(kind, Metrics) else _LONG - {"step"}
     return {"time", *kind.__struct_fields__} - ({*Data.__struct_fields__} - {"time"})
-
-
-def _unique(columns: list[str]) -> list[str]:
-    unique = KeepAll(reserved=set(columns))
-    for column in columns:
-        unique[column] = None
-    return list(unique)
 
 
 def _step(cell: str) -> int:

@@ -8,8 +8,9 @@ import msgspec
 
 from hub.events import Metrics
 from hub.hookspecs.source import Damage, LeftOut, Restart, SourceItem
-from hub.importing.files.rows import EPOCH, without_repeated_epochs
+from hub.importing.files.rows import without_repeated_epochs
 from hub.importing.files.text import json_lines
+from hub.metric_names import EPOCH
 
 NAME = "training_logs.jsonl"
 _LOSS = "train/loss"

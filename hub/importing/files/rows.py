@@ -7,11 +7,9 @@ from typing import Any
 from hub import limits
 from hub.events import Metrics, Text
 from hub.hookspecs.source import LeftOut, SourceItem
-from hub.importing.cleaning import LATEST_TIME
 from hub.importing.files.text import too_deep
-from hub.metric_names import metric_name
+from hub.metric_names import EPOCH, metric_name
 
-EPOCH = "train/epoch"
 _EARLIEST = 1e8
 """A smaller number in a column ``time`` is a duration."""
 
@@ -77,4 +75,4 @@ def to_time(value: Any) -> float | None:
             return datetime.fromisoformat(value).timestamp()
         except (ValueError, OverflowError):
             return None
-    return value if isinstance(value, int | float) and _EARLIEST <= value <= LATEST_TIME else None
+    return value if isinstance(value, int | float) and _EARLIEST <= value <= limits.TIME else None

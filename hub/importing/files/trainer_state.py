@@ -14,10 +14,10 @@ from hub import limits
 from hub.errors import SourceError
 from hub.events import Params, Status
 from hub.hookspecs.source import Damage, LeftOut, Restart, SourceItem
-from hub.importing.files.rows import EPOCH, row_items
+from hub.importing.files.rows import row_items
 from hub.importing.files.text import parse_json, too_deep
 from hub.importing.untrusted import read_within
-from hub.metric_names import metric_name
+from hub.metric_names import EPOCH, metric_name
 
 NAME = "trainer_state.json"
 _CHECKPOINT = re.compile(r"(tmp-)?checkpoint-\d+")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from msgspec import Struct, field
 
 from hub.events import Event, Offsets
-from hub.journal.attempt import FILE_NAME
+from hub.journal.attempt import FILE_NAME, attempt_of
 from hub.journal.folder import RunFolder
 from hub.journal.ranks import Owners, RankView
 from hub.journal.reader import checksum, read_segment
@@ -135,7 +135,7 @@ class Reading:
             if size >= BATCH_BYTES:
                 yield batch
                 batch, size = [], 0
-        position.last = _attempt_of(segment), latest, segment
+        position.last = attempt_of(segment), latest, segment
         if size:
             yield batch
 
@@ -177,7 +177,7 @@ class Reading:
                     self._folder.journal / name, offset, size, among=len(self.sizes)
                 )
                 first = next(events, None)
-                if first is None or (_attempt_of(name), first.time, name) < saved.last:
+                if first is None or (attempt_of(name), first.time, name) < saved.last:
                     return False
         return True
 
@@ -195,13 +195,9 @@ class Reading:
         return checksum(self._folder.journal / name, max(0, size - _END_BYTES), size)
 
     def _is_live(self, name: str) -> bool:
-        return self.outcome.status == "running" and _attempt_of(name) == self.outcome.attempt
+        return self.outcome.status == "running" and attempt_of(name) == self.outcome.attempt
 
     def _will_tell(self, stamp: Stamp) -> bool:
         """A second change within one tick of the file system's clock leaves the same stamp."""
         changed = stamp[3]
         return self._began - changed > (_TICK if changed % _SECOND else _COARSE_TICK)
-
-
-def _attempt_of(segment: str) -> str:
-    return segment.partition(".")[0]

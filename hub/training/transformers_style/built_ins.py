@@ -27,7 +27,7 @@ class Asked:
     names: list[str]
     implied: list[str]
     """The built-ins that ``"all"`` stood for."""
-    held: list[str] = field(default_factory=list)
+    placeholders: list[str] = field(default_factory=list)
     """The built-ins for which the trainer got a ``Placeholder``."""
 
 

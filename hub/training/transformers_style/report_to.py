@@ -54,13 +54,17 @@ class ReportToRouter:
         def callbacks(report_to: Any) -> list[Any]:
             asked = self._ask(report_to, available)
             names = [name for name in asked.names if name in self._known]
-            held = asked.held = replaceable_names(names)
-            theirs = built_ins([name for name in names if name not in held])
-            if not (self.always or held or {*asked.names} - {*names}):
+            placeholders = asked.placeholders = replaceable_names(names)
+            theirs = built_ins([name for name in names if name not in placeholders])
+            if not (self.always or placeholders or {*asked.names} - {*names}):
                 return list(theirs)
             adapter = self._adapter()
             vars(adapter)[_ASKED] = asked
-            return [adapter, *theirs, *(placeholder(name, self._known[name]) for name in held)]
+            return [
+                adapter,
+                *theirs,
+                *(placeholder(name, self._known[name]) for name in placeholders),
+            ]
 
         @wraps(add_callback)
         def add_once(handler: Any, callback: Any) -> None:
@@ -89,17 +93,21 @@ class ReportToRouter:
         if not anew and (_SETTLED in vars(handler) or _is_training(handler.callbacks)):
             return
         vars(handler)[_SETTLED], callbacks = True, handler.callbacks
-        held = {each.hub_name: each for each in callbacks if isinstance(each, Placeholder)}
+        placeholders = {each.hub_name: each for each in callbacks if isinstance(each, Placeholder)}
         real = [each for each in callbacks if not isinstance(each, Placeholder)]
         at_work = [n for n, kind in self._known.items() if any(isinstance(c, kind) for c in real)]
         adapters = _adapters(callbacks)
-        stay = {*at_work} if adapters else {n for n, each in held.items() if not each.hub_serves}
+        stay = (
+            {*at_work}
+            if adapters
+            else {n for n, each in placeholders.items() if not each.hub_serves}
+        )
         for adapter in adapters:
             if asked := vars(handler).get(_ASKED):
-                stay.update(self._divide(adapter, asked, args, [*held], at_work))
+                stay.update(self._divide(adapter, asked, args, [*placeholders], at_work))
             else:
                 adapter.replace_built_ins([], None, at_work)
-        for name, each in held.items():
+        for name, each in placeholders.items():
             if name in stay:
                 each.restore().on_init_end(args, state, control)
             else:
@@ -111,10 +119,17 @@ class ReportToRouter:
             callbacks.insert(first, callbacks.pop(callbacks.index(adapter)))
 
     def _divide(
-        self, adapter: ControlAdapter, asked: Asked, args: Any, held: list[str], at_work: list[str]
+        self,
+        adapter: ControlAdapter,
+        asked: Asked,
+        args: Any,
+        placeholders: list[str],
+        at_work: list[str],
     ) -> list[str]:
         """Returns the built-ins that stay."""
-        present = [name for name in asked.names if name in held or name not in asked.held]
+        present = [
+            name for name in asked.names if name in placeholders or name not in asked.placeholders
+        ]
         implied = [name for name in present if name in asked.implied]
         needed = {*adapter.needs_built_ins(args)} & {*present} - {*implied}
         routed = route(
@@ -127,9 +142,9 @@ class ReportToRouter:
         )
         # A tracker whose built-in the script has removed comes back only if the user names it.
         standing = split_names(load_settings().report_to)
-        removed = {*asked.held, *asked.implied} - {*present, *standing}
+        removed = {*asked.placeholders, *asked.implied} - {*present, *standing}
         report_to = [*routed.to_hub, *(f"-{name}" for name in sorted(removed))]
-        replaced = [name for name in held if name in routed.to_hub and name not in at_work]
+        replaced = [name for name in placeholders if name in routed.to_hub and name not in at_work]
         adapter.replace_built_ins(replaced, report_to, at_work)
         if isinstance(args.report_to, list):  # Libraries call the SDK of each name that is there.
             unserved = {*implied} - {*routed.to_hub, *routed.built_in}
