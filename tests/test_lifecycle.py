@@ -184,6 +184,24 @@ class TestWhichRun:
         assert (steps(run), status(run)) == ([1, 2], "finished")
         assert "does not report to mlflow" in warnings_of_hub()[0]
 
+    def test_an_alias_stands_for_its_tracker_in_a_borrowed_run(self, fakes, warnings_of_hub):
+        class Rows:
+            name = "notebook"
+
+            def __init__(self):
+                self.steps = []
+
+            @hub.hookimpl
+            def hub_log_metrics(self, batch):
+                self.steps += [row.step for row in batch]
+
+        fakes.add("jotter", "fake_trackers:Notebook", group="hub.aliases")
+        tracker = Rows()
+        with hub.init(report_to=[tracker]):
+            trained(adapter(report_to="jotter"))
+            trained(adapter(report_to="-jotter"))
+        assert (tracker.steps, warnings_of_hub()) == ([1, 2], [])
+
     def test_a_run_that_the_user_opens_later_is_used_from_then_on(self):
         lifecycle = adapter()
         own = lifecycle.attach(Setup)

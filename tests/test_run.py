@@ -119,6 +119,8 @@ def test_an_id_that_exists_needs_resume():
         {"id": "x" * 1001},
         {"tags": {"a": "b"}},
         {"finish_timeout": -1},
+        {"rank": "0"},
+        {"ranks": 1},
     ],
 )
 def test_arguments_that_make_no_sense_are_refused(arguments):

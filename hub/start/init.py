@@ -107,8 +107,10 @@ def _start(plan: RunPlan, holder: Holder) -> Opened:
     event = start_event(plan, settings, resume=resume)
     parts = recorded_parts(event.capture)
 
-    if (mode := (plan.ranks or settings.ranks).lower()) not in _RANK_MODES:
+    if (mode := str(plan.ranks or settings.ranks).lower()) not in _RANK_MODES:
         raise UsageError(f"ranks is {mode!r}. Use {', '.join(map(repr, _RANK_MODES))}.")
+    if isinstance(plan.rank, str):
+        raise UsageError(f"rank is the text {plan.rank!r}. Pass a number, or leave it out.")
     rank = job_rank() if plan.rank is None else max(0, plan.rank)
     root, timeout = folder.path.parent, min(timeout, limits.TIMEOUT)
     meeting = Meeting(root) if plan.meeting is None else Meeting(root, plan.meeting)

@@ -148,13 +148,20 @@ class Opener:
 
     def _left_out(self, opened: Opened) -> tuple[str, ...]:
         """The trackers with a ``-`` in ``report_to`` that write into a run of the script's own."""
-        names, _ = parse_plugins(self.arguments.get("report_to"), "report_to")
         inline = {each.name for each in opened.session.selection.chosen if each.inline}
-        return tuple(n[1:] for n in names if n[0] == "-" and (opened.mirrored or n[1:] in inline))
+        return tuple(
+            name for name in self._trackers(left_out=True) if opened.mirrored or name in inline
+        )
+
+    def _trackers(self, *, left_out: bool = False) -> list[str]:
+        """The main names of those that ``report_to`` chooses, or else has ``left_out``."""
+        given, _ = parse_plugins(self.arguments.get("report_to"), "report_to")
+        names = [name.removeprefix("-") for name in given if name.startswith("-") == left_out]
+        known = tracker_names(load_settings()) if names else {}
+        return [known.get(name, name) for name in names]
 
     def _explain_borrowing(self, run: Run, saved: Saved) -> None:
-        names, _ = parse_plugins(self.arguments.get("report_to"), "report_to")
-        if missing := sorted({n for n in names if n[0] != "-"} - {*run.trackers, *RESERVED}):
+        if missing := sorted({*self._trackers()} - {*run.trackers, *RESERVED}):
             notices.warn(
                 f"The trainer logs to the open run {run.id}, which does not report to"
                 f" {', '.join(missing)}. Name trackers in hub.init."
