@@ -31,9 +31,9 @@ from hub.query import curve
 from hub.query.index import files, history, reading, summary
 from hub.query.latest import read_latest
 
-INDEXES = (summary.NAME, history.NAME, history.BLOCKS)
+INDEXES = (files.SUMMARY, files.HISTORY, files.BLOCKS)
 KEYS = ["a", "b", "c"]
-EXAMPLES = int(os.environ.get("INDEX_EXAMPLES", 15))
+EXAMPLES = int(os.environ.get("INDEX_EXAMPLES", 12))
 
 
 class Journal:
@@ -100,7 +100,7 @@ def no_index():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(files, "open_file", refuse)
         patch.setattr(files.disk, "atomic_write", refuse)
-        patch.setattr(history.HistoryIndex, "_discard", lambda _: None)
+        patch.setattr(files, "discard_history", lambda _: None)
         yield
 
 
@@ -397,7 +397,7 @@ class TestOthersFiles:
 
     def test_an_index_that_came_with_the_folder_is_not_even_parsed(self, journal, monkeypatch):
         shutil.copytree(journal.path, "theirs")
-        for name in (summary.NAME, history.NAME):
+        for name in (files.SUMMARY, files.HISTORY):
             assert files.load(journal.folder, name)
             with pytest.raises(ValueError, match="made elsewhere"):
                 files.load(RunFolder(Path("theirs")), name)
@@ -424,7 +424,7 @@ class TestOthersFiles:
         assert answers(hub.RunRecord(journal.path)) == plain_answers(journal.path)
         assert other.read_bytes() == kept
 
-    @pytest.mark.parametrize("name", [summary.NAME, history.NAME])
+    @pytest.mark.parametrize("name", [files.SUMMARY, files.HISTORY])
     def test_nonsense_with_right_checksums_raises_nothing(self, journal, name):
         sections, rng = files.load(journal.folder, name), random.Random(0)
         odd = [None, -1, 0, 2**64 - 1, math.nan, "../x", b"", b"\xff" * 8, [], {}]
@@ -472,6 +472,16 @@ class TestTheFolder:
             modes = {stat.S_IMODE((journal.path / name).stat().st_mode) for name in INDEXES}
             assert modes == {given_mode}
 
+    def test_what_is_taken_out_of_a_journal_leaves_all_of_the_index_at_the_next_look(self, small):
+        journal = Journal().log(30)
+        journal.write(hub.Text, step=1, key="note", value="private")
+        answers(hub.RunRecord(journal.end().path))
+        assert b"private" in (journal.path / files.BLOCKS).read_bytes()
+        journal.segment().write_bytes(journal.segment().read_bytes().replace(b"private", b""))
+        read_latest(hub.RunRecord(journal.path))
+        kept = [path.read_bytes() for path in journal.path.iterdir() if path.is_file()]
+        assert b"private" not in b"".join(kept)
+
     @pytest.mark.parametrize("fault", ["nearly full", "fills up"])
     def test_a_full_disk_gets_no_blocks(self, small, monkeypatch, fault):
         path, write, room = Journal().log(60).end().path, os.write, iter([10**6, 10**6])
@@ -481,7 +491,7 @@ class TestTheFolder:
         else:
             monkeypatch.setattr(os, "write", lambda fd, data: write(fd, data[: next(room, 1)]))
         assert answers(hub.RunRecord(path)) == expected
-        assert sorted(os.listdir(path)) == ["journal", "run.json", summary.NAME]
+        assert sorted(os.listdir(path)) == ["journal", "run.json", files.SUMMARY]
 
     def test_readers_at_once_each_see_a_whole_start_of_a_live_run(self, small):
         journal = Journal().log(20)

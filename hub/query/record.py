@@ -108,7 +108,7 @@ class RunRecord:
     def history(self, key: str, *, abandoned: bool = False, rank: int | None = None) -> list[Point]:
         """One metric's points in the order logged, with the ``abandoned`` ones if asked."""
         if not abandoned and rank is None:
-            return list(chain.from_iterable(self._history.points(key)))
+            return self._history.points(key)
         rows = self.rows(abandoned=abandoned, rank=rank)
         return [Point(row.step, row.values[key], row.time) for row in rows if key in row.values]
 

@@ -17,6 +17,7 @@ from hub.journal import disk
 from hub.journal.codec import UNREADABLE
 from hub.journal.folder import RunFolder
 
+SUMMARY, HISTORY, BLOCKS = "summary.index", "history.index", "history.blocks"
 VERSION = 1
 """Raise it with any change to what an index holds, or to how that is computed."""
 UNUSABLE = (OSError, ValueError, *UNREADABLE)
@@ -82,6 +83,12 @@ def save(folder: RunFolder, name: str, head: bytes, body: bytes = b"") -> bool:
     except OSError:
         return False
     return True
+
+
+def discard_history(folder: RunFolder) -> None:
+    for name in (HISTORY, BLOCKS):
+        with contextlib.suppress(OSError):
+            os.unlink(folder.path / name)
 
 
 def share_like_journal(folder: RunFolder, descriptor: int) -> None:

@@ -1,10 +1,11 @@
 """``history.index``: where the blocks of ``history.blocks`` are, and how far they reach."""
 
 import contextlib
+import gc
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from itertools import repeat
+from itertools import chain, repeat
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -16,11 +17,11 @@ from hub.journal.files import RESERVE_BYTES
 from hub.journal.folder import RunFolder
 from hub.query.index import files
 from hub.query.index.blocks import Block, pack
+from hub.query.index.files import BLOCKS, HISTORY
 from hub.query.index.reading import Position, Reading
 
 T = TypeVar("T")
 
-NAME, BLOCKS = "history.index", "history.blocks"
 SMALLEST_BYTES = 2**18
 """Less of a journal than this is read in a few milliseconds, and gets no block."""
 
@@ -50,7 +51,7 @@ class HistoryIndex:
     def __init__(self, folder: RunFolder, report: Callable[[Damaged], None]) -> None:
         self._folder, self._report = folder, report
 
-    def points(self, key: str) -> Iterator[list[Point]]:
+    def points(self, key: str) -> list[Point]:
         def of_block(block: Block) -> list[Point]:
             # What `Point(...)` does, without a call in Python for each.
             return list(map(tuple.__new__, repeat(Point), block.points(key)))
@@ -59,7 +60,14 @@ class HistoryIndex:
             rows = (row for row in batch if type(row) is Metrics and key in row.values)
             return [Point(row.step, row.values[key], row.time) for row in rows]
 
-        return self._read(of_block, of_batch)
+        # The collector would go over the growing list again and again, which triples the time.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return list(chain.from_iterable(self._read(of_block, of_batch)))
+        finally:
+            if collecting:
+                gc.enable()
 
     def events(self, base: type[T]) -> Iterator[list[T]]:
         """Those that are instances of ``base``, which ``Metrics`` is not."""
@@ -85,7 +93,7 @@ class HistoryIndex:
                     given += len(found)
                 given = 0
             except files.UNUSABLE:
-                self._discard()
+                files.discard_history(self._folder)
                 reading.position = Position()
         for batch in reading.rest():
             for event in batch:
@@ -101,12 +109,12 @@ class HistoryIndex:
         """The blocks and their file, with the reading that gives what comes after them."""
         folder, saved, descriptor = self._folder, None, -1
         with contextlib.suppress(*files.UNUSABLE):
-            found = _decode(files.load(folder, NAME)[0])
+            found = _decode(files.load(folder, HISTORY)[0])
             descriptor = self._open(opened, os.O_RDONLY, found.inode)
             saved = found
         reading = Reading(folder, saved.position if saved else None)
         if not (saved and reading.continues):
-            self._discard()
+            files.discard_history(self._folder)
             saved = _Saved(reading.position, 0, [])
         if reading.unread >= SMALLEST_BYTES and self._has_room(reading.unread):
             try:
@@ -122,12 +130,12 @@ class HistoryIndex:
             try:
                 saved.blocks += (_append(descriptor, batch) for batch in reading.advance())
             except (OSError, RecursionError):
-                self._discard()
+                files.discard_history(self._folder)
                 reading.position = Position()
                 return reading, -1, []
         if reading.moved and saved.blocks:
             files.share_like_journal(folder, descriptor)
-            files.save(folder, NAME, msgspec.msgpack.encode(saved))
+            files.save(folder, HISTORY, msgspec.msgpack.encode(saved))
         return reading, descriptor, saved.blocks
 
     def _open(self, opened: contextlib.ExitStack, flags: int, inode: int | None = None) -> int:
@@ -141,11 +149,6 @@ class HistoryIndex:
     def _has_room(self, size: int) -> bool:
         """An index must not fill the disk that a training needs."""
         return shutil.disk_usage(self._folder.path).free > size + RESERVE_BYTES
-
-    def _discard(self) -> None:
-        for name in (NAME, BLOCKS):
-            with contextlib.suppress(OSError):
-                os.unlink(self._folder.path / name)
 
 
 def _append(descriptor: int, batch: list[Event]) -> tuple[int, files.Piece]:

@@ -14,7 +14,6 @@ from hub.query.contents import Contents
 from hub.query.index import files
 from hub.query.index.reading import Position, Reading, Stamp, stamps
 
-NAME = "summary.index"
 
 
 class Overview(Struct, array_like=True, gc=False):
@@ -54,7 +53,7 @@ class SummaryIndex:
     def overview(self) -> Overview:
         """Of a run that is over, this reads nothing but the head."""
         with contextlib.suppress(*files.UNUSABLE):
-            saved = _decode_head(files.load(self._folder, NAME, body=False)[0])
+            saved = _decode_head(files.load(self._folder, files.SUMMARY, body=False)[0])
             if saved.stamps == stamps(self._folder):
                 return saved
         return self.read()[0]
@@ -67,6 +66,8 @@ class SummaryIndex:
         reading = Reading(folder, position)
         if saved and saved.stamps == reading.stamps and reading.continues and not reading.unread:
             return saved, contents
+        if position and not reading.continues:
+            files.discard_history(folder)  # It may hold what was taken out of the journal.
         if not reading.continues:
             contents, self._saved_bytes = Contents(folder.header.created), 0
         for batch in reading.advance():
@@ -82,7 +83,7 @@ class SummaryIndex:
             due = covered - self._saved_bytes > len(body)
         else:
             due = reading.moved or bool(head) or covered != self._saved_bytes
-        if due and body and files.save(folder, NAME, head, body):
+        if due and body and files.save(folder, files.SUMMARY, head, body):
             self._unsaved, self._saved_bytes = b"", covered
         elif reading.moved:
             self._unsaved = body
@@ -91,7 +92,7 @@ class SummaryIndex:
     def _load(self) -> tuple[Overview | None, Position | None, Contents]:
         created = self._folder.header.created
         with contextlib.suppress(*files.UNUSABLE):
-            head, body = (b"", self._unsaved) if self._unsaved else files.load(self._folder, NAME)
+            head, body = (b"", self._unsaved) if self._unsaved else files.load(self._folder, files.SUMMARY)
             position, contents = _decode_body(body)
             if not self._unsaved:
                 self._saved_bytes = sum(position.offsets.values())
