@@ -25,9 +25,6 @@ from hub.events import Edits, RunInfo, Status
 from hub.hookspecs.markers import hookimpl
 from hub.hookspecs.tracker import LogModel, Media, Native, Prepared, Unavailable, Watch
 from hub.lazy import on_first_use
-from hub.query.index.history import Point
-from hub.query.record import RunRecord
-from hub.query.search import list_runs, read_run
 from hub.run import Run
 from hub.start.init import init
 from hub.start.registry import current_run
@@ -49,7 +46,10 @@ if TYPE_CHECKING:
     from hub.importing.places import import_runs
     from hub.importing.report import Imported
     from hub.importing.verify import verify
+    from hub.query.index.history import Point
+    from hub.query.record import RunRecord
     from hub.query.runs_table import runs_frame
+    from hub.query.search import list_runs, read_run
     from hub.training.enabling import enable
     from hub.training.manager import MetricManager
 
@@ -109,7 +109,7 @@ __all__ = [
 ]
 __all__ += events.__all__
 
-# A plain `init`, and every courier, starts sooner without what adapters and sources need.
+# A plain `init`, and every courier, starts sooner without readers, adapters and sources.
 __getattr__ = on_first_use(
     __name__,
     {
@@ -119,7 +119,10 @@ __getattr__ = on_first_use(
         "hub.importing.places": "import_runs",
         "hub.importing.report": "Imported",
         "hub.importing.verify": "verify",
+        "hub.query.index.history": "Point",
+        "hub.query.record": "RunRecord",
         "hub.query.runs_table": "runs_frame",
+        "hub.query.search": "list_runs read_run",
         "hub.training.enabling": "enable",
         "hub.training.manager": "MetricManager",
     },

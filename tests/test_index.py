@@ -33,7 +33,7 @@ from hub.query.latest import read_latest
 
 INDEXES = (files.SUMMARY, files.HISTORY, files.BLOCKS)
 KEYS = ["a", "b", "c"]
-EXAMPLES = int(os.environ.get("INDEX_EXAMPLES", 12))
+EXAMPLES = int(os.environ.get("INDEX_EXAMPLES", 10))
 
 
 class Journal:

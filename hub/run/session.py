@@ -22,7 +22,6 @@ from hub.journal import files
 from hub.journal.keeper import keeper
 from hub.journal.uploads import UPLOADS
 from hub.names import encodable
-from hub.query.latest import remember_latest
 from hub.recording.attempt import Recording
 from hub.run.recorder import Recorder
 from hub.run.status import Errors
@@ -119,7 +118,10 @@ class Session:
         def wait() -> None:
             if self.delivery:
                 self.delivery.wait()
-                remember_latest(recorder.writer.folder)
+                with contextlib.suppress(ImportError):  # hub may be upgraded under a long training.
+                    from hub.query.latest import remember_latest  # `import hub` would feel it.
+
+                    remember_latest(recorder.writer.folder)
             elif recorder.writer.segment.offset or status == "failed":
                 deliver_late(recorder.writer.folder, recorder.writer.attempt, self.timeout)
             for call in self.after_end:

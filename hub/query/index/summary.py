@@ -15,7 +15,6 @@ from hub.query.index import files
 from hub.query.index.reading import Position, Reading, Stamp, stamps
 
 
-
 class Overview(Struct, array_like=True, gc=False):
     """A run in a few numbers."""
 
@@ -92,7 +91,9 @@ class SummaryIndex:
     def _load(self) -> tuple[Overview | None, Position | None, Contents]:
         created = self._folder.header.created
         with contextlib.suppress(*files.UNUSABLE):
-            head, body = (b"", self._unsaved) if self._unsaved else files.load(self._folder, files.SUMMARY)
+            head, body = (
+                (b"", self._unsaved) if self._unsaved else files.load(self._folder, files.SUMMARY)
+            )
             position, contents = _decode_body(body)
             if not self._unsaved:
                 self._saved_bytes = sum(position.offsets.values())
