@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import threading
 from array import array
 
 import pytest
@@ -254,6 +255,34 @@ def test_delivery_moves_into_the_trainer_for_a_backend_with_one_writer(
     assert fakes.points(run.id, name="single") == [(0, 0), (1, 1), (2, 2)]
     closes = [status for (status,) in fakes.calls(run.id, "close", "single")]
     assert closes == ["running"] * (not head_start) + ["finished"]
+
+
+@pytest.mark.parametrize("other_thread", [False, True])
+def test_a_tracker_stays_where_its_native_run_is_being_opened(fakes, monkeypatch, other_thread):
+    monkeypatch.setenv("HEAD_START", "600")
+    monkeypatch.setenv("HUB_REPORT_TO", "single")
+    shared.init(disabled=True)
+    shared.log({"x": 0}, 0)
+    os.mkdir("chosen")
+    lifecycle = Lifecycle("toy", report_to="single", options={"single": {"dir": "chosen"}})
+    lifecycle.begin(Setup())
+    start = single.mirror.start
+
+    def start_after_the_scripts(**about):
+        if other_thread:
+            thread = threading.Thread(target=start, kwargs={"store": "own"}, daemon=True)
+            thread.start()
+            thread.join(30)
+            assert not thread.is_alive()
+        return start(**about)
+
+    monkeypatch.setattr(single.mirror, "start", start_after_the_scripts)
+    run = lifecycle.run
+    assert native_run(run, "single") is single
+    lifecycle.log({"x": 1}, 1, section=None)
+    run.finish()
+    assert fakes.points(run.id, name="single", dir="chosen") == [(0, 0), (1, 1)]
+    assert fakes.calls(run.id, name="single") == []
 
 
 def test_a_training_whose_native_run_the_script_calls_failed_has_failed(fakes):

@@ -89,7 +89,7 @@ class LiveDelivery:
             if any(each.name == chosen.name for each in self.inline):
                 return False
             old = self._job(chosen.name)
-            if old and old.waiting:
+            if old and old.waiting and not old.has_native_run:
                 old.withdraw()
                 self._jobs.remove(old)
             elif old and not (beside and self._is_elsewhere(chosen)):
@@ -99,8 +99,11 @@ class LiveDelivery:
 
     def open_native(self, tracker: str, open_: Callable[[dict[str, Any]], T]) -> T:
         """Call ``open_`` with the tracker's state, once it can have the backend's run."""
-        self.end_delay(self.expected() - {tracker})
-        return job.open_native(open_) if (job := self._job(tracker)) else open_({})
+        with self._deciding:
+            self.end_delay(self.expected() - {tracker})
+            if job := self._job(tracker):
+                job.has_native_run = True
+        return job.open_native(open_) if job else open_({})
 
     def move_out(self, tracker: str) -> None:
         """The script is done with the native run."""

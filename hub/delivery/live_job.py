@@ -66,6 +66,11 @@ class LiveJob:
         )
         self.supervisor: Supervisor | None = None
         self.waiting = True
+        self.has_native_run = False
+        """Once the trainer begins to open the backend's run, the job is not withdrawn.
+
+        Withdrawing would wait for that opening, while holding the mirror's lock that it needs.
+        """
         self._in_process: InProcess | None = None
         self._moving = threading.RLock()
 
