@@ -1,14 +1,13 @@
 """Reads the loss file back, for ``hub verify``."""
 
 import json
-import os
 from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 
 import hub
-from hub.plugins import LossFileSource, is_url, to_path
+from hub.plugins import LossFileSource, to_path
 from hub_jsonl.lines import to_lines
 from hub_jsonl.tracker import Settings
 
@@ -18,7 +17,7 @@ class JsonlSource(LossFileSource):
 
     @hub.hookimpl
     def hub_find_copy(self, run: hub.RunInfo, settings: Settings) -> hub.Copy | None:
-        place = settings.path if is_url(settings.path) else os.path.join(run.dir, settings.path)
+        place = settings.place(run)
         if not (path := to_path(place)).is_file():
             return None
 

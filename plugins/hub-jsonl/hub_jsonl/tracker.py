@@ -24,8 +24,13 @@ class Settings(msgspec.Struct, kw_only=True, omit_defaults=True):
     """Absolute or a URL, or else within the run's folder, which may move before it is synced."""
     all_metrics: bool = False
 
+    def place(self, run: hub.RunInfo) -> str:
+        return self.path if is_url(self.path) else os.path.join(run.dir, self.path)
+
 
 class JsonlTracker:
+    """Appends a line for each loss, or for each metric, to one file."""
+
     @hub.hookimpl
     def hub_check(self, options: Options) -> hub.Unavailable | None:
         return check_storage(options.dir)
@@ -52,7 +57,7 @@ class JsonlTracker:
 
     @hub.hookimpl
     def hub_open(self, run: hub.RunInfo, settings: Settings, state: dict[str, Any]) -> str:
-        place = settings.path if is_url(settings.path) else os.path.join(run.dir, settings.path)
+        place = settings.place(run)
         self._buffer = WriteBuffer(place, state)
         self._file = LossFile(to_path(place), run.id, state.get("checked", 0))
         self._all_metrics = settings.all_metrics

@@ -32,9 +32,9 @@ def setup_of(trainer: Any, *params: Any) -> Setup:
 def as_tuned(trainer: Any, params: dict[str, Any]) -> dict[str, Any]:
     """Lightning logs ``hparams_initial``, though its ``Tuner`` has changed ``hparams`` since."""
     tuned: dict[str, Any] = {}
-    for owner in (
-        each for each in (trainer.datamodule, trainer.lightning_module) if each is not None
-    ):
+    for owner in (trainer.datamodule, trainer.lightning_module):
+        if owner is None:
+            continue
         initial, current = (read_config(each) for each in (owner.hparams_initial, owner.hparams))
         tuned |= {k: v for k, v in current.items() if k in params and params[k] == initial.get(k)}
     return params | tuned

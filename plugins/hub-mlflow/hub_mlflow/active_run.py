@@ -1,6 +1,6 @@
 """Where hub stands in for a built-in, MLflow's active run is the one that the courier fills.
 
-Every fluent call reads the stack of active runs, so that is where a script is seen to look. Hub's
+Every fluent call reads the stack of active runs, so that is where a script is seen to look. hub's
 run is on the stack for as long as the built-in's would have been, in the trainer's thread.
 """
 
@@ -42,7 +42,7 @@ class ActiveRuns:
         self._trainings[id(training.native)] = training
 
     def remove(self, training: Training) -> None:
-        """Hub's run has ended, perhaps in another thread."""
+        """hub's run has ended, perhaps in another thread."""
         self._trainings.pop(id(training.native), None)
         stack = private.active_runs(training.thread)
         stack[:] = [run for run in stack if run is not training.native]

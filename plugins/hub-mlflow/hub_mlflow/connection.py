@@ -11,7 +11,7 @@ from hub.plugins import env_text, is_sync
 from hub_mlflow import databricks, private
 from hub_mlflow.database import ensure_database
 from hub_mlflow.failures import distrust, translated
-from hub_mlflow.settings import Settings, absolute_uri, sagemaker_url
+from hub_mlflow.settings import Settings, is_named_in_environment, sagemaker_url
 
 UPLOAD_BYTES_PER_SECOND = 2**20
 """A server answers an upload once it has passed the file on to its own store, at least so fast."""
@@ -26,8 +26,7 @@ class Connection:
         from mlflow import MlflowClient
 
         self._uri = uri = settings.tracking_uri
-        scheme, here = urlsplit(uri).scheme, env_text("MLFLOW_TRACKING_URI")
-        named_here = here is not None and absolute_uri(here) == uri
+        scheme, named_here = urlsplit(uri).scheme, is_named_in_environment(uri)
         self.trusted = named_here or (not is_sync() if trusted is None else trusted)
         """Whether the user chose this store, rather than a folder that may be someone else's."""
         self._sign_in = "Check MLFLOW_TRACKING_TOKEN, or MLFLOW_TRACKING_USERNAME and _PASSWORD"

@@ -9,10 +9,8 @@ from typing import Any
 import hub
 from hub.plugins import Mirror, MirroredRun, open_run
 from hub_mlflow import private, translation
-from hub_mlflow.runs import ID_TAG, PARENT_TAG, STATUSES
+from hub_mlflow.runs import ENDS, ID_TAG, PARENT_TAG
 from hub_mlflow.settings import absolute_uri, store_of
-
-_ENDS = {word: status for status, word in STATUSES.items()}
 
 
 @dataclass
@@ -76,8 +74,8 @@ class Following:
     def status_set(self, run_id: str, word: str, *, at_exit: bool) -> None:
         """At exit, MLflow calls a run finished whatever the script died of."""
         self._old.discard(run_id)
-        if word in _ENDS and (followed := self._runs.pop(run_id, None)):
-            followed.run.finish(None if at_exit else _ENDS[word])
+        if word in ENDS and (followed := self._runs.pop(run_id, None)):
+            followed.run.finish(None if at_exit else ENDS[word])
 
     def _take_up(self, client: Any, run_id: str) -> _Followed | None:
         if run_id in self._old and not private.is_active(run_id):
@@ -87,7 +85,7 @@ class Following:
                 return followed
             native = client.get_run(run_id)
             earlier = _status_in_hub(id := native.data.tags.get(ID_TAG, run_id))
-            ended_as = _ENDS.get(native.info.status)
+            ended_as = ENDS.get(native.info.status)
             # A worker's `end_run` ends the run that its parent and the others still log to.
             in_use = earlier == "running" or (native.info.end_time or 0) >= self._began * 1000
             if ended_as and not in_use:

@@ -10,6 +10,7 @@ from hub.plugins import file_name
 from hub_mlflow.artifacts import ArtifactStore
 from hub_mlflow.limits import fit_key
 
+IMAGES_TAG = "mlflow.loggedImages"
 THUMBNAIL_PIXELS = 256
 _Keyed = hub.Text | hub.Image | hub.Audio | hub.Video | hub.Html
 

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -44,9 +44,13 @@ def fit_params(values: Mapping[str, Any], stored: Mapping[str, str], limits: Lim
 
 
 def key_for(key: str, value: str, stored: Mapping[str, str]) -> str:
-    """The first of ``key``, ``key.v2``, ... that is free, or has this value."""
-    names = (fit_key(f"{key}.v{n}" if n > 1 else key) for n in itertools.count(1))
-    return next(name for name in names if stored.get(name, value) == value)
+    """The first of its versions that is free, or has this value."""
+    return next(name for name in versions_of(key) if stored.get(name, value) == value)
+
+
+def versions_of(key: str) -> Iterator[str]:
+    """``key``, ``key.v2`` and so on, without end."""
+    return (fit_key(f"{key}.v{n}" if n > 1 else key) for n in itertools.count(1))
 
 
 def _rank(key: str, value: object) -> tuple[int, bool, int]:

@@ -8,19 +8,22 @@ from hub_mlflow import databricks
 from hub_mlflow.failures import RESTORE
 from hub_mlflow.limits import Limits, fit_key, fit_value
 from hub_mlflow.settings import Settings
-from hub_mlflow.translation import NAME_TAG
+from hub_mlflow.translation import NAME_TAG, NOTES_TAG
 
 ID_TAG = "hub.run_id"
 GROUP_TAG = "hub.group"
 PARENT_TAG = "mlflow.parentRunId"
 SCRIPT_TAG = "mlflow.source.name"
+KIND_TAG = "mlflow.experimentKind"
+"""It only chooses an experiment's pages."""
 STATUSES: dict[hub.Status, str] = {"finished": "FINISHED", "failed": "FAILED", "killed": "KILLED"}
+ENDS = {word: status for status, word in STATUSES.items()}
 _BARE = "true"
 """The value of a tag of hub's, which has none."""
 _CREATOR = ("mlflow.user", "mlflow.source.", "mlflow.databricks.")
 """These tags say who created a run and from what, and stay when it is resumed."""
 # Without it, MLflow opens an experiment on its pages for generative apps.
-_FOR_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
+_FOR_TRAINING = {KIND_TAG: "custom_model_development"}
 
 
 def find_or_create(
@@ -156,7 +159,7 @@ def _tags(run: hub.RunInfo, settings: Settings, limits: Limits) -> dict[str, str
         ID_TAG: file_name(run.id),
         GROUP_TAG: run.group,
         PARENT_TAG: settings.parent_run_id,
-        "mlflow.note.content": settings.notes or run.notes,
+        NOTES_TAG: settings.notes or run.notes,
         SCRIPT_TAG: " ".join(run.start.command[1:2]),
     }
     tags = {key: value for key, value in own.items() if value}

@@ -190,6 +190,12 @@ def is_current_store(uri: str) -> bool:
     return store_of(absolute_uri(mlflow.get_tracking_uri())) == store_of(uri)
 
 
+def is_named_in_environment(uri: str) -> bool:
+    """Whether the user vouches for this store, which a run's folder cannot do."""
+    named = env_text("MLFLOW_TRACKING_URI")
+    return named is not None and absolute_uri(named) == uri
+
+
 def imported_mlflow() -> Any:
     """MLflow, if the user has imported it."""
     native = sys.modules.get("mlflow")

@@ -81,7 +81,7 @@ class Tables:
 
 
 def with_table(listed: str | None, path: str, length: int) -> str:
-    """The value of ``TABLES_TAG`` with one more file. Hub's oldest make room, up to ``length``."""
+    """The value of ``TABLES_TAG`` with one more file. hub's oldest make room, up to ``length``."""
     entries, new = json.loads(listed or "[]"), {"path": path, "type": "table"}
     if new not in entries:
         entries.append(new)

@@ -11,7 +11,7 @@ from hub_mlflow import captured, databricks, runs, translation
 from hub_mlflow.artifacts import ArtifactStore, Upload, as_files
 from hub_mlflow.connection import Connection
 from hub_mlflow.limits import BATCH_PARAMS, fit_key, fit_value, stated_param_limit
-from hub_mlflow.media import MediaFiles
+from hub_mlflow.media import IMAGES_TAG, MediaFiles
 from hub_mlflow.params import fit_params
 from hub_mlflow.settings import (
     Options,
@@ -150,7 +150,7 @@ class MlflowTracker:
     def hub_log_image(self, image: hub.Image, path: Path) -> None:
         self._media.put_image(image, path)
         if not self._shows_images:
-            self._set_tags({"mlflow.loggedImages": "True"})
+            self._set_tags({IMAGES_TAG: "True"})
             self._shows_images = True
 
     @hub.hookimpl

@@ -36,7 +36,7 @@ class Row(NamedTuple):
 
 @dataclass
 class Labels:
-    """What a run's tags say. Hub's own tags are bare words, so one with a value is a param."""
+    """What a run's tags say. hub's own tags are bare words, so one with a value is a param."""
 
     name: str | None = None
     notes: str | None = None

@@ -24,6 +24,8 @@ class Stateful(Protocol):
 
 
 class Checkpoint:
+    """A checkpoint's file, read and checked."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.state = _read(path)

@@ -32,6 +32,8 @@ def usual_mode(metric_key: str) -> Mode:
 
 
 class EarlyStopping:
+    """Keeps the best evaluation, and counts those since then against ``threshold``."""
+
     def __init__(self, metric_key: str, mode: Mode, threshold: int | None) -> None:
         self.best: Best | None = None
         self._criterion = [metric_key, mode]

@@ -41,6 +41,8 @@ class _Share:
 
 
 class Evaluator:
+    """Evaluates a module on one loader, and names the results within ``section``."""
+
     def __init__(
         self,
         loader: Iterable[Any],

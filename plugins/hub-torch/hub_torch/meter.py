@@ -7,6 +7,8 @@ from hub_torch.ranks import Ranks
 
 
 class Meter:
+    """Sums losses and samples between readings, and the readings over an epoch."""
+
     def __init__(self, ranks: Ranks) -> None:
         self._ranks = ranks
         self._loss: Any = 0

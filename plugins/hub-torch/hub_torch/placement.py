@@ -19,6 +19,8 @@ _DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 class Placement:
+    """Puts a model on its devices, and gives the wrapper to train or evaluate it through."""
+
     def __init__(
         self, model: nn.Module, device: Device | Sequence[Device] | None, precision: Precision
     ) -> None:

@@ -29,9 +29,8 @@ class Schedule:
             )
         plateau = isinstance(self.scheduler, ReduceLROnPlateau)
         self.interval = options.scheduler_interval or ("metric" if plateau else "step")
-        if plateau != (self.interval == "metric") and type(self.scheduler).__module__.startswith(
-            "torch."
-        ):
+        is_torchs = type(self.scheduler).__module__.startswith("torch.")
+        if is_torchs and plateau != (self.interval == "metric"):
             raise hub.UsageError(
                 f"{type(self.scheduler).__name__} cannot step with"
                 f" scheduler_interval={self.interval!r}. Leave scheduler_interval out."

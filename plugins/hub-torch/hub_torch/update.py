@@ -14,6 +14,8 @@ from hub_torch.schedule import Schedule
 
 
 class Updater:
+    """Accumulates gradients, clips them, and steps the optimizer, scheduler and average."""
+
     def __init__(
         self,
         objective: Objective,

@@ -9,7 +9,7 @@ from typing import Any
 
 import hub
 from hub.plugins import Mirror, mask
-from hub_wandb import files, private, values
+from hub_wandb import files, names, private, values
 from hub_wandb.alerts import Repeats
 from hub_wandb.axes import Axes
 from hub_wandb.settings import store
@@ -17,7 +17,6 @@ from hub_wandb.steps import Steps, ends_row, has_own_axis, next_step
 
 MIRROR = Mirror("wandb")
 
-_SDKS_KEYS = frozenset({"_step", "_timestamp", "_runtime", "_wandb"})
 _RECOUNT_SECONDS = 1.0
 _FLOATS = {float}
 
@@ -71,7 +70,7 @@ class Follower:
             self._log_ready(row_ends=True)
         self._step = at = steps.place(data, step, commit, mirrored.trainer_step)
         if not (is_usual := self._keys.issuperset(data)):
-            self._keys.update(data.keys() - _SDKS_KEYS)
+            self._keys.update(data.keys() - names.SDKS_KEYS)
         if is_usual and (types := set(map(type, data.values()))) <= values.PLAIN:
             axes = self._axes
             own = axes.step_of(data, at, row_ends=ends_row(step, commit)) if axes.defined else at
@@ -140,13 +139,13 @@ class Follower:
     def _translated(self, data: Mapping[str, Any]) -> dict[str, tuple[str, Any]]:
         row = {}
         for path, given in values.flattened(data):
-            if path[0] in _SDKS_KEYS:
+            if path[0] in names.SDKS_KEYS:
                 continue
             name = ".".join(path)
             for key, value in values.translated("/".join(path), self._new_part(name, given)):
                 if isinstance(value, Path):
-                    name_ = f"{key}/step-{self._step or 0:08d}{''.join(value.suffixes[-2:])}"
-                    self._log_files([(value, name_)])
+                    file_name = f"{key}/step-{self._step or 0:08d}{''.join(value.suffixes[-2:])}"
+                    self._log_files([(value, file_name)])
                 else:
                     row[key] = name, value
         return row

@@ -24,12 +24,12 @@ def install(wandb: ModuleType) -> None:
         MIRROR.after(*seam, _started)
     MIRROR.after(*seams.logged, _logged)
     seams.disabled_run.log = wraps(seams.disabled_run.log)(_log_disabled)
-    _before(*seams.finishing, _finishing)
-    _before(seams.disabled_run, "finish", _finishing)
-    _before(seams.disabled_run, "__exit__", _leaving_block)
-    _before(*seams.logging_artifact, _logging_artifact)
-    _before(seams.disabled_run, "log_artifact", _logging_artifact)
-    _before(seams.disabled_run, "log_model", _logging_model)
+    MIRROR.before(*seams.finishing, _finishing)
+    MIRROR.before(seams.disabled_run, "finish", _finishing)
+    MIRROR.before(seams.disabled_run, "__exit__", _leaving_block)
+    MIRROR.before(*seams.logging_artifact, _logging_artifact)
+    MIRROR.before(seams.disabled_run, "log_artifact", _logging_artifact)
+    MIRROR.before(seams.disabled_run, "log_model", _logging_model)
     for owner in (wandb.Run, seams.disabled_run):
         MIRROR.after(owner, "define_metric", _passed_to(Follower.defined))
         MIRROR.after(owner, "alert", _passed_to(Follower.alerted))
@@ -52,17 +52,6 @@ def install(wandb: ModuleType) -> None:
         if native is global_run():
             names = ["alert", "define_metric", "save", *(["log"] if native.disabled else [])]
             vars(wandb).update({name: getattr(native, name) for name in names})
-
-
-def _before(owner: object, name: str, function: Callable[..., object]) -> None:
-    original, guarded = getattr(owner, name), MIRROR.guarded(function)
-
-    @wraps(original)
-    def patched(*args: Any, **kwargs: Any) -> Any:
-        guarded(*args, **kwargs)
-        return original(*args, **kwargs)
-
-    setattr(owner, name, patched)
 
 
 def _open(native: Any) -> Follower | None:

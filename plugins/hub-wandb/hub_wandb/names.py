@@ -12,6 +12,9 @@ USERS_STEP = "hub/wandb_step"
 HUB_ID = "_hub_id"
 """In the summary of a run whose id in W&B is another."""
 
+SDKS_KEYS = frozenset({"_step", "_timestamp", "_runtime", "_wandb"})
+"""What the SDK adds to rows and summaries by itself."""
+
 NOT_IN_ID = ":;,#?/\\'"
 NOT_IN_PROJECT = "/\\#?%:"
 PROJECT_LENGTH = 128

@@ -26,9 +26,8 @@ def variables() -> dict[str, str]:
             if name.startswith("WANDB_") and value:
                 found[name] = value
     with contextlib.suppress(OSError, ValueError, KeyError):  # A search quotes its values.
-        found["WANDB_API_KEY"] = json.loads(HYPERPARAMETERS.read_bytes())["wandb_api_key"].strip(
-            '"'
-        )
+        key = json.loads(HYPERPARAMETERS.read_bytes())["wandb_api_key"]
+        found["WANDB_API_KEY"] = key.strip('"')
     return found
 
 

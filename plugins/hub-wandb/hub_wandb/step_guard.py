@@ -9,7 +9,7 @@ from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 from hub_wandb import names, private
-from hub_wandb.steps import next_step
+from hub_wandb.steps import ends_row, next_step
 
 _of_runs: WeakKeyDictionary[Any, ref["StepGuard"]] = WeakKeyDictionary()
 
@@ -65,18 +65,18 @@ class StepGuard:
             if step is not None and step < self._users:
                 self._log(data, step, commit)  # The SDK refuses it, as it would without hub.
                 return
-            ends_row = step is None if commit is None else commit
+            ends = ends_row(step, commit)
             if step is None:
-                self._write(data, None, commit=ends_row)
-                self._users += ends_row
+                self._write(data, None, commit=ends)
+                self._users += ends
                 return
             self._user_gives_steps = True
             free = self._actual + (bool(self._open_keys) and step > self._users)
             if step < free:
                 self._move_axis(data)
             column = {names.USERS_STEP: step} if self._has_hubs_rows else {}
-            self._write({**data, **column}, max(step, free), commit=ends_row)
-            self._users = step + ends_row
+            self._write({**data, **column}, max(step, free), commit=ends)
+            self._users = step + ends
 
     def _write(self, data: Mapping[str, Any], step: int | None, *, commit: bool) -> None:
         self._log(data, step, commit)

@@ -13,6 +13,7 @@ from hub.plugins import file_name
 from hub_mlflow import captured
 from hub_mlflow.limits import fit_key, fit_value
 from hub_mlflow.media import chart_key, folder_of
+from hub_mlflow.params import versions_of
 from hub_mlflow.settings import Settings
 from hub_mlflow.source.files import OutOfReachError
 from hub_mlflow.source.reading import Reading
@@ -109,7 +110,7 @@ class Changes:
         stored, lacking = self._reading.store.params(self._reading.run), {}
         length = self._settings.limits().param_length
         for key, value in values.items():
-            names = (fit_key(f"{key}.v{n}" if n > 1 else key) for n in itertools.count(1))
+            names = versions_of(key)
             held = [stored[name] for name in itertools.takewhile(stored.__contains__, names)]
             is_cut = len(str(value)) > length and self._reading.with_files
             if is_cut or fit_value(value, length) not in held:

@@ -14,6 +14,7 @@ from typing import TypeVar
 
 import hub
 from hub.plugins import read_within
+from hub_mlflow.runs import KIND_TAG
 from hub_mlflow.source import store
 from hub_mlflow.source.store import Model, Point, StoredRun
 
@@ -54,7 +55,7 @@ class FileStore:
                 except (OSError, hub.SourceError) as error:
                     yield hub.Damage(f"The run in {each} cannot be read: {error}")
             yield hub.LeftOut(store.TRACES, len(_folders(folder / "traces")))
-            tags = [key for key, _ in _files(folder, "tags") if key != store.KIND_TAG]
+            tags = [key for key, _ in _files(folder, "tags") if key != KIND_TAG]
             yield hub.LeftOut(store.EXPERIMENT_TAGS, len(tags))
         yield hub.LeftOut(store.DELETED_EXPERIMENTS, len(_folders(self.folder / ".trash")))
         yield hub.LeftOut(store.REGISTERED_MODELS, len(_folders(self.folder / "models")))

@@ -6,8 +6,7 @@ from typing import Any
 import msgspec
 
 import hub
-from hub.plugins import env_text
-from hub_mlflow.settings import Settings, absolute_uri, local_path
+from hub_mlflow.settings import Settings, absolute_uri, is_named_in_environment, local_path
 from hub_mlflow.source import places
 from hub_mlflow.source.copies import Changes
 from hub_mlflow.source.reading import Reading
@@ -49,9 +48,7 @@ class MlflowSource:
     ) -> hub.Copy | None:
         if not (run_id := settings.run_id or state.get("run_id")):
             return None
-        here = env_text("MLFLOW_TRACKING_URI")
-        trusted = here is not None and absolute_uri(here) == settings.tracking_uri
-        store = places.open_store(settings, trusted=trusted)
+        store = places.open_store(settings, trusted=is_named_in_environment(settings.tracking_uri))
         if (stored := store.find(run_id)) is None:
             return None
         # hub has had the user approve the servers in the settings, but no folder on this machine.

@@ -101,7 +101,7 @@ class RunFiles:
                 yield self._media("image", key, step, int(chart["time"]) / 1000, path)
 
     def _read_tables(self, last_step: int) -> Iterator[hub.SourceMedia]:
-        """Hub's are in parts, which also stand put together. MLflow's have no step."""
+        """hub's are in parts, which also stand put together. MLflow's have no step."""
         parts = [match for path in self._found if (match := PART.fullmatch(path))]
         for part in sorted(parts, key=lambda part: int(part["time"])):
             folder = posixpath.dirname(part[0])
@@ -148,7 +148,7 @@ class RunFiles:
                 yield captured.from_traceback(self._text(entry), time, rank)
 
     def _artifacts(self, entry: Entry, *, by_hub: bool) -> Iterator[hub.SourceArtifact]:
-        """Hub keeps one under ``NAME`` or ``NAME/ALIAS``, with what it knows in a file beside."""
+        """hub keeps one under ``NAME`` or ``NAME/ALIAS``, with what it knows in a file beside."""
         name, siblings = entry.path, self.top
         versions = [entry]
         if by_hub and entry.is_dir:

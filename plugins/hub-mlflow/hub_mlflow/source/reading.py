@@ -11,7 +11,8 @@ from msgspec.structs import replace
 import hub
 from hub_mlflow import captured, translation
 from hub_mlflow.limits import fit_key
-from hub_mlflow.runs import GROUP_TAG, ID_TAG, PARENT_TAG, SCRIPT_TAG, STATUSES
+from hub_mlflow.media import IMAGES_TAG
+from hub_mlflow.runs import ENDS, GROUP_TAG, ID_TAG, PARENT_TAG, SCRIPT_TAG
 from hub_mlflow.settings import store_of
 from hub_mlflow.source.files import Entry, OnlyServedError, locate
 from hub_mlflow.source.media import RunFiles, artifact
@@ -19,8 +20,7 @@ from hub_mlflow.source.rows import read_rows
 from hub_mlflow.source.store import Store, StoredRun
 from hub_mlflow.tables import TABLES_TAG
 
-_ENDS = {word: status for status, word in STATUSES.items()}
-_MEDIA_TAGS = {TABLES_TAG, "mlflow.loggedImages"}
+_MEDIA_TAGS = {TABLES_TAG, IMAGES_TAG}
 _PLACED_TAGS = {
     *(translation.NAME_TAG, translation.NOTES_TAG, ID_TAG, GROUP_TAG, PARENT_TAG, SCRIPT_TAG),
     *_MEDIA_TAGS,
@@ -47,8 +47,8 @@ class Reading:
             name=labels.name or run.name or run.id,
             project=run.experiment,
             created=(run.start or 0) / 1000,
-            ended=run.end / 1000 if run.end and run.status in _ENDS else None,
-            status=_ENDS.get(run.status, "running"),
+            ended=run.end / 1000 if run.end and run.status in ENDS else None,
+            status=ENDS.get(run.status, "running"),
             group=run.tags.get(GROUP_TAG),
             parent=parent and self._key(parent),
             tags=labels.tags,
@@ -101,7 +101,7 @@ class Reading:
             yield replace(whole, kind="model", aliases=[model.id])
 
     def _params(self, config: dict[str, Any]) -> Iterator[hub.Params]:
-        """Hub stores a changed one as ``KEY.v2``, and has in its ``config`` what did not fit."""
+        """hub stores a changed one as ``KEY.v2``, and has in its ``config`` what did not fit."""
         stored, whole = self.store.params(self.run), set(map(fit_key, config))
         versions: dict[int, dict[str, Any]] = {1: self._tags()}
         for key, text in stored.items():

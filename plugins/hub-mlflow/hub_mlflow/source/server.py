@@ -12,6 +12,7 @@ import hub
 from hub.plugins import env_text
 from hub_mlflow import private
 from hub_mlflow.connection import Connection
+from hub_mlflow.runs import KIND_TAG
 from hub_mlflow.source import store
 from hub_mlflow.source.store import Model, Point, StoredRun
 
@@ -51,7 +52,7 @@ class ServerStore:
             if experiment.lifecycle_stage == "deleted":
                 yield hub.LeftOut(store.DELETED_EXPERIMENTS)
                 continue
-            yield hub.LeftOut(store.EXPERIMENT_TAGS, len(experiment.tags.keys() - {store.KIND_TAG}))
+            yield hub.LeftOut(store.EXPERIMENT_TAGS, len(experiment.tags.keys() - {KIND_TAG}))
             try:
                 found = self._search(experiment.experiment_id, _filter(wanted))
             except hub.TrackerError as error:  # The user may have no right to this one.

@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 import hub
+from hub_mlflow.runs import KIND_TAG
 from hub_mlflow.source import store
 from hub_mlflow.source.store import Model, Point, StoredRun
 
@@ -70,7 +71,7 @@ class SqlStore:
             if (traces := self._tables.get("trace_info")) is not None:
                 yield hub.LeftOut(store.TRACES, self._count(traces, traces.c.experiment_id == id))
             if (tags := self._tables.get("experiment_tags")) is not None:
-                own = tags.c.experiment_id == id, tags.c.key != store.KIND_TAG
+                own = tags.c.experiment_id == id, tags.c.key != KIND_TAG
                 yield hub.LeftOut(store.EXPERIMENT_TAGS, self._count(tags, *own))
         if (registry := self._tables.get("registered_models")) is not None:
             yield hub.LeftOut(store.REGISTERED_MODELS, self._count(registry))

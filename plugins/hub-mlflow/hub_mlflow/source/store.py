@@ -20,8 +20,6 @@ DELETED_EXPERIMENTS = "deleted experiments"
 EXPERIMENT_TAGS = "tags and descriptions of experiments"
 REGISTERED_MODELS = "registered models"
 TRACES = "traces"
-KIND_TAG = "mlflow.experimentKind"
-"""It only chooses an experiment's pages."""
 
 
 class StoredRun(Struct, kw_only=True):

@@ -11,7 +11,6 @@ from hub_wandb.positions import ROW_KEY, SUMMARY_KEY
 from hub_wandb.source.media import MediaReader
 from hub_wandb.steps import whole_number
 
-_SDKS = frozenset({"_step", "_timestamp", "_runtime", "_wandb"})
 _HUBS = frozenset({names.STEP, names.USERS_STEP, names.HUB_ID, ROW_KEY, SUMMARY_KEY})
 _DEEPEST = 32
 
@@ -92,7 +91,7 @@ class History:
 def _leaves(tree: Mapping[str, Any], *path: str) -> Iterator[tuple[tuple[str, ...], Any]]:
     """A server's export has ``None`` for each key that a row lacks."""
     for key, value in tree.items():
-        if value is None or (not path and key in _SDKS):
+        if value is None or (not path and key in names.SDKS_KEYS):
             continue
         if not isinstance(value, dict) or value.get("_type") or len(path) >= _DEEPEST:
             yield (*path, key), value
