@@ -39,6 +39,8 @@ class Options(msgspec.Struct, kw_only=True):
 
 
 class TensorBoardTracker:
+    """Turns events into summaries, in event files of the run's own."""
+
     @hub.hookimpl
     def hub_check(self, options: Options) -> hub.Unavailable | None:
         return require("tensorboard") or check_storage(

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import hub
 from hub.plugins import LogFile, LogRun, LogTree
-from hub_visualdl.record_reader import Read, mark_of, read_records
+from hub_visualdl.record_file import mark_of
+from hub_visualdl.record_reader import Read, read_records
 from hub_visualdl.run_files import RunFiles
 from hub_visualdl.translation import seconds
 

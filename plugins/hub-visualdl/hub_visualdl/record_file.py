@@ -37,6 +37,10 @@ class Stored(NamedTuple):
     """Whether the run recorded it by itself, so that no resume abandons it."""
 
 
+def mark_of(run_id: str) -> bytes:
+    return MARK_FIELD + hashlib.sha256(run_id.encode(errors="replace")).digest()[:4]
+
+
 def shown_file(folder: Path, run: hub.RunInfo) -> Path:
     """The file that VisualDL shows. If there is none, every writer of the run gets one name."""
     with writing(folder, "log_dir"):
@@ -52,7 +56,7 @@ class RecordFile:
 
         self._record, self._run, self._buffer = Record, run, buffer
         self._shared = settings.shared
-        self._mark = MARK_FIELD + hashlib.sha256(run.id.encode()).digest()[:4]
+        self._mark = mark_of(run.id)
         self._path = shown_file(settings.of(run), run)
         self._size = 0
         """Up to here, the records are known to be whole."""

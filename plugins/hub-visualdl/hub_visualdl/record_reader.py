@@ -1,6 +1,5 @@
 """Reads a record file that may be damaged. It has no checksums."""
 
-import hashlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,12 +8,11 @@ from visualdl.proto.record_pb2 import Record
 
 import hub
 from hub.plugins import LogFile
-from hub_visualdl.record_file import MARK_FIELD, TIMED
+from hub_visualdl.record_file import MARK_BYTES, MARK_FIELD, TIMED
 from hub_visualdl.records import LENGTH
 
 MOST_BYTES = 256 * 2**20
 """In one record."""
-_MARK_SIZE = 5
 
 
 class Read(NamedTuple):
@@ -24,10 +22,6 @@ class Read(NamedTuple):
     mark: bytes = b""
     """That of the hub run that wrote it."""
     timed: bool = False
-
-
-def mark_of(run_id: str) -> bytes:
-    return MARK_FIELD + hashlib.sha256(run_id.encode(errors="replace")).digest()[:4]
 
 
 def read_records(file: LogFile) -> Iterator[Read | hub.Damage]:
@@ -58,7 +52,7 @@ def _values(payload: bytes) -> list[Read]:
     except (DecodeError, UnicodeDecodeError):
         return []
     added = b""
-    if payload[-_MARK_SIZE:].startswith(MARK_FIELD):  # Or a text just happens to end so.
+    if payload[-MARK_BYTES:].startswith(MARK_FIELD):  # Or a text just happens to end so.
         record.DiscardUnknownFields()
         added = payload[record.ByteSize() :]
-    return [Read(value, added[-_MARK_SIZE:], added.startswith(TIMED)) for value in record.values]
+    return [Read(value, added[-MARK_BYTES:], added.startswith(TIMED)) for value in record.values]

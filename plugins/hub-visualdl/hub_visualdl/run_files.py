@@ -20,8 +20,8 @@ from hub.plugins import (
     with_captions,
     with_logged_kinds,
 )
-from hub_visualdl.record_file import META
-from hub_visualdl.record_reader import Read, mark_of, read_records
+from hub_visualdl.record_file import META, mark_of
+from hub_visualdl.record_reader import Read, read_records
 from hub_visualdl.tracker import CONFIG
 from hub_visualdl.translation import hparams_in, seconds, translate
 

@@ -41,6 +41,8 @@ class Options(msgspec.Struct, kw_only=True):
 
 
 class VisualDLTracker:
+    """Turns events into records, in the one file that VisualDL shows of a folder."""
+
     @hub.hookimpl
     def hub_check(self, options: Options) -> hub.Unavailable | None:
         return require("visualdl") or check_storage(
