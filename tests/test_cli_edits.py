@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -176,6 +177,7 @@ class TestRm:
         assert "No run 'hub_runs'" in cli("rm", "--yes", "good", "hub_runs", code=2).errors
         cli("tag", "good", "--add", "keep")
         assert "Did you mean 'keep'?" in cli("rm", "--yes", "-w", "tag != kepe", code=2).errors
+        assert "must name tags" in cli("rm", "--yes", "-w", "tag !~ kepe*", code=2).errors
         cli("rm", "--yes", "--where", "tag != keep")
         assert os.listdir("hub_runs") == ["good"]
 
@@ -188,9 +190,45 @@ class TestRm:
             errors = cli("rm", "sent", "unsent", "live", "--yes", code=2).errors
         assert "Removed nothing: unsent is not fully in notebook; live is running." in errors
         assert "notebook keeps 1 run" in cli("rm", "sent", "--yes").text
-        assert "notebook (lacks" in cli("rm", "unsent", "--yes", "--force").text
+        assert "No backend has a copy" in cli("rm", "unsent", "--yes", "--force").text
         assert os.listdir("hub_runs") == ["live"]
         assert fakes.points("sent") == [(0, 1)]
+
+    def test_it_promises_no_copy_that_is_gone_or_goes_too(self, cli, fakes, tmp_path):
+        for store in ("gone", "kept"):
+            os.mkdir(store)
+        for id, store in {"in": "hub_runs/in", "gone": "gone", "kept": "kept"}.items():
+            options = {"notebook": {"dir": str(tmp_path / store)}}
+            train(id, [{"x": 1}], report_to="notebook", options=options)
+        shutil.rmtree("gone")
+        text = cli("rm", "-n", 3, "--dry-run").text
+        assert [row(text, id)[-1] for id in ("in", "gone", "kept")] == [
+            "nowhere",
+            "nowhere",
+            "notebook",
+        ]
+
+    def test_runs_within_its_folder_stop_it(self, cli):
+        inner = train("inner", dir=train("outer").dir / "trials")
+        assert "holds 1 other run" in cli("rm", "outer", "--yes", code=2).errors
+        with hub.init(id="logs", report_to="none") as run:
+            run.log_artifact(inner.dir)
+        cli("rm", "logs", "--yes")
+        assert os.listdir("hub_runs") == ["outer"]
+
+    @pytest.mark.skipif(os.name != "posix", reason="needs links")
+    def test_a_link_is_the_same_run_and_a_copy_is_another(self, cli):
+        run = train("r", name="first")
+        Path("hub_runs/latest").symlink_to("r")
+        assert [each.dir for each in hub.list_runs()] == [run.dir]
+        shutil.copytree(run.dir, "hub_runs/copy")
+        assert "Give a folder" in cli("rm", "first", "--yes", code=2).errors
+        cli("rm", "r", "hub_runs/latest", "--yes")
+        assert not run.dir.exists()
+
+    def test_a_name_that_is_taken_is_pointed_out(self, cli):
+        train("a"), train("b")
+        assert "also names the run a" in cli("rename", "b", "a").errors
 
     def test_a_run_that_is_resumed_while_it_asks_stays(self, cli, monkeypatch):
         class Slow(Terminal):

@@ -72,6 +72,7 @@ def ls(cli, folder, monkeypatch):
         "name = try-a or params.name = x": "ab",
         "step >= 2": "a",
         "created > 2020-01-01": "abcd",
+        "2020-01-01 < created < 2021-01-01T12:00": "",
         "id = a or id = b AND loss > 5": "a",
         "(id = a or id = b) and loss > 1": "a",
     }.items(),
@@ -86,6 +87,8 @@ def test_conditions(ls, condition, expected):
         "--sort loss": "bacd",
         "--sort loss -r": "abdc",
         "--sort loss -n 1": "b",
+        "--sort loss --top 4": "ba",
+        "--sort loss --top 4 -r": "ab",
         "--sort min(loss) --top 2": "ac",
         "--sort eval/acc": "abcd",
         "--sort eval/acc --top 1": "b",
@@ -117,7 +120,7 @@ def test_order(ls, arguments, expected):
         ("-w", "status = faild"): "Did you mean 'failed'?",
         ("-w", "created > monday"): "is no date",
         ("-w", "(" * 5000): "nested too deeply",
-        ("-w", "open('made', 'w')"): "No param or metric 'open'",
+        ("-w", "open('made')"): "No param or metric 'open(made)'",
         ("--param", "opt.name"): "No param 'opt.name'. Did you mean 'opt/name'?",
         ("--sort", "max(los)"): "No metric 'los'. Did you mean 'loss'?",
         ("--top", "3"): "--top needs --sort",
@@ -126,6 +129,44 @@ def test_order(ls, arguments, expected):
 def test_mistakes(ls, arguments, message):
     assert message in ls(*arguments, code=2).errors
     assert not os.path.exists("made")
+
+
+def test_a_key_that_only_other_runs_have_is_no_mistake(ls):
+    assert ids(ls("--status", "failed", "-w", "not has loss", "--json")) == ["d"]
+    assert ids(ls("-n", 1, "-m", "loss", "-p", "amp", "--json")) == ["d"]
+    assert not ls("--status", "failed", "-w", "tag != best").errors
+    assert "Did you mean 'loss'?" in ls("--status", "killed", "-w", "los<1", code=2).errors
+    assert "None has the tag 'bets'. Did you mean 'best'?" in ls("--tag", "bets").errors
+
+
+def test_a_number_is_compared_with_the_key_that_has_numbers(cli):
+    for id, loss in (("a", 1), ("b", 3)):
+        train(id, [{"loss": loss, "metrics/mAP50(B)": loss}], config={"loss": "focal"})
+    for condition, expected in {
+        "loss < 2": "a",
+        "2 < loss": "b",
+        "loss = 3": "b",
+        "loss = focal": "ab",
+        "params.loss < 2": "",
+        "metrics/mAP50(B) < 2": "a",
+        "max(metrics/mAP50(B)) > 2": "b",
+    }.items():
+        assert "".join(ids(cli("ls", "-w", condition, "--json"))) == expected, condition
+
+
+def test_the_best_by_a_score_is_its_highest(cli):
+    scores = (
+        "metrics/mAP50(B) bbox/AP75 eval/exact_match eval/matthews_correlation eval/pearson pass@1"
+        " ndcg@10 rollout/ep_rew_mean valAcc val/mIoU eval/sacrebleu bleu4 win_rate top5 val_acc@1"
+    )
+    others = "top1_error reward_kl score_mse dice_loss eval/wer forward_pass_ms"
+    keys = dict.fromkeys(scores.split(), "high") | dict.fromkeys(others.split(), "low")
+    for id, value in (("low", 1), ("high", 2)):
+        train(id, [dict.fromkeys(keys, value)])
+    for key, best in keys.items():
+        assert ids(cli("ls", "--sort", key, "--top", 1, "--json")) == [best], key
+    said = cli("tag", "--sort", "valAcc", "--top", 1, "--add", "best").errors
+    assert "The 1 highest of 2 by valAcc." in said
 
 
 WORDS = "lr loss tag created step min has not and or in ( ) [ , = < >= ~ 1 nan 1e999 ' x *"

@@ -66,6 +66,15 @@ class TestMeans:
         assert first["runs"] == ["lr0.1-0", "lr0.1-1", "lr0.1-2"]
         assert first["metrics"]["loss"] == {"mean": 2, "std": 1, "min": 1, "max": 3, "runs": 3}
 
+    def test_a_sweep_that_was_run_again_is_another_setting(self, cli):
+        for group, loss in (("before", 4), ("after", 2)):
+            for seed in (0, 1):
+                config = {"seed_everything": seed}
+                train(f"{group}{seed}", [{"loss": loss + seed}], group=group, config=config)
+        found = {m["by"]["group"]: m["metrics"]["loss"]["mean"] for m in means(cli, "--mean")}
+        assert found == {"before": 4.5, "after": 2.5}
+        assert len(means(cli, "--mean", "before0", "after1")) == 1
+
     def test_a_mean_is_of_the_runs_that_reach_there(self):
         mean = mean_of([Trace([0, 2, 4], [0, 2, 4]), Trace([0, 1, 2], [2, 5, 4])])
         assert (mean.xs, mean.ys) == ([0, 1, 2, 4], [1, 3, 3, 4])
@@ -123,6 +132,7 @@ class TestAxes:
             "export": "Name the runs",
             "export --summary --wide": "does not go with",
             "export --summary -o no/such.csv": "no folder",
+            "export --summary -o runs.xlsx": "no .xlsx files",
             "export --group g --table t": "No table 't'",
         }.items():
             result = cli(*arguments.split(), code=2)
@@ -186,6 +196,14 @@ class TestExport:
             "a,a,0,7,",
             "c,c,0,,7",
         ]
+
+    def test_a_run_that_has_no_table_by_then_is_left_out(self, cli):
+        for id, step in (("early", 1), ("late", 9), ("undone", 3)):
+            with hub.init(id=id, report_to="none") as run:
+                run.log_table("t", [[7]], columns=["c"], step=step)
+        train("undone", resume=True, from_step=2)
+        lines = cli("export", "-n", 3, "--table", "t", "--step", 5, "-o", "-").raw.splitlines()
+        assert lines[1:] == ["early,early,1,7"]
 
     @pytest.mark.parametrize("shape", [["--summary"], ["r", "-p", "*"], ["r", "-p", "*", "--wide"]])
     def test_no_text_is_a_formula(self, cli, shape):

@@ -12,7 +12,7 @@ from hub.cli.filters import Runs, choose, with_filters
 from hub.cli.points import Points
 from hub.cli.writers import Format, Sheet
 from hub.errors import UsageError
-from hub.events import KINDS
+from hub.events import KINDS, Table
 from hub.names import suggest
 from hub.query.fields import Field, Fields
 from hub.query.latest import Latest
@@ -65,6 +65,7 @@ def export(
     hub export --group sweep --summary
     hub export --group sweep --param lr -o curves.parquet
     """
+    output = None if output == Path("-") else output
     format = format or _format_of(output)
     if wide and format is Format.JSONL:
         raise UsageError(
@@ -106,7 +107,7 @@ def export(
     if table is not None:
         parts = [
             (index, records.of_table(record, table, step, abandoned=abandoned))
-            for index, record in _with_table(chosen, table)
+            for index, record in _with_table(chosen, table, step, abandoned=abandoned)
         ]
         _write(*_joined(parts, about), format, output)
     elif kind != "metrics":
@@ -123,7 +124,12 @@ def export(
 
 def _format_of(output: Path | None) -> Format:
     suffix = output.suffix.lower()[1:] if output else ""
-    return Format(suffix) if suffix in list(Format) else Format.CSV
+    if suffix and suffix not in list(Format):
+        raise UsageError(
+            f"hub writes no .{suffix} files. End the name in .csv, .jsonl or .parquet,"
+            " or add --format."
+        )
+    return Format(suffix or Format.CSV)
 
 
 def _fields(runs: Sequence[Latest], patterns: list[str] | None, source: Any) -> list[Field] | None:
@@ -140,10 +146,18 @@ def _summary(
     return list(columns), rows
 
 
-def _with_table(chosen: Sequence[RunRecord], key: str) -> list[tuple[int, RunRecord]]:
-    """If none has it, the first, whose error says what there is."""
-    has = [any(record.logged(KINDS["table"], key, abandoned=True)) for record in chosen]
-    return [each for each in enumerate(chosen) if has[each[0]]] or [(0, chosen[0])]
+def _with_table(
+    chosen: Sequence[RunRecord], key: str, step: int | None, *, abandoned: bool
+) -> list[tuple[int, RunRecord]]:
+    """Those that have it by ``step``. If none does, one whose error says what there is."""
+    begins = {
+        index: min(steps)
+        for index, record in enumerate(chosen)
+        if (steps := [part.step for part in record.logged(Table, key, abandoned=abandoned)])
+    }
+    having = [index for index, first in begins.items() if step is None or first <= step]
+    nearest = min(begins, key=begins.__getitem__, default=0)
+    return [(index, chosen[index]) for index in having or [nearest]]
 
 
 def _joined(

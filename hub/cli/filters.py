@@ -8,10 +8,12 @@ from typing import Annotated, Any
 
 import typer
 
+from hub import notices
 from hub.cli import options
 from hub.errors import RunNotFoundError, UsageError
+from hub.names import suggest
 from hub.query.record import RunRecord
-from hub.query.search import list_runs, read_run
+from hub.query.search import list_runs, read_run, without_repeats
 from hub.query.selection import Filters, Selection, select
 from hub.settings import load_settings
 
@@ -91,7 +93,7 @@ def with_filters(command: Callable[..., None]) -> Callable[..., None]:
 
 def named(runs: Sequence[str]) -> list[RunRecord]:
     """Each once. A link to a run's folder is that run."""
-    return list({record.dir.resolve(): record for record in map(read_run, runs)}.values())
+    return without_repeats([read_run(each) for each in runs])
 
 
 def choose(runs: Sequence[str] | None, filters: Filters) -> Selection:
@@ -100,11 +102,21 @@ def choose(runs: Sequence[str] | None, filters: Filters) -> Selection:
     if runs and filters.top:
         records.sort(key=lambda record: record.created)
     if not (selection := select(records, filters)).runs:
-        raise RunNotFoundError(none_fits(records))
+        raise RunNotFoundError(none_fits(records, filters))
+    if selection.order and len(selection.runs) < selection.fitting:
+        notices.say(selection.order.describe(len(selection.runs), selection.fitting))
     return selection
 
 
-def none_fits(records: Sequence[RunRecord]) -> str:
-    if records:
-        return f"No run fits, of {len(records):,}."
-    return f"No runs in {load_settings().root()}. HUB_DIR says where they are."
+def none_fits(records: Sequence[RunRecord], filters: Filters) -> str:
+    if not records:
+        return f"No runs in {load_settings().root()}. HUB_DIR says where they are."
+    message = f"No run fits, of {len(records):,}."
+    for noun, wanted, known in (
+        ("project", filters.project, {record.project for record in records}),
+        ("group", filters.group, {record.group for record in records if record.group}),
+        ("tag", filters.tag, {tag for record in records for tag in record.tags}),
+    ):
+        if wanted is not None and wanted not in known:
+            message += f" None has the {noun} {wanted!r}.{suggest(wanted, known)}"
+    return message

@@ -57,7 +57,7 @@ def ls(
         lines = _table(screen, runs, named, extra + [Field("metrics", key) for key in usual])
         screen.write(lines + _footer(screen, selection))
     else:
-        notices.say(none_fits(records))
+        notices.say(none_fits(records, filters))
 
 
 def _once(fields: Sequence[Field]) -> list[Field]:
@@ -139,8 +139,7 @@ def _footer(screen: Screen, selection: Selection) -> list[Line]:
     if not screen.is_terminal:
         return lines
     if order and len(rows) < selection.fitting:
-        end = f"{len(rows):,} {'highest' if order.descending else 'lowest'}"
-        lines += [[], remark(f"The {end} of {selection.fitting:,} by {order.field.title}.")]
+        lines += [[], remark(order.describe(len(rows), selection.fitting))]
     if stranded := sum(row.status != "running" and bool(row.undelivered) for row in rows):
         advice = f"{formats.count(stranded, 'run')} not fully delivered. `hub sync` sends the rest."
         lines += [[], *paragraph(screen, advice, "yellow")]

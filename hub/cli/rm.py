@@ -1,6 +1,7 @@
 """``hub rm``."""
 
 import os
+import re
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from hub.cli.screen import Line, Screen, Span
 from hub.errors import JournalError, UsageError
 from hub.journal import removal
 from hub.journal.destinations import InlineDestination
+from hub.journal.folder import RunFolder
 from hub.query.backlog import deliveries
 from hub.query.latest import Latest
 from hub.query.record import RunRecord
@@ -84,6 +86,12 @@ def _refuse_prefix(given: str) -> None:
 
 
 def _refuse_losses(records: Sequence[RunRecord]) -> None:
+    for record in records:
+        if count := removal.runs_within(record.folder):
+            raise UsageError(
+                f"Removed nothing: {record.dir} holds {formats.count(count, 'other run')}."
+                " Remove or move those first, or add --force."
+            )
     if reasons := [f"{record.id} {why}" for record in records if (why := _loss(record))]:
         more = f"; and {len(reasons) - _NAMED:,} more" * (len(reasons) > _NAMED)
         raise UsageError(
@@ -117,9 +125,9 @@ def _copies(run: Latest) -> dict[str, str]:
     folder = run.record.folder
     copies = dict.fromkeys(folder.header.origins, "")
     copies |= {each.tracker: "" for each in InlineDestination.all(folder)}
+    size = sum(folder.sizes().values())
     for each in run.deliveries:
-        place = f"{each.destination}/"
-        if f"{folder.path}/" in place or "in the run's folder" in place:
+        if not _outlasts(each.destination or "", folder) or each.backlog.bytes_behind >= size:
             continue
         if not each.backlog.has_data:
             copies[each.tracker] = f" (lacks {formats.backlog(each.backlog)})"
@@ -127,6 +135,15 @@ def _copies(run: Latest) -> dict[str, str]:
             skipped = ", ".join(each.backlog.skipped)
             copies[each.tracker] = f" (without {skipped})" if skipped else ""
     return copies
+
+
+def _outlasts(place: str, folder: RunFolder) -> bool:
+    """Whether a tracker's store is still there once the folder is gone, as far as can be told."""
+    # A destination is free text: only one without spaces is surely just a path.
+    if os.path.isabs(place) and " " not in place and not os.path.exists(place):
+        return False
+    paths = "|".join(re.escape(str(path)) for path in (folder.path, folder.path.resolve()))
+    return not re.search(rf"({paths})([/\\, ]|\Z)|in the run's folder", place)
 
 
 def _table(screen: Screen, runs: Sequence[Latest], sizes: Sequence[int]) -> list[Line]:

@@ -4,6 +4,7 @@ import os
 import shutil
 
 from hub.errors import JournalError
+from hub.journal.files import FILES
 from hub.journal.folder import HEADER, RunFolder
 
 
@@ -19,6 +20,19 @@ def size_of(folder: RunFolder) -> int:
             except OSError:  # A live run's temporary file.
                 continue
     return total
+
+
+def runs_within(folder: RunFolder) -> int:
+    """How many other runs ``remove`` would take along. A copy in a logged folder is none."""
+    if folder.path.is_symlink():
+        return 0
+    count = 0
+    for parent, folders, names in os.walk(folder.path):
+        if parent == str(folder.path):
+            folders[:] = [name for name in folders if name != FILES]
+        else:
+            count += HEADER in names and "journal" in folders
+    return count
 
 
 def remove(folder: RunFolder) -> None:

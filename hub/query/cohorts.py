@@ -11,7 +11,7 @@ from hub.query.fields import ABSENT, Field, as_number, canonical, differing_para
 from hub.query.latest import Latest
 from hub.query.traces import mean
 
-_SEED = re.compile(r"(?i)(\A|[\W_])(seed|random_state|rng_key)\Z")
+_SEED = re.compile(r"(?i)(seed(_everything)?|random_state|rng_key)\Z")
 _BOOKKEEPING = re.compile(
     r"(?i)(\A|[/.])(hub_model_id|job_id|output|(exp|experiment|job|run|trial)_(id|name)"
     r"|(checkpoint|ckpt|default_root|log|logging|out|output|run|save|work)_?(dir|folder|path))\Z"
@@ -67,9 +67,18 @@ def group_by(runs: Sequence[Latest], fields: Sequence[Field]) -> list[Cohort]:
 
 
 def settings_of(runs: Sequence[Latest]) -> list[Field]:
-    """The params in which the runs differ, apart from their seeds."""
-    differing = differing_params(runs)
-    return [f for f in differing if not (_SEED.search(f.key) or _BOOKKEEPING.search(f.key))]
+    """The params in which the runs differ, apart from their seeds.
+
+    With them comes the project or the group, if that alone tells two runs of one seed apart: the
+    same sweep, run again after a change to the code, is another experiment.
+    """
+    differing = [field for field in differing_params(runs) if not _BOOKKEEPING.search(field.key)]
+    places: list[Field] = []
+    for place in (Field("run", "project"), Field("run", "group")):
+        alike, apart = (len(group_by(runs, [*places, *more, *differing])) for more in ([], [place]))
+        if apart > alike and len(group_by(runs, [place])) < len(runs):
+            places.append(place)
+    return [*places, *(field for field in differing if not _SEED.search(field.key))]
 
 
 def has_seeds(runs: Sequence[Latest]) -> bool:

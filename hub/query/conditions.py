@@ -2,7 +2,7 @@
 
 condition  = all {"or" all}
 all        = term {"and" term}
-term       = "not" term | "(" condition ")" | "has" key | [number order] key comparison
+term       = "not" term | "(" condition ")" | "has" key | [bound order] key comparison
 comparison = operator value | ["not"] "in" "(" value {"," value} ")"
 """
 
@@ -17,7 +17,7 @@ from hub import notices
 from hub.errors import UsageError
 from hub.events import Status
 from hub.names import matches, shortened, suggest
-from hub.query.fields import ABSENT, REDUCERS, Field, Fields, as_number, as_text, canonical
+from hub.query.fields import ABSENT, Field, Fields, as_number, as_text, canonical
 from hub.query.latest import Latest
 
 Test = Callable[[Latest], bool]
@@ -30,6 +30,7 @@ _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator
 _MIRRORED = str.maketrans("<>", "><")
 _OPERATORS = ("=", "==", "!=", "~", "!~", *_ORDERS)
 _DEEPEST = 50
+_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ][\d:.+Z-]+)?")
 
 
 class _Token(NamedTuple):
@@ -89,14 +90,14 @@ class Condition:
         if self._take("has"):
             field = self._field()
             return lambda run: field.of(run) not in (ABSENT, None, [])
-        if self._tokens[-1].kind == "word" and as_number(self._tokens[-1].text) is not None:
+        if _is_number(self._tokens[-1]) or _DATE.fullmatch(self._tokens[-1].text):
             return self._range()
         return self._comparison(self._field())
 
     def _range(self) -> Test:
         """As in ``1e-4 < lr <= 1e-2``."""
         bound, sign = self._value(), self._need(*_ORDERS)
-        field = self._field()
+        field = self._field(numeric=True)
         first = self._order(field, sign.translate(_MIRRORED), bound)
         if not (sign := self._take(*_ORDERS)):
             return first
@@ -114,6 +115,10 @@ class Condition:
         values = self._list() if sign in ("in", "not") else [self._value()]
         tests = [_like(each) if "~" in sign else self._equal(field, each) for each in values]
         wanted, is_tags = sign not in ("!=", "!~", "not"), field == Field("run", "tags")
+        for text in (each.text for each in values if is_tags):
+            if not self._known.has_tag(text, is_pattern="~" in sign):
+                self.unknown_tags.append(text)
+                notices.warn(f"No run has the tag {text!r}.{suggest(text, self._known.tags)}")
 
         def test(run: Latest) -> bool:
             if (value := field.of(run)) is ABSENT:
@@ -128,9 +133,6 @@ class Condition:
             self._fail(f"a status is one of {', '.join(statuses)}.{suggest(text, statuses)}")
         if field == Field("run", "created"):
             self._fail("compare created by < or >")
-        if field == Field("run", "tags") and text not in (tags := self._known.tags):
-            self.unknown_tags.append(text)
-            notices.warn(f"No run has the tag {text!r}.{suggest(text, tags)}")
         if field.is_metric or field == Field("run", "step"):
             self._number(field, given)
         elif field.source == "run" or given.kind == "quoted":
@@ -159,16 +161,26 @@ class Condition:
             self._fail(f"{field.title} needs a number here, not {given.text!r}")
         return number
 
-    def _field(self) -> Field:
-        name = self._value("a param, a metric or a field such as status").text
-        if name in REDUCERS and self._take("("):
-            name = f"{name}({self._value('a metric').text})"
-            self._need(")")
+    def _field(self, *, numeric: bool = False) -> Field:
+        name = self._key()
         first, *others = self._known.select(name, ("run", "params", "metrics"))
         if others:
             self._fail(f"{name} fits both {first.key} and {others[0].key}. Name one")
+        if name == first.key and (numeric or self._number_follows()):
+            first = self._known.with_numbers(first)
         self.fields.append(first)
         return first
+
+    def _key(self) -> str:
+        """With its brackets, as in ``max(metrics/mAP50(B))``."""
+        parts = [self._value("a param, a metric or a field such as status").text]
+        while self._take("("):
+            parts.append(self._value("a metric").text)
+        return "(".join(parts) + "".join(self._need(")") for _ in parts[1:])
+
+    def _number_follows(self) -> bool:
+        sign = self._tokens[-1].text
+        return sign in ("=", "==", "!=", *_ORDERS) and _is_number(self._tokens[-2])
 
     def _list(self) -> list[_Token]:
         closing = {"(": ")", "[": "]"}[self._need("(", "[")]
@@ -197,6 +209,10 @@ class Condition:
     def _fail(self, problem: str) -> NoReturn:
         stop = "." * (not problem.endswith((".", "?")))
         raise UsageError(f"Cannot filter by {shortened(self._text, 200)!r}: {problem}{stop}")
+
+
+def _is_number(token: _Token) -> bool:
+    return token.kind == "word" and as_number(token.text) is not None
 
 
 def _like(pattern: _Token) -> Callable[[Any], bool]:

@@ -28,7 +28,6 @@ OWN: dict[str, Callable[[Latest], Any]] = {
     "created": lambda run: run.record.created,
     "step": lambda run: run.step,
 }
-REDUCERS = ("last", "min", "max")
 
 _VALUES = {"params": "params", "min": "lowest", "max": "highest"}
 _QUALIFIED = re.compile(r"(params|metrics)\.(.+)|(last|min|max)\((.+)\)", re.DOTALL)
@@ -62,10 +61,19 @@ class Field(NamedTuple):
 
 
 class Fields:
-    """The fields that some runs have, by the names that users give them."""
+    """The fields that some runs have, by the names that users give them.
 
-    def __init__(self, runs: Sequence[Latest]) -> None:
-        self._runs = runs
+    A name that they lack is no mistake if one of the ``others`` has it. Only then are those read.
+    """
+
+    def __init__(
+        self, runs: Sequence[Latest], others: Callable[[], Sequence[Latest]] | None = None
+    ) -> None:
+        self._runs, self._others = runs, others
+
+    @cached_property
+    def _wider(self) -> "Fields | None":
+        return Fields([*self._runs, *self._others()]) if self._others else None
 
     @cached_property
     def params(self) -> Collection[str]:
@@ -79,6 +87,18 @@ class Fields:
     @cached_property
     def tags(self) -> Collection[str]:
         return {tag for run in self._runs for tag in run.record.tags}
+
+    def has_tag(self, text: str, *, is_pattern: bool) -> bool:
+        if text in self.tags or (is_pattern and any(matches(tag, text) for tag in self.tags)):
+            return True
+        return self._wider is not None and self._wider.has_tag(text, is_pattern=is_pattern)
+
+    def with_numbers(self, field: Field) -> Field:
+        """Of a param ``loss`` that names a function and a metric ``loss``, the metric."""
+        if field.source != "params" or field.key not in self.metrics:
+            return field
+        has_numbers = any(as_number(field.of(run)) is not None for run in self._runs)
+        return field if has_numbers else Field("metrics", field.key)
 
     def find(self, name: str, order: Sequence[Source]) -> Field:
         return self.select(name, order)[0]
@@ -99,6 +119,8 @@ class Fields:
         for source, key in places:
             if found := [Field(source, each) for each in self._keys(source) if matches(each, key)]:
                 return found
+        if self._wider:
+            return self._wider.select(pattern, order)
         if not self._runs:
             return [Field(*places[-1])]
         raise UsageError(self._unknown(places[-1][1], places[-1:] if qualified else places))

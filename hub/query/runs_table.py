@@ -49,6 +49,8 @@ def runs_frame(
     )
     columns = runs_table(select(list_runs(dir), filters).runs)
     frame = pd.DataFrame({name: pd.Series(v, dtype=_dtype(v)) for name, v in columns.items()})
+    extremes = [name for name in frame if name.startswith(("min(", "max("))]
+    frame = frame.astype(dict.fromkeys(extremes, "float64"))  # Also where no value is finite.
     frame["created"] = pd.to_datetime(frame["created"], unit="s", utc=True)
     return frame
 

@@ -1,6 +1,7 @@
 """Finds runs."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from hub import notices
@@ -22,7 +23,18 @@ def list_runs(dir: StrPath | None = None) -> list[RunRecord]:
                 records.append(RunRecord(root / name))
         except JournalError as error:
             notices.warn(f"Left out a run. {error}")
-    return sorted(records, key=lambda record: record.created)
+    return sorted(without_repeats(records), key=lambda record: record.created)
+
+
+def without_repeats(records: Sequence[RunRecord]) -> list[RunRecord]:
+    """A link to a run's folder, such as ``latest``, is that run. The folder itself is kept."""
+    if len({record.id for record in records}) == len(records):
+        return list(records)
+    found: dict[Path, RunRecord] = {}
+    for record in records:
+        if (path := record.dir.resolve()) not in found or found[path].dir.is_symlink():
+            found[path] = record
+    return list(found.values())
 
 
 def read_run(id_or_path: StrPath, dir: StrPath | None = None) -> RunRecord:
@@ -38,8 +50,10 @@ def read_run(id_or_path: StrPath, dir: StrPath | None = None) -> RunRecord:
     if len(matches) == 1:
         return matches[0]
     if matches:
-        ids = ", ".join(run.id for run in matches[:10])
-        raise RunNotFoundError(f"{wanted!r} fits {len(matches)} runs: {ids}. Give a whole id.")
+        has_copies = len({run.id for run in matches}) < len(matches)
+        listed = ", ".join(str(run.dir) if has_copies else run.id for run in matches[:10])
+        remedy = "Give a folder" if has_copies else "Give a whole id"
+        raise RunNotFoundError(f"{wanted!r} fits {len(matches)} runs: {listed}. {remedy}.")
     hint = suggest(wanted, [name for run in runs for name in (run.id, run.name)])
     raise RunNotFoundError(
         f"No run {wanted!r} in {root}.{hint} `hub ls` lists the runs; HUB_DIR says where they are."

@@ -21,10 +21,12 @@ SORTED_BY: Sequence[Source] = ("metrics", "run", "params")
 """Where a key to sort by is looked for."""
 
 _HIGHER_IS_BETTER = re.compile(
-    r"acc\d*|accuracy|auc|auroc|bleu|dice|f1|iou|map|miou|precision|psnr|r2|recall|returns?"
-    r"|rewards?|rouge\w*|score|ssim|success|top\d+"
+    r"(acc|accuracy|accuracies|ap|au(c|roc|prc|cpr)|(sacre)?bleu|chrf|cider|corr|correlation|dice|em"
+    r"|exact|f1|hits?|iou|kappa|map|matthews|mcc|meteor|miou|mrr|ndcg|pearsonr?|precision|psnr|r2"
+    r"|recall|returns?|rew|rewards?|rouge\w*|(f1|f|bert)?score|spearmanr?|ssim|success|win(rate)?)\d*"
+    r"|(top|pass)\d+"
 )
-_LOWER_IS_BETTER = re.compile(r"loss|err|error|fid|brier|std")
+_LOWER_IS_BETTER = re.compile(r"loss|err|errors?|fid|brier|std|kl|mae|r?mse")
 
 
 @dataclass(kw_only=True, frozen=True)
@@ -81,6 +83,10 @@ class Order:
         best = bool(filters.top) and field.source == "metrics" and _is_score(field.key)
         return cls(field, filters.reverse or field.source == "max" or best)
 
+    def describe(self, count: int, among: int) -> str:
+        end = "highest" if self.descending else "lowest"
+        return f"The {count:,} {end} of {among:,} by {self.field.title}."
+
     def sort(self, items: Sequence[T], value_of: Callable[[T], Any]) -> list[T]:
         """Numbers, then texts; last, in either direction, whatever has NaN or no value."""
         numbers: list[tuple[Any, T]] = []
@@ -88,7 +94,7 @@ class Order:
         rest = []
         for item in items:
             number = as_number(value := value_of(item))
-            if value is ABSENT or value is None or (type(number) is float and math.isnan(number)):
+            if not _has_rank(value):
                 rest.append(item)
             elif number is None:
                 texts.append((as_text(value), item))
@@ -119,13 +125,15 @@ def select(records: Sequence[RunRecord], filters: Filters) -> Selection:
     """Of records that are oldest first. Each run is read once, or not at all."""
     enough = None if filters.where or filters.sort is not None else filters.top
     runs: list[Latest] = []
+    others: list[RunRecord] = []
     for record in filter(filters.admits, reversed(records)):
-        if len(runs) == enough:
-            break
-        if run := _read(record, filters.status):
+        if len(runs) != enough and (run := _read(record, filters.status)):
             runs.append(run)
+        else:
+            others.append(record)
     runs.reverse()
-    known = Fields(runs)
+    # The newest run, or all that failed, may well lack a metric.
+    known = Fields(runs, lambda: [run for each in others if (run := _read(each, None))])
     conditions = [Condition(text, known) for text in filters.where]
     for condition in conditions:
         # Of a run that cannot be read, even `not` tells nothing.
@@ -133,7 +141,9 @@ def select(records: Sequence[RunRecord], filters: Filters) -> Selection:
     fitting = len(runs)
     if order := Order.of(filters, known):
         newest_first = runs[::-1] if filters.reverse else runs
-        runs = order.sort(newest_first, order.field.of)[: filters.top]
+        runs = order.sort(newest_first, order.field.of)
+        if filters.top:  # A run that diverged, or never got to log the key, is not among the best.
+            runs = [run for run in runs[: filters.top] if _has_rank(order.field.of(run))]
     else:
         runs = runs[-(filters.top or 0) :][:: -1 if filters.reverse else 1]
     asked = [each for condition in conditions for each in condition.fields]
@@ -153,7 +163,14 @@ def _read(record: RunRecord, wanted: str | None) -> Latest | None:
         return None if wanted else Latest(record, "unreadable")
 
 
+def _has_rank(value: Any) -> bool:
+    number = as_number(value)
+    return not (value is ABSENT or value is None or (type(number) is float and math.isnan(number)))
+
+
 def _is_score(key: str) -> bool:
+    # As in `valAcc` and `pass@1`, but not `mAP` or `IoU`.
+    key = re.sub(r"(?<=[a-z]{3})(?=[A-Z])", "_", key).replace("@", "")
     words = re.split(r"[\W_]+", key.lower())
     higher, lower = (any(map(e.fullmatch, words)) for e in (_HIGHER_IS_BETTER, _LOWER_IS_BETTER))
     return higher and not lower
