@@ -350,9 +350,9 @@ def test_the_command_reports_each_run_as_text(fakes):
     words = ["import", "x", "--from", "toy", "--to", "notebook", "--verify", "--option"]
     done = hub_command(*words, "from.name=\x1b[2J")
     assert done.returncode == 1
-    for part in ("one run is cut", r"\x1b[2J: new, 1 points", "left out: 1 graphs", "has all 1"):
+    for part in ("one run is cut", r"\x1b[2J: new, 1 point", "left out: graphs (1)", "has all 1"):
         assert part in done.stdout
-    assert "\nleft out: 3 traces\nFrom toy: 1 failed, 1 new." in done.stdout
+    assert "\nleft out: traces (3)\nFrom toy: 1 failed, 1 new." in done.stdout
     assert re.search(r"imported +from toy", hub_command("show").stdout)
     shown = hub.list_runs()[0].summarize().to_data([])
     assert (shown["host"], shown["source"]) == (None, "toy: ")

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import hub
 from hub import limits
 from hub.journal.attempt import new_attempt_id
+from hub.journal.keeper import keeper
 from hub.journal.reader import complete_size, read_backwards, read_segment
 from hub.names import file_name, rename
 from hub.processes import Process
@@ -184,3 +185,15 @@ def test_data_goes_to_the_disk_off_the_training_thread(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda _: threads.append(threading.current_thread()))
     run.log({"x": math.pi})
     assert threading.current_thread() not in wait_until(lambda: threads)
+
+
+def test_the_keeper_outlives_an_exit_in_what_it_tends():
+    class Exits:
+        calls = 0
+
+        def tend(self):
+            self.calls += 1
+            raise SystemExit(0)
+
+    keeper.keep(exits := Exits())
+    wait_until(lambda: exits.calls > 1)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 import typer
 
+from hub.cli.formats import count
 from hub.cli.options import Json, parse_options
 from hub.cli.screen import ascii_json
 from hub.cli.verify import verdict_lines
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from hub.importing.places import Import
     from hub.importing.report import Imported
 
+_COUNTABLE = ("text", "table", "image", "video", "histogram", "artifact", "alert")
 _WOULD = {"new": "would be imported", "grown": "would be read again"}
 
 
@@ -116,10 +118,10 @@ def _progress(job: "Import") -> Iterator[tuple[Callable[[int], None], Callable[[
 def _lines(report: "Imported", *, dry_run: bool) -> Iterator[str]:
     if report.id:
         state = _WOULD.get(report.outcome, report.outcome) if dry_run else report.outcome
-        added = f", {_counts(report.added)}" if report.added else ""
+        added = f", {_added(report.added)}" if report.added else ""
         yield f"{report.id} {report.name}: {state}{added}"
     details = [
-        *([f"left out: {_counts(report.left_out)}"] if report.left_out else ()),
+        *([f"left out: {_left_out(report.left_out)}"] if report.left_out else ()),
         *report.problems,
         *report.notes,
         *(f"{tracker}: {link}" for tracker, link in report.links.items()),
@@ -128,9 +130,13 @@ def _lines(report: "Imported", *, dry_run: bool) -> Iterator[str]:
     yield from ("  " * bool(report.id) + line for line in details)
 
 
-def _counts(counts: Mapping[str, int]) -> str:
-    names = {"metrics": "points"}
-    return ", ".join(f"{count:,} {names.get(what, what)}" for what, count in counts.items())
+def _added(kinds: Mapping[str, int]) -> str:
+    nouns = {"metrics": "point", "params": "param"} | {kind: kind for kind in _COUNTABLE}
+    return ", ".join(count(n, nouns.get(kind, f"{kind} item")) for kind, n in kinds.items())
+
+
+def _left_out(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{what} ({number:,})" for what, number in counts.items())
 
 
 def _total(job: "Import", reports: "list[Imported]", verify: bool) -> str:

@@ -61,7 +61,9 @@ class _Keeper:
             with self._lock:
                 kept = list(self._kept)
             while kept:
-                with contextlib.suppress(OSError):  # The next write, or the next tick, tells.
+                # The next write, or the next tick, tells of a fault. An inline tracker's exit is
+                # meant for the training's thread, and must not end the heartbeat.
+                with contextlib.suppress(OSError, SystemExit):
                     kept.pop().tend()
 
 
