@@ -1,5 +1,6 @@
 """The ``hub`` command. Each module beside this one is a subcommand, or shared by them."""
 
+import atexit
 import gc
 import io
 import os
@@ -75,9 +76,10 @@ def _hub(
 
 
 def main() -> None:
-    # Commands make many objects that stay, and hardly a cycle: looking for those would take a fifth
-    # of their time.
+    # Commands make many objects that stay, and hardly a cycle: looking for those, on the way and
+    # at exit, would be wasted time.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if sys.stdout is None:  # Started with standard output closed.
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):

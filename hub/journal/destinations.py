@@ -149,7 +149,10 @@ class Destination:
     @classmethod
     def all(cls, folder: RunFolder) -> list[Self]:
         top = f"{folder.path}/{cls.top}"  # Not glob, which `hub ls` would feel.
-        keys = sorted(os.listdir(top)) if os.path.isdir(top) else []
+        try:
+            keys = sorted(os.listdir(top))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
         return [cls(folder, key) for key in keys if os.access(f"{top}/{key}/route.json", os.F_OK)]
 
     def save_address(self, address: Address) -> None:
@@ -186,7 +189,7 @@ class Destination:
 
     def lacks_edits(self, cursor: SavedCursor) -> bool:
         """Whether the run was tagged or renamed since, and the backend has a place for that."""
-        if read_edits(self.folder.path) in (cursor.edits, NO_EDITS):
+        if read_edits(self.folder.path) in (NO_EDITS, cursor.edits):
             return False
         with contextlib.suppress(JournalError):
             return self.address().editable

@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 FILE_MODE = 0o664
 FOLDER_MODE = 0o775
+_PAGE = 2**12
 _READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
@@ -74,8 +75,8 @@ def read_file(path: str) -> bytes:
     """A small file, in a third of the time that ``open`` takes: ``hub ls`` reads thousands."""
     descriptor = os.open(path, _READING)
     try:
-        data = os.read(descriptor, 2**14)
-        while more := os.read(descriptor, 2**14 + len(data)):
+        data = os.read(descriptor, _PAGE)
+        while len(data) >= _PAGE and (more := os.read(descriptor, len(data))):
             data += more
         return data
     finally:

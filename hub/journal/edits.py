@@ -3,6 +3,7 @@
 They lie beside the header, which a trainer or an import may rewrite at any time.
 """
 
+import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,6 +26,8 @@ _once = notices.Once()
 def read_edits(folder: Path) -> Edits:
     """A damaged file costs the edits, and neither the run nor its training."""
     path = f"{folder}/{EDITS}"  # Not a Path, which `hub ls` would feel.
+    if not os.access(path, os.F_OK):  # Most runs have none, and an exception costs more.
+        return NO_EDITS
     try:
         return msgspec.json.decode(disk.read_file(path), type=Edits)
     except (FileNotFoundError, NotADirectoryError):

@@ -23,6 +23,8 @@ from hub.names import file_name
 FORMAT = 1
 HEADER = "run.json"
 
+_decode_fields = msgspec.json.Decoder(dict[str, Any]).decode
+
 
 class Header(msgspec.Struct, kw_only=True, frozen=True):
     """``run.json``."""
@@ -115,7 +117,7 @@ class RunFolder:
     def _read_header(self) -> dict[str, Any]:
         try:
             text = disk.read_file(f"{self.path}/{HEADER}").removeprefix(codecs.BOM_UTF8)
-            fields = msgspec.json.decode(text, type=dict[str, Any])
+            fields = _decode_fields(text)
         except (OSError, *UNREADABLE) as error:
             raise self._damaged(error) from None
         version = fields.get("format")
