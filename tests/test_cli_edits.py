@@ -208,6 +208,13 @@ class TestRm:
             "notebook",
         ]
 
+    def test_nor_does_it_promise_an_imported_file_that_is_gone(self, cli):
+        Path("old.csv").write_text("step,loss\n1,3\n")
+        cli("import", "old.csv")
+        assert "files keeps 1 run" in cli("rm", "old", "--dry-run").text
+        os.remove("old.csv")
+        assert "No backend has a copy" in cli("rm", "old", "--dry-run").text
+
     def test_runs_within_its_folder_stop_it(self, cli):
         inner = train("inner", dir=train("outer").dir / "trials")
         assert "holds 1 other run" in cli("rm", "outer", "--yes", code=2).errors
@@ -223,6 +230,7 @@ class TestRm:
         assert [each.dir for each in hub.list_runs()] == [run.dir]
         shutil.copytree(run.dir, "hub_runs/copy")
         assert "Give a folder" in cli("rm", "first", "--yes", code=2).errors
+        assert row(cli("rm", "-n", 2, "--dry-run").text, "hub_runs/copy")[0] == "first"
         cli("rm", "r", "hub_runs/latest", "--yes")
         assert not run.dir.exists()
 

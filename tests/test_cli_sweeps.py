@@ -217,6 +217,15 @@ class TestExport:
             ]
             assert not [cell for cell in cells if cell.strip().startswith(tuple("=+@"))]
 
+    def test_a_file_that_cannot_be_made_is_named(self, cli, monkeypatch):
+        def refuse(path, flags, mode):
+            raise PermissionError(13, "Permission denied", path)
+
+        train("r")
+        monkeypatch.setattr("hub.journal.disk.opener", refuse)
+        errors = cli("export", "r", "-o", "r.csv", code=2).errors
+        assert "Cannot write r.csv: Permission denied." in errors
+
     def test_a_failed_export_leaves_the_file_as_it_was(self, cli, sweep, monkeypatch):
         monkeypatch.setitem(sys.modules, "pyarrow", None)
         Path("old.parquet").write_text("old")

@@ -123,7 +123,8 @@ def _ask(question: str) -> None:
 def _copies(run: Latest) -> dict[str, str]:
     """For each backend that keeps the run, how much of it that is."""
     folder = run.record.folder
-    copies = dict.fromkeys(folder.header.origins, "")
+    origins = folder.header.origins.items()
+    copies = {name: "" for name, stores in origins if any(_outlasts(s, folder) for s in stores)}
     copies |= {each.tracker: "" for each in InlineDestination.all(folder)}
     size = sum(folder.sizes().values())
     for each in run.deliveries:
@@ -153,8 +154,11 @@ def _table(screen: Screen, runs: Sequence[Latest], sizes: Sequence[int]) -> list
         if run.record.dir.is_symlink():
             places.insert(0, f"{run.record.dir.resolve()}: only the link goes")
         stays.append(Span(", ".join(places)) if places else Span("nowhere", "yellow"))
+    # A copy has the id of its original.
+    ids = Counter(run.record.id for run in runs)
+    labels = [r.id if ids[r.id] == 1 else formats.nearby(r.dir) for r in (e.record for e in runs)]
     columns = [
-        Column(heading("ID"), [Span(run.record.id, "cyan") for run in runs], least=12),
+        Column(heading("ID"), [Span(label, "cyan") for label in labels], least=12),
         Column(heading("NAME"), [Span(run.record.name) for run in runs], least=12),
         Column(heading("STATUS"), [formats.status(run.status, run.doubt) for run in runs]),
         Column(heading("SIZE"), [Span(formats.size(size)) for size in sizes], right=True),

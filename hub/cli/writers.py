@@ -112,8 +112,12 @@ def _binary_file(output: Path | None) -> Iterator[BinaryIO]:
     else:
         if not output.resolve().parent.is_dir():
             raise UsageError(f"Cannot write {output}: there is no folder {output.parent}.")
-        with disk.atomic_write(output.resolve(), durable=False) as file:
-            yield file
+        with contextlib.ExitStack() as opened:
+            try:
+                draft = opened.enter_context(disk.atomic_write(output.resolve(), durable=False))
+            except OSError as error:  # It would name a temporary file.
+                raise UsageError(f"Cannot write {output}: {error.strerror}.") from None
+            yield draft
 
 
 @contextlib.contextmanager
