@@ -57,10 +57,10 @@ def _sources(variables: dict[str, Any], home: Path) -> Iterator[dict[str, Any]]:
     system = Path(variables.get("config_dir", "/etc/swanlab"))
     yield from map(_read, sorted(Path().glob("swanlab.y*ml")))
     yield from map(_read, sorted(system.glob("*.y*ml"), reverse=True))
-    if Path(".env").is_file():
+    if (env := Path(".env")).is_file() and b"swanlab_" in env.read_bytes().lower():
         from dotenv import dotenv_values
 
-        yield _unprefixed(dotenv_values(".env"))
+        yield _unprefixed(dotenv_values(env))
     if secrets := variables.get("secrets_dir"):
         yield {file.name: file.read_text().strip() for file in Path(secrets).glob("api_*")}
     yield variables

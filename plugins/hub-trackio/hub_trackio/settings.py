@@ -10,15 +10,14 @@ from msgspec import Struct
 import hub
 from hub.plugins import Variable, absolute, env_text, rename
 
-_RESERVED_PROJECT = re.compile(
-    r"^registry-|._(system|configs|traces|artifacts|artifact_(versions|aliases|links))$"
-)
+_RESERVED = r"^registry-|._(system|configs|traces|artifacts|artifact_(versions|aliases|links))$"
+"""Names that Trackio keeps from projects."""
 
 
 class Options(Struct, kw_only=True):
     project: str | None = None
     id: str | None = None
-    """Of a Trackio run to add to. It keeps its name, and gets nothing that hub records itself."""
+    """Of a Trackio run to add to. Only ``hub rename`` changes its name, and it gets no captures."""
     dir: str | None = None
     """A local folder. It wins over a server and a Space."""
     server_url: Annotated[str | None, Variable("TRACKIO_SERVER_URL")] = None
@@ -77,7 +76,7 @@ def why_not(options: Options) -> hub.Unavailable | None:
 def resolve(run: hub.RunInfo, options: Options) -> Settings:
     project = options.project or run.project
     stem = file_stem(project)
-    if _RESERVED_PROJECT.search(stem) or len(stem.encode()) > 200:
+    if re.search(_RESERVED, stem) or len(stem.encode()) > 200:
         project = rename(project, re.sub("^registry-", "registry_", stem) + "-", 60)
     settings = Settings(project=project, id=options.id)
     if options.dir or not options.server_url:

@@ -11,7 +11,6 @@ from urllib.parse import urlencode
 
 import hub
 from hub.plugins import captured_text, env_flag, env_text, require
-from hub.training import when_imported
 from hub_trackio.settings import Options, Settings, default_dir, file_stem, resolve, why_not
 
 if TYPE_CHECKING:
@@ -46,6 +45,8 @@ class TrackioTracker:
 
     @hub.hookimpl
     def hub_mirror(self) -> None:
+        from hub.training import when_imported
+
         when_imported("trackio", _follow)
 
     @hub.hookimpl
