@@ -2,6 +2,7 @@ import errno
 import io
 import os
 import time
+import zipfile
 from dataclasses import dataclass
 from email.utils import formatdate
 from pathlib import Path
@@ -140,3 +141,18 @@ def test_a_private_name_that_is_gone_names_the_version():
     said = rf"pytest {pytest.__version__} lacks .*_gone"
     with pytest.raises(hub.PluginError, match=said), plugins.private_api("pytest"):
         pytest._gone  # noqa: B018
+
+
+def test_variables_are_as_before_once_the_sdk_has_seen_them(monkeypatch):
+    monkeypatch.setenv("SDK_HIDDEN", "mine")
+    with plugins.with_variables({"SDK_HIDDEN": None, "SDK_QUIET": "1"}):
+        assert (os.getenv("SDK_HIDDEN"), os.getenv("SDK_QUIET")) == (None, "1")
+    assert (os.getenv("SDK_HIDDEN"), os.getenv("SDK_QUIET")) == ("mine", None)
+
+
+def test_a_temporary_file_stays_in_its_folder_and_can_be_zipped():
+    with plugins.temporary_file("../a.json", b"{}") as path:
+        plugins.write_zip(path.parent, buffer := io.BytesIO())
+    assert not path.parent.exists()
+    with zipfile.ZipFile(buffer) as archive:
+        assert {name: archive.read(name) for name in archive.namelist()} == {"a.json": b"{}"}

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from hub.capture.cells import Cell
+from hub.capture.cells import Cell, CellImage
 from hub.errors import JournalError
 from hub.journal.codec import UNREADABLE, from_json, to_tagged_json
 
@@ -15,6 +15,9 @@ class Rows(msgspec.Struct):
 
     columns: list[str]
     rows: list[list[Cell]]
+
+    def has_images(self) -> bool:
+        return any(isinstance(cell, CellImage) for row in self.rows for cell in row)
 
     def to_pandas(self) -> Any:
         """A DataFrame. It needs pandas."""

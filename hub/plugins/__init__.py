@@ -18,9 +18,9 @@ from hub.plugins.buffer import WriteBuffer
 from hub.plugins.captured import captured_item, captured_text
 from hub.plugins.files import LogFolder, append_durably, run_folder, writing
 from hub.plugins.http import http_error
-from hub.plugins.libraries import private_api, require
+from hub.plugins.libraries import private_api, require, with_variables
 from hub.plugins.media import Wav, read_gif, read_wav
-from hub.plugins.runs import claim_run_id, is_running, is_sync, links_of
+from hub.plugins.runs import claim_run_id, is_anonymous, is_running, is_sync, links_of
 from hub.plugins.storage import (
     check_storage,
     is_in_memory,
@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from hub.mirror.mirror import Mirror
     from hub.mirror.mirrored import MirroredRun
     from hub.plugins.log_tree import LogFile, LogRun, LogTree, has_logs
+    from hub.plugins.packing import temporary_file, write_zip
     from hub.plugins.read_back import (
         as_json,
         float32,
@@ -91,6 +92,7 @@ __all__ = [
     "float32",
     "has_logs",
     "http_error",
+    "is_anonymous",
     "is_in_memory",
     "is_running",
     "is_sync",
@@ -115,6 +117,7 @@ __all__ = [
     "spell",
     "table_html",
     "table_markdown",
+    "temporary_file",
     "to_json",
     "to_path",
     "updating",
@@ -122,8 +125,10 @@ __all__ = [
     "warn",
     "with_captions",
     "with_logged_kinds",
+    "with_variables",
     "within",
     "write_whole",
+    "write_zip",
     "writing",
 ]
 
@@ -138,6 +143,7 @@ __getattr__ = on_first_use(
         "hub.mirror.mirror": "Mirror",
         "hub.mirror.mirrored": "MirroredRun",
         "hub.plugins.log_tree": "LogFile LogRun LogTree has_logs",
+        "hub.plugins.packing": "temporary_file write_zip",
         "hub.plugins.read_back": "as_json float32 source_item with_captions with_logged_kinds",
         "hub.plugins.restarts": "Restarts",
     },

@@ -1,6 +1,7 @@
 """A plugin's dealings with the library that it serves."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
 
@@ -34,3 +35,22 @@ def private_api(distribution: str) -> Iterator[None]:
             f" lacks ({describe(error)}). Upgrade hub's plugin for it, or install the version that"
             " the plugin's page names."
         ) from error
+
+
+@contextmanager
+def with_variables(variables: Mapping[str, str | None]) -> Iterator[None]:
+    """Environment variables for an SDK's import or call, and no longer. ``None`` hides one."""
+    before = {name: os.getenv(name) for name in variables}
+    _set(variables)
+    try:
+        yield
+    finally:
+        _set(before)
+
+
+def _set(variables: Mapping[str, str | None]) -> None:
+    for name, value in variables.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value

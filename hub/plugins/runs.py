@@ -53,3 +53,11 @@ def is_sync() -> bool:
     The run's folder, with its settings and ``state``, may then be someone else's.
     """
     return current.state is not None and current.state.job.attempt is None
+
+
+def is_anonymous() -> bool:
+    """Whether only the run's folder names the server, which then must get no credentials.
+
+    Such a courier has no home folder or variables. This is for an SDK that looks elsewhere too.
+    """
+    return current.state is not None and current.state.job.anonymous

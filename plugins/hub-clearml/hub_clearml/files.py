@@ -5,9 +5,9 @@ import tempfile
 from pathlib import Path
 
 import hub
-from hub.plugins import file_name
+from hub.plugins import file_name, temporary_file, write_zip
 from hub_clearml import translation
-from hub_clearml.task import StoredTask, write_zip
+from hub_clearml.task import StoredTask
 
 Sample = hub.Text | hub.Image | hub.Audio | hub.Video | hub.Html | hub.Table
 
@@ -26,8 +26,7 @@ def add_sample(task: StoredTask, about: Sample, file: Path, label: str = "") -> 
 def add_text(
     task: StoredTask, about: Sample, text: str, suffix: str = ".txt", label: str = ""
 ) -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        (file := Path(scratch, f"text{suffix}")).write_bytes(text.encode())
+    with temporary_file(f"text{suffix}", text.encode()) as file:
         add_sample(task, about, file, label)
 
 

@@ -10,9 +10,9 @@ import shutil
 from pathlib import Path
 
 import hub
-from hub.plugins import append_durably, atomic_write, file_name, writing
+from hub.plugins import append_durably, atomic_write, file_name, write_zip, writing
 from hub_clearml.settings import Settings
-from hub_clearml.task import StoredTask, edited, identity, labels, merged, write_zip
+from hub_clearml.task import StoredTask, edited, identity, labels, merged
 from hub_clearml.translation import Json
 
 _STATUSES = {"finished": "completed", "failed": "failed", "killed": "stopped"}

@@ -1,13 +1,11 @@
 """``StoredTask``: what a task on a server and an offline session have in common."""
 
 import json
-import zipfile
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import hub
-from hub.plugins import report_progress
 from hub_clearml.settings import Settings, long_enough
 from hub_clearml.translation import Json
 
@@ -86,15 +84,6 @@ def merged(old: Any, new: Any) -> Any:
     if old and isinstance(new, list) and new and isinstance(new[0], dict):
         return list({item["key"]: item for item in (*old, *new)}.values())
     return new
-
-
-def write_zip(folder: Path, target: IO[bytes]) -> None:
-    with zipfile.ZipFile(target, "w", strict_timestamps=False) as archive:
-        for path in sorted(each for each in folder.rglob("*") if each.is_file()):
-            # Weights and media would take long, and hardly shrink.
-            method = zipfile.ZIP_DEFLATED if path.suffix == ".jsonl" else zipfile.ZIP_STORED
-            archive.write(path, path.relative_to(folder), method)
-            report_progress()
 
 
 def _tag(tag: str) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import hub
-from hub.plugins import CellImage, captured_text, read_table, require, table_html
+from hub.plugins import captured_text, read_table, require, table_html
 from hub_clearml import config, translation
 from hub_clearml.settings import Options, Settings, prepare
 
@@ -111,7 +111,7 @@ class ClearMLTracker:
         plot = translation.table(table, rows)
         if fits := len(plot["plot_str"]) <= _MOST_PLOT_BYTES:
             self._task.add([plot])
-        if not fits or any(isinstance(cell, CellImage) for row in rows.rows for cell in row):
+        if not fits or rows.has_images():
             files.add_text(self._task, table, table_html(rows), ".html")
 
     @hub.hookimpl

@@ -5,6 +5,7 @@ import html
 
 import clearml_backend
 import pytest
+from linked_folder import LinkedFolder
 
 from hub.testing import TrackerContract
 
@@ -32,7 +33,7 @@ class ReadsTasks:
         return [time / 1000 for _, time in self.task(run_id).scalars("timestamp")[key]]
 
 
-class TestOffline(ReadsTasks, TrackerContract):
+class TestOffline(ReadsTasks, LinkedFolder, TrackerContract):
     after_courier_kill = "at least once"
 
     @pytest.fixture(autouse=True)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import hub
+from hub.plugins import files_in
 from hub_mlflow import private
 from hub_mlflow.connection import Connection
 from hub_mlflow.failures import distrust
@@ -34,7 +35,7 @@ class Upload(NamedTuple):
         """Each file, by its path in the store."""
         if not self.source.is_dir():
             return {posixpath.join(self.folder, self.source.name): self.source}
-        found = (path for path in sorted(self.source.rglob("*")) if path.is_file())
+        found = files_in(self.source)
         return {f"{self.folder}/{path.relative_to(self.source).as_posix()}": path for path in found}
 
 
@@ -95,6 +96,10 @@ class ArtifactStore:
             for source, folder in uploads:
                 log = self._client.log_artifacts if source.is_dir() else self._client.log_artifact
                 log(self._run.run_id, str(source), folder or None)
+                # MLflow does not follow a link to a folder.
+                for file in sorted({*files_in(source)} - {source, *source.rglob("*")}):
+                    place = posixpath.join(folder, file.parent.relative_to(source).as_posix())
+                    self._client.log_artifact(self._run.run_id, str(file), place)
 
     def _put_beside(self, files: dict[str, Path], name: str | None) -> None:
         """Azure ML writes a path once, even if that upload broke off. Later ones go in ``vN/``."""

@@ -3,13 +3,14 @@ import sqlite3
 from pathlib import Path
 
 import pytest
+from linked_folder import LinkedFolder
 
 from hub.testing import TrackerContract
 
 pytestmark = pytest.mark.usefixtures("shared_couriers")
 
 
-class TestContract(TrackerContract):
+class TestContract(LinkedFolder, TrackerContract):
     tracker = "mlflow"
     tolerance = 0
     after_courier_kill = "once"

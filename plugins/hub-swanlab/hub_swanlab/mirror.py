@@ -1,6 +1,5 @@
 """Passes on what a script gives the SDK, and lets it find the run that hub fills."""
 
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
@@ -9,7 +8,7 @@ from types import ModuleType
 from typing import Any
 
 import hub
-from hub.plugins import Mirror
+from hub.plugins import Mirror, temporary_file
 from hub_swanlab import private
 from hub_swanlab.settings import of_open_run
 from hub_swanlab.values import from_sdk
@@ -88,8 +87,7 @@ class Follower:
                 self.mirrored.run.log_artifact(path, name=name)
 
     def _log_bytes(self, data: bytes, name: str) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, Path(name).name)).write_bytes(data)
+        with temporary_file(name, data) as path:
             self.mirrored.run.log_artifact(path, name=name)
 
 

@@ -1,13 +1,11 @@
 """Opens the SDK's run for a hub run: in a courier, or in the trainer for a script."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import hub
-from hub.plugins import is_sync, writing
+from hub.plugins import is_sync, with_variables, writing
 from hub.training import own_calls
 from hub_swanlab import private
 from hub_swanlab.configuration import configured
@@ -49,7 +47,7 @@ def _open(run: hub.RunInfo, settings: Settings, **sdk_settings: Any) -> Any:
     # Each opening replaces the server's config, so it must be whole.
     params = dict(hub.read_run(run.dir).params)
     # The first makes the SDK fail, and the second names a folder that serves only once.
-    with own_calls, _without("SWANLAB_PROJECT", "SWANLAB_RUN_DIR"):
+    with own_calls, with_variables({"SWANLAB_PROJECT": None, "SWANLAB_RUN_DIR": None}):
         import swanlab
 
         chosen = swanlab.Settings(interactive=False, core={"skip_store": False}, **sdk_settings)
@@ -89,12 +87,3 @@ def _description(run: hub.RunInfo, settings: Settings) -> dict[str, Any]:
         "description": (run.notes or settings.notes or "")[:_NOTES_LENGTH] or None,
         "tags": [*tags][:_TAGS],
     }
-
-
-@contextmanager
-def _without(*variables: str) -> Iterator[None]:
-    taken = {name: os.environ.pop(name) for name in variables if name in os.environ}
-    try:
-        yield
-    finally:
-        os.environ.update(taken)

@@ -10,7 +10,7 @@ from typing import Any
 import swanlab
 
 import hub
-from hub.plugins import CellImage, read_table, read_wav, table_html, to_json
+from hub.plugins import read_table, read_wav, table_html, to_json
 from hub_swanlab import private
 
 Charted = tuple[str, Any]
@@ -50,7 +50,7 @@ def of_page(page: str) -> Charted:
 
 def of_table(path: Path) -> Charted:
     table = read_table(path)
-    if any(isinstance(cell, CellImage) for row in table.rows for cell in row):
+    if table.has_images():
         return of_page(table_html(table))
     # What `swanlab.echarts.Table` writes, without pyecharts' markers for JavaScript in a cell.
     chart = {

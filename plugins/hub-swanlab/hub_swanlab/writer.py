@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import hub
-from hub.plugins import file_name, restart_courier, writing
+from hub.plugins import file_name, files_in, restart_courier, writing
 from hub.training import own_calls
 from hub_swanlab import private
 from hub_swanlab.charts import Charts, check_step
@@ -51,10 +51,8 @@ class Writer:
 
     def files(self, path: Path, name: str) -> None:
         """A file, or all in a folder."""
-        files = sorted(file for file in path.rglob("*") if file.is_file())
         top = Path(*map(file_name, filter(None, name.split("/"))))
-        named = {top / file.relative_to(path): file for file in files if path.is_dir()}
-        named = {top: path} if path.is_file() else named
+        named = {top / file.relative_to(path): file for file in files_in(path)}
         if not self._uploads:  # The SDK would keep only a link, and hub's copy may go.
             for inner, file in named.items():
                 named[inner] = copy = self.native.dir.absolute() / "files" / inner

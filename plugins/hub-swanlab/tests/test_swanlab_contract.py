@@ -3,6 +3,7 @@ import json
 from pathlib import Path
 
 import swanlab_backend
+from linked_folder import LinkedFolder
 
 from hub.testing import TrackerContract
 from hub_swanlab.settings import run_id as swanlab_id
@@ -12,7 +13,7 @@ def stored(run_id):
     return swanlab_backend.runs()[swanlab_id(run_id)]
 
 
-class TestContract(TrackerContract):
+class TestContract(LinkedFolder, TrackerContract):
     tracker = "swanlab"
     tolerance = 0
     after_courier_kill = "at least once"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from swanlab_backend import Server
+from swanlab_backend import Server, runs
 
 import hub
 
@@ -23,9 +23,8 @@ def start(**arguments):
     return hub.init("my digits", id="r", report_to="swanlab", finish_timeout=120, **arguments)
 
 
-def sync(*arguments):
-    command = [sys.executable, "-m", "hub", "sync", *arguments]
-    return subprocess.run(command, capture_output=True, text=True)
+def command(*arguments):
+    return subprocess.run([sys.executable, "-m", "hub", *arguments], capture_output=True, text=True)
 
 
 def test_a_run_outlasts_outages_and_a_resume(server):
@@ -96,6 +95,26 @@ def test_what_swanlab_cannot_take_is_held_back_and_the_rest_arrives(server, warn
     assert "'again' has more at step 1" in said
 
 
+def test_a_rename_and_tags_arrive_by_a_sync_and_the_rest_stays(server):
+    with start(name="old", tags=["a"], config={"lr": 0.5}) as run:
+        run.log({"loss": 1}, 1)
+        run.finish("failed")
+    assert not command("sync", "--to", "swanlab", "--option", "swanlab.mode=offline").returncode
+    profile = dict(server.profile)
+    command("rename", "r", "new")
+    command("tag", "r", "--add", "best", "--remove", "a")
+    done = command("sync")
+    assert not done.returncode, done
+    last = server.openings[-1]
+    assert (last["cuid"], last["name"], last["labels"]) == ("r", "new", [{"name": "best"}])
+    assert (server.points("loss"), server.states) == ([(1, 1)], ["failed"] * 2)
+    assert server.profile == profile
+    offline = runs()["r"]
+    last = offline.of("start")[-1]
+    assert (last.name, [*last.tags], offline.status) == ("new", ["best"], "failed")
+    assert offline.config == {"lr": 0.5}
+
+
 def test_a_wrong_key_stops_delivery_and_a_sync_leaves_a_running_run_open(server, monkeypatch):
     monkeypatch.setenv("SWANLAB_API_KEY", "a-wrong-one")
     with start() as run:
@@ -103,5 +122,5 @@ def test_a_wrong_key_stops_delivery_and_a_sync_leaves_a_running_run_open(server,
         assert not run.flush(120)
         assert not list(Path("swanlog").glob("*/*.swanlab"))
         monkeypatch.setenv("SWANLAB_API_KEY", server.KEY)
-        done = sync(run.dir)
+        done = command("sync", run.dir)
         assert (server.points("x"), server.states) == ([(1, 1)], []), done

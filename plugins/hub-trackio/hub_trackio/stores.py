@@ -24,8 +24,8 @@ class Folder:
         private.use_folder(path)
         # The inbox is read in the order of its writers' names, and the last config wins.
         writer = private.FragmentWriter(f"hub-{time.time_ns()}")
-        is_inbox = private.storage_mode() == "jsonl"
-        self._write = writer.write_local if is_inbox else private.import_records
+        self.is_inbox = private.storage_mode() == "jsonl"
+        self._write = writer.write_local if self.is_inbox else private.import_records
 
     def send(self, call: str, entries: list[Entry]) -> None:
         self._write([*map(private.RECORDS[call], entries)])
@@ -58,6 +58,8 @@ class Folder:
 
 class Server:
     """``trackio show`` on another machine. The SDK stages files in a local folder for it."""
+
+    is_inbox = False
 
     def __init__(self, url: str, token: str | None, project: str, staging: Path) -> None:
         self._project = project

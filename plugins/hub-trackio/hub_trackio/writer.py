@@ -13,7 +13,7 @@ from typing import Any
 import trackio
 
 import hub
-from hub.plugins import CellImage, append_durably, as_json, file_name, read_table
+from hub.plugins import CellImage, append_durably, as_json, file_name, files_in, read_table
 from hub_trackio import forms, private
 from hub_trackio.settings import Settings
 from hub_trackio.stores import Entry, Folder, Server
@@ -71,6 +71,7 @@ class Writer:
         # The script's own run writes its whole config with its first row, maybe over hub's.
         self._config_changed |= bool(self._settings.id and self._state.get("config"))
         self.flush()
+        self._apply_new_name()
         self._held.close()
 
     def config(self, values: Mapping[str, Any]) -> None:
@@ -121,7 +122,9 @@ class Writer:
         if size >= _CONSOLE_FILE_BYTES or not self._console_file(began).exists():
             began, size = console.time, 0
         prefix = f"{forms.stamp(console.time)[:19]}Z"
-        lines = "".join(f"{prefix} {line}\n" for line in console.text.split("\n")[:-1])
+        lines = "".join(
+            f"{prefix} {line}\n" for line in console.text.removesuffix("\n").split("\n")
+        )
         with open(path := self._console_file(began), "ab", buffering=0) as file:
             size = append_durably(file, lines.encode(), at=size)
         self.store.upload(path, self._name, None)
@@ -133,11 +136,11 @@ class Writer:
         earlier = self.store.ask("get_artifact_manifest", name=name, spec=None)
         kind = earlier["type"] if earlier else event.kind
         artifact = trackio.Artifact(name, kind, metadata=as_json(event.metadata))
-        files = sorted(each for each in path.rglob("*") if each.is_file())
-        if path.is_dir() and not files:
+        if not (files := files_in(path)):
             raise hub.RejectError("Trackio takes no empty folder")
-        for file in files or [path]:
-            artifact.add_file(file, file.relative_to(path).as_posix() if files else path.name)
+        top = path if path.is_dir() else path.parent
+        for file in files:
+            artifact.add_file(file, file.relative_to(top).as_posix())
         aliases = [forms.artifact_name(each) for each in event.aliases]
         aliases = [re.sub(r"^v(\d+)$", r"v_\1", each) for each in aliases]
         native = sdk_run(self._settings, self._id, self._name, client=self.store.client)
@@ -149,6 +152,21 @@ class Writer:
             native.finish()
         if self.store.client:
             shutil.rmtree(private.folder() / "artifacts")
+
+    def _apply_new_name(self) -> None:
+        """That of ``hub rename``. Last, since a script's own run goes on writing its old one."""
+        name = self._run.edits.name and self._usable(self._run.edits.name)
+        if not name or name == self._state.get("renamed"):
+            return
+        known, _ = self.store.stored(self._id)
+        if known and known != name:
+            self.store.ask("rename_run", old_name=known, new_name=name, run_id=self._id)
+        elif not known and self.store.is_inbox and name != self._name:
+            raise hub.StopError(
+                "the run cannot be renamed while it waits in Trackio's inbox. Open `trackio show`"
+                " once, and sync again"
+            )
+        self._state["name"] = self._state["renamed"] = name
 
     def _send_config(self) -> None:
         """Trackio takes only a whole config, and only with a row. That one is empty."""

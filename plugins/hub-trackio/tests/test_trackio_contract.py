@@ -6,12 +6,13 @@ import sqlite3
 from datetime import UTC, datetime
 from pathlib import Path
 
+from linked_folder import LinkedFolder
 from trackio_backend import Readers
 
 from hub.testing import SourceContract, TrackerContract
 
 
-class TestTracker(Readers, TrackerContract):
+class TestTracker(Readers, LinkedFolder, TrackerContract):
     tracker = "trackio"
     tolerance = 1e-12
     after_courier_kill = "once"

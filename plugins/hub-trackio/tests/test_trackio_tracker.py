@@ -80,6 +80,37 @@ def test_a_name_follows_hubs_and_one_from_the_dashboard_stays():
     assert STORE.select("select count(*) from artifact_versions") == [(3,)]
 
 
+def test_a_rename_and_tags_arrive_by_a_sync_and_the_data_stays():
+    with hub.init(
+        "p", id="r", name="old", tags=["a"], config={"lr": 1}, report_to="trackio"
+    ) as run:
+        log_a_bit_of_all(run)
+    rows = STORE.select("select step, timestamp from metrics")
+    command("rename", "r", "new")
+    command("tag", "r", "--add", "best", "--remove", "a")
+    command("sync")
+    assert STORE.runs() == [("new", "r")]
+    assert (STORE.read_params("r")["_Hub"]["tags"], STORE.read_params("r")["lr"]) == (["best"], 1)
+    assert STORE.select("select step, timestamp from metrics") == rows
+    assert STORE.read_images("r", "digit")[0][1].startswith(b"\x89PNG")
+    assert [verdict.differences for verdict in hub.verify("r")] == [[]]
+
+
+def test_a_rename_reaches_the_scripts_own_run():
+    script = """
+        import hub, trackio
+        hub.enable()
+        trackio.init("p", name="old")
+        trackio.log({"loss": 1.0}, 1)
+        trackio.finish()
+    """
+    run_python(script, env={"HUB_REPORT_TO": "trackio"})
+    ((_, id),) = STORE.runs()
+    command("rename", "old", "new")
+    command("sync")
+    assert (STORE.runs(), STORE.read_metrics(id)) == ([("new", id)], {"loss": [(1, 1)]})
+
+
 def test_on_a_network_file_system_rows_go_to_the_inbox(monkeypatch):
     monkeypatch.setenv("TRACKIO_STORAGE_MODE", "jsonl")
     for step, config in enumerate([{"lr": 0.5}, {"depth": 3}]):
@@ -90,7 +121,16 @@ def test_on_a_network_file_system_rows_go_to_the_inbox(monkeypatch):
     assert (verdict.differences, verdict.compared) == ([], 4)
     (imported,) = hub.import_runs(STORE.folder, dir="elsewhere")
     assert hub.read_run(imported.id, "elsewhere").params == {"lr": 0.5, "depth": 3}
+    command("rename", "r", "new")
+    early = subprocess.run([sys.executable, "-m", "hub", "sync"], capture_output=True, text=True)
+    assert (early.returncode, "waits in Trackio's inbox" in early.stdout + early.stderr) == (
+        1,
+        True,
+    )
     run_python("from trackio import fragments; fragments.import_inbox_dir()")
+    monkeypatch.delenv("TRACKIO_STORAGE_MODE")
+    command("sync")
+    assert STORE.runs() == [("new", "r")]
     assert STORE.read_metrics("r") == {"loss": [(0, 0), (1, 1)]}
     assert STORE.read_params("r").items() >= {"lr": 0.5, "depth": 3}.items()
 
@@ -161,7 +201,7 @@ def test_a_server_gets_every_kind_once_it_has_the_right_token(server, monkeypatc
         run.alert("Diverged")
         run._recorder.record(hub.System(time=1, values={"cpu/percent": 1.5}))
     with hub.init(name="second", capture={"console": ["trackio"]}, **given) as run:
-        run._recorder.record(hub.Console(time=1, stream="stdout", text="printed\n"))
+        run._recorder.record(hub.Console(time=1, stream="stdout", text="printed"))
         assert run.flush(60)
         assert run.links()["trackio"] == f"{server}/?project=uncategorized"
     assert STORE.runs() == [("second", "r")]
