@@ -3,12 +3,12 @@
 import shlex
 import shutil
 import time
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import hub
-from hub.plugins import append_durably, atomic_write, report_progress, to_json, writing
+from hub.plugins import append_durably, atomic_write, to_json, warn, write_zip, writing
 from hub_comet.messages import Message, milliseconds
 from hub_comet.settings import Settings, digest
 
@@ -21,10 +21,13 @@ class Archive:
     Nothing is confirmed before then, so a killed courier's successor starts the draft afresh.
     """
 
-    def __init__(self, run: hub.RunInfo, settings: Settings, folder: Path) -> None:
+    def __init__(
+        self, run: hub.RunInfo, settings: Settings, folder: Path, state: dict[str, Any]
+    ) -> None:
         self._run, self._settings, self._folder = run, settings, folder
         self.key = settings.experiment_key(run)
         self.existed = settings.mode == "get"
+        self._creates = settings.mode == "create" and not (run.resumed or "experiment" in state)
         self._draft = folder / f".{self.key}-{digest(run.dir)[:8]}"
         self._messages = self._draft / "messages.json"
         self._tags: list[str] = []
@@ -42,8 +45,11 @@ class Archive:
             self._messages.touch()
 
     def tag(self, added: list[str], removed: list[str]) -> None:
-        """An archive cannot remove a tag."""
         self._tags = added
+        if removed:
+            warn(
+                f"A Comet archive cannot remove a tag. After the upload, remove {removed} in Comet."
+            )
 
     def send(self, messages: Sequence[Message]) -> None:
         lines = []
@@ -51,9 +57,10 @@ class Archive:
             for kind, payload, file in messages:
                 if file is not None:
                     path = self._draft / digest(payload)
-                    path.write_bytes(file) if isinstance(file, bytes) else shutil.copyfile(
-                        file, path
-                    )
+                    if isinstance(file, bytes):
+                        path.write_bytes(file)
+                    else:
+                        shutil.copyfile(file, path)
                     payload = payload | {"file_path": path.name, "clean": True}
                 if kind != "notification":  # It would come days late.
                     lines.append(to_json({"type": kind, "payload": payload}) + "\n")
@@ -62,7 +69,7 @@ class Archive:
 
     def close(self, status: hub.Status, ended: float, error: str | None) -> None:
         settings = self._settings
-        is_first = settings.mode == "create" and not self._run.resumed
+        otherwise = "get" if self.existed else "get_or_create"
         experiment = {
             "offline_id": self.key,
             "project_name": settings.project,
@@ -70,7 +77,7 @@ class Archive:
             "start_time": milliseconds(self._run.created),
             "stop_time": milliseconds(ended),
             "tags": self._tags,
-            "resume_strategy": "create" if is_first else "get" if self.existed else "get_or_create",
+            "resume_strategy": "create" if self._creates else otherwise,
             "customer_error_reported": error is not None,
             "customer_error_message": error,
         }
@@ -79,15 +86,6 @@ class Archive:
         with writing(self._folder, _OPTION):
             if self._messages.stat().st_size or self._tags:
                 (self._draft / "experiment.json").write_text(to_json(experiment), "utf-8")
-                self._zip(path)
+                with atomic_write(path, draft=f"{self._draft.name}.tmp") as file:
+                    write_zip(self._draft, file)
         shutil.rmtree(self._draft, ignore_errors=True)
-
-    def _zip(self, path: Path) -> None:
-        draft = f"{self._draft.name}.tmp"
-        with atomic_write(path, draft=draft) as file, zipfile.ZipFile(file, "w") as archive:
-            for part in self._draft.iterdir():
-                member = zipfile.ZipInfo.from_file(part, part.name, strict_timestamps=False)
-                with open(part, "rb") as source, archive.open(member, "w") as target:
-                    while chunk := source.read(2**23):
-                        target.write(chunk)
-                        report_progress()

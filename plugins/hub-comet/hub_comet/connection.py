@@ -4,7 +4,7 @@ import gzip
 from typing import Any
 
 import hub
-from hub.plugins import http_error, to_json
+from hub.plugins import http_error, is_anonymous, to_json
 from hub_comet import private
 from hub_comet.config import server_of
 from hub_comet.settings import CLOUD, Settings
@@ -16,12 +16,14 @@ class Connection:
     """One session of the SDK's, which knows its proxies, certificates and ways to sign in."""
 
     def __init__(self, settings: Settings) -> None:
+        if is_anonymous():  # The SDK would find a key in Colab's drive all the same.
+            raise hub.StopError(f"{settings.url} takes no data without an API key")
         api_key = private.find_api_key(settings.api_key)
         if not api_key:
             raise hub.StopError("Comet has no API key. Run `comet login`, or set COMET_API_KEY")
         self.api_key = api_key
         # A key that is kept in a secret manager tells its server only now.
-        self._url = settings.url or server_of(None, api_key) or CLOUD
+        self._url = (settings.url == CLOUD and server_of(None, api_key)) or settings.url
         self._session = private.http_session(api_key)
 
     def post(self, path: str, body: dict[str, Any], *, packed: bool = False) -> Any:

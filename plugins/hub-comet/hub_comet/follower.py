@@ -1,15 +1,15 @@
 """Gives hub what a script logs to one of the SDK's experiments."""
 
 import json
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import hub
-from hub.plugins import Mirror, MirroredRun, absolute
+from hub.plugins import Mirror, MirroredRun, absolute, temporary_file
 from hub_comet import private
 from hub_comet.config import server_of
 
@@ -172,15 +172,13 @@ class Follower:
     def _file(
         self, name: str, file: str | bytes, model: str | None, fields: dict[str, Any]
     ) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            if isinstance(file, bytes):
-                (path := Path(folder, Path(name).name)).write_bytes(file)
+        with temporary_file(name, file) if isinstance(file, bytes) else nullcontext(file) as path:
             self._mirrored.run.log_artifact(
-                path if isinstance(file, bytes) else file,
+                path,
                 name=f"{model}/{name}" if model else name,
                 kind="model" if model else "file",
                 metadata=fields["metadata"],
-                copy=fields.get("clean", True),  # As the script has told the SDK.
+                copy=isinstance(file, bytes) or fields.get("clean", True),  # As the SDK is told.
             )
 
     def _key(self, name: Any, include_context: bool) -> str:

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import hub
 from hub.plugins import (
-    CellImage,
     cell_text,
     files_in,
     mask_text,
@@ -136,7 +135,7 @@ def table(event: hub.Table, path: Path) -> Iterator[Message]:
     csv.writer(buffer).writerows([table.columns, *(map(cell_text, row) for row in table.rows)])
     name, metadata = name_of(event.key), {"append": event.append, "time": event.time}
     yield asset(event, f"{name}.csv", buffer.getvalue().encode(), "dataframe", metadata)
-    if any(isinstance(cell, CellImage) for row in table.rows for cell in row):
+    if table.has_images():
         yield asset(event, f"{name}.html", table_html(table).encode(), "asset", metadata)
 
 

@@ -3,21 +3,24 @@
 import random
 
 import hub
+from hub.plugins import with_variables
 from hub_comet import private
 from hub_comet.follower import MIRROR, Follower, followers, store_of
 from hub_comet.mirror import install
-from hub_comet.settings import Settings
+from hub_comet.settings import CLOUD, Settings
 
 
 def open_experiment(run: hub.RunInfo, settings: Settings, opened_key: str | None) -> hub.Native:
     """If no courier has reached the server, what the script logs is kept in an archive."""
     online = bool(opened_key and not settings.folder)
-    server = {"COMET_URL_OVERRIDE": f"{settings.url}/clientlib/"} if settings.url else {}
+    server = (
+        {} if settings.url in ("", CLOUD) else {"COMET_URL_OVERRIDE": f"{settings.url}/clientlib/"}
+    )
     # The SDK names an archive by `random`, so a seeded script would overwrite its last attempt's.
     seeded = random.getstate()
     random.seed()
     try:
-        with private.quiet(**server):
+        with with_variables(private.QUIET | server):
             import comet_ml
 
             install()

@@ -1,19 +1,17 @@
 """All that hub uses of the SDK's private names."""
 
-import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from hub.plugins import private_api
+from hub.plugins import private_api, with_variables
 
 UNKNOWN_API_KEY, NO_WRITE_ACCESS, EXPERIMENT_EXISTS = 90212, 90210, 90999
 UPLOADED_ALREADY = (7000005, 7000006)
 """These are values of ``sdk_error_code`` in the server's answers."""
 
-_QUIET = {"COMET_ERROR_TRACKING_ENABLE": "false", "COMET_INTERNAL_REPORTING": "false"}
+QUIET = {"COMET_ERROR_TRACKING_ENABLE": "false", "COMET_INTERNAL_REPORTING": "false"}
+"""With these, the SDK reports no errors or usage to its makers from what it sets up."""
 
 
 class Seams(NamedTuple):
@@ -27,18 +25,6 @@ class Seams(NamedTuple):
     message: str = "_enqueue_message"
     error: str = "_report_experiment_error"
     end: str = "_on_end"
-
-
-@contextmanager
-def quiet(**more: str) -> Iterator[None]:
-    """The SDK reports no errors or usage to its makers from what it sets up meanwhile."""
-    before = {name: os.getenv(name) for name in _QUIET | more}
-    os.environ.update(_QUIET | more)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
 
 
 @private_api("comet_ml")
@@ -86,7 +72,7 @@ def contents(message: Any) -> tuple[str, dict[str, Any], str | bytes | None]:
 @private_api("comet_ml")
 def find_api_key(given: str | None) -> str | None:
     """In a courier. The key may be in a file, or be a reference to a secret manager."""
-    with quiet(COMET_DISABLE_AUTO_LOGGING="1"):
+    with with_variables(QUIET | {"COMET_DISABLE_AUTO_LOGGING": "1"}):
         from comet_ml.config import get_api_key, get_config
 
     key: str | None = get_api_key(given, get_config())

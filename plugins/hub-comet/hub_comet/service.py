@@ -70,7 +70,8 @@ class Service:
         if added:
             self._post(f"{_WRITE}/tags", addedTags=added)
         if removed:
-            self._post(f"{_WRITE}/tags/delete", tags=removed)
+            with contextlib.suppress(hub.RejectError):  # It may never have had them.
+                self._post(f"{_WRITE}/tags/delete", tags=removed)
 
     def send(self, messages: Sequence[Message]) -> None:
         """A hook that failed halfway comes again, and what was answered then is passed over."""

@@ -1,6 +1,5 @@
 """From options and the SDK's own settings to where a run goes."""
 
-import hashlib
 import re
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -48,7 +47,8 @@ class Settings(Struct, kw_only=True):
     workspace: str | None
     folder: str | None
     """Where archives go, if the run is offline."""
-    url: str | None
+    url: str
+    """Even Comet's own, so that a sync gives it no key that is for another. Empty if offline."""
     api_key: str | None
     """Only if it was an option. The courier finds any other as the SDK does."""
     experiment: Annotated[str, Meta(pattern=_KEY)] | None
@@ -70,6 +70,8 @@ class Settings(Struct, kw_only=True):
 
 def digest(*parts: object) -> str:
     """32 hexadecimal digits, as Comet's own keys and ids are."""
+    import hashlib  # Not at the top, which every `init` would feel.
+
     return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:32]
 
 
@@ -106,7 +108,7 @@ def prepare(run: hub.RunInfo, options: Options) -> hub.Prepared:
         project=options.project or config.get("PROJECT_NAME", run.project),
         workspace=options.workspace or config.get("WORKSPACE"),
         folder=None if online else absolute(folder),
-        url=url if online else None,
+        url=(url or CLOUD) if online else "",
         api_key=options.api_key if online else None,
         experiment=key,
         mode=mode,
@@ -118,7 +120,7 @@ def prepare(run: hub.RunInfo, options: Options) -> hub.Prepared:
         sends_script=has_built_in and _flag(config, "AUTO_LOG_CODE") is not False,
         sends_arguments=has_built_in and _flag(config, "AUTO_LOG_CLI_ARGUMENTS") is not False,
     )
-    store = settings.folder or url or CLOUD
+    store = settings.folder or settings.url
     place = "/".join(filter(None, [settings.workspace, settings.project, key]))
     return hub.Prepared(
         destination=f"{store} {place}",

@@ -22,7 +22,6 @@ class CometTracker:
     """Fills one Comet experiment. It never starts the SDK's own, so nothing probes or reports."""
 
     _sink: "Archive | Service"
-    _exception: str | None = None
 
     @hub.hookimpl
     def hub_check(self, options: Options) -> hub.Unavailable | None:
@@ -51,9 +50,9 @@ class CometTracker:
         from hub_comet.archive import Archive
         from hub_comet.service import Service
 
-        self._settings, folder = settings, settings.folder
+        self._run, self._settings, self._state, folder = run, settings, state, settings.folder
         self._sink = (
-            Archive(run, settings, Path(folder)) if folder else Service(run, settings, state)
+            Archive(run, settings, Path(folder), state) if folder else Service(run, settings, state)
         )
         self._describe(run, settings, state)
         state["experiment"] = self._sink.key
@@ -130,7 +129,8 @@ class CometTracker:
     def hub_log_traceback(self, traceback: hub.Traceback) -> None:
         key, text = captured_text(traceback)
         self._send([messages.text(traceback, text, key=key)])
-        self._exception = f"{traceback.type}: {traceback.message}"
+        # A later sync ends the experiment again, and must give the same reason.
+        self._state["exception"] = [traceback.time, f"{traceback.type}: {traceback.message}"]
 
     @hub.hookimpl
     def hub_flush(self) -> dict[str, int] | None:
@@ -142,8 +142,9 @@ class CometTracker:
         error = None
         if status != "running" and not self._settings.borrowed:
             self._send([messages.other("hub/status", status)])
+            when, exception = self._state.get("exception", (0, ""))
             errors = {
-                "failed": self._exception or "The run failed.",
+                "failed": exception if when >= self._run.start.time else "The run failed.",
                 "killed": "The run was killed.",
             }
             error = errors.get(status)
@@ -155,8 +156,10 @@ class CometTracker:
         tags = [t for t in dict.fromkeys([*run.tags, *settings.tags]) if t not in run.edits.removed]
         existed = self._sink.existed
         is_theirs = settings.borrowed or (settings.experiment and existed and not settings.name)
-        last_name = state.get("name", name if is_theirs else None)
-        last_tags = state.get("tags", tags if settings.borrowed else [])
+        last_name = state.get("name", name if is_theirs and not run.edits.name else None)
+        theirs = [tag for tag in tags if settings.borrowed and tag not in run.edits.added]
+        last_tags = state.get("tags", theirs)
+        removed = {*last_tags, *run.edits.removed} - {*tags} if existed or "tags" in state else ()
         others: dict[str, str | None] = {}
         if name != last_name or (settings.folder and not existed):
             others["Name"] = name
@@ -164,8 +167,8 @@ class CometTracker:
             others |= {"hub/id": run.id, "hub/parent": run.parent, "group": run.group}
             others |= {"notes": run.notes, **settings.notes}
         self._send(messages.other(key, value) for key, value in others.items() if value)
-        if tags != last_tags or not settings.borrowed:
-            self._sink.tag(tags, [tag for tag in last_tags if tag not in tags])
+        if removed or tags != last_tags or not settings.borrowed:
+            self._sink.tag(tags, sorted(removed))
         if settings.sends_arguments and not (state.get("name") and is_sync()):
             self._send(messages.arguments(run.start))
         if settings.sends_script and not is_sync():  # By then it may be another file.

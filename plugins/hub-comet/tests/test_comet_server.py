@@ -61,6 +61,10 @@ def fail(server, error, *, at="", passing=0):
     server.fault = fault
 
 
+def command(*arguments):
+    return subprocess.run([sys.executable, "-m", "hub", *arguments], capture_output=True, text=True)
+
+
 def row(width=1, step=0):
     return hub.Metrics(time=7, step=step, values={f"m{n}": float(n) for n in range(width)})
 
@@ -90,8 +94,7 @@ def test_a_server_gets_from_hub_what_it_gets_from_the_sdks_uploader(server):
         run.finish("failed")
     assert run.links() == {"comet": f"{server.url}/{next(iter(server.experiments))}"}
     online = server.only()
-    command = ["-m", "hub", "sync", "--to", "comet", "--option", "comet.online=false"]
-    subprocess.run([sys.executable, *command], check=True, capture_output=True)
+    assert not command("sync", "--to", "comet", "--option", "comet.online=false").returncode
     (offline,) = uploaded().values()
 
     def same(experiment):
@@ -222,6 +225,47 @@ def test_name_and_tags_follow_hubs_and_otherwise_stay(server, open_tracker):
     )
     open_tracker(state, name="renamed")
     assert server.only().others["Name"] == "renamed"
+
+
+def test_a_rename_and_tags_arrive_by_a_sync_and_the_rest_stays(server, monkeypatch):
+    monkeypatch.setenv("COMET_EXPERIMENT_KEY", "k" * 32)
+    monkeypatch.setenv("COMET_START_MODE", "create")
+    given = {"name": "old", "tags": ["a"], "capture": {"traceback": ["comet"]}}
+    with hub.init(id="r", report_to="comet", finish_timeout=120, **given) as run:
+        run.log({"loss": 1}, 1)
+        run._recorder.record(hub.Traceback(time=time.time(), type="E", message="full", text="E"))
+        run.finish("failed")
+    assert not command("sync", "--to", "comet", "--option", "comet.online=false").returncode
+    times = server.only().times
+    command("rename", "r", "new")
+    command("tag", "r", "--add", "best", "--remove", "a")
+    done = command("sync")
+    assert (done.returncode, "cannot remove a tag" in done.stderr) == (0, True), done
+    online, (offline,) = server.only(), uploaded().values()
+    for each in (online, offline):
+        assert (each.others["Name"], each.others["hub/status"]) == ("new", "failed")
+        assert (each.points("loss"), each.error, each.alive) == ([(1, 1)], "E: full", False)
+    assert (online.tags, offline.tags, online.times[1]) == ({"best"}, {"a", "best"}, times[1])
+
+
+def test_edits_reach_the_scripts_own_experiment(server, open_tracker):
+    open_tracker(state := {}, tags=["a", "b"])
+    edits = hub.Edits(name="new", added=["best"], removed=["a"])
+    borrowed = {"experiment_key": state["experiment"], "borrowed": True}
+    open_tracker(options=borrowed, name="new", tags=["b", "best"], edits=edits)
+    assert (server.only().others["Name"], server.only().tags) == ("new", {"b", "best"})
+
+
+def test_a_server_that_only_the_runs_folder_names_is_not_asked(server, monkeypatch):
+    monkeypatch.setenv("HUB_OFFLINE", "1")
+    with hub.init(report_to="comet") as run:
+        run.log({"loss": 1}, 1)
+    monkeypatch.delenv("HUB_OFFLINE")
+    with Server() as own:
+        monkeypatch.setenv("COMET_URL_OVERRIDE", own.url)
+        done = command("sync")
+    assert "takes no data without an API key" in done.stdout + done.stderr
+    assert server.paths == own.paths == []
 
 
 def test_a_chosen_experiment_is_continued_as_the_mode_says(server, open_tracker, monkeypatch):

@@ -3,9 +3,11 @@
 import base64
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import hub
+from hub.delivery.servers import servers_in
 from hub.testing import run_python
 from hub.training import route
 from hub_comet import CometTracker
@@ -60,6 +62,11 @@ def test_a_self_hosted_key_names_its_server_and_is_not_saved(monkeypatch):
     monkeypatch.setenv("COMET_API_KEY", f"secret*{attributes}")
     assert prepare().store == "https://comet.example"
     assert "secret" not in repr(prepare())
+
+
+def test_comets_own_server_is_named_so_that_a_sync_gives_it_no_other_servers_key(monkeypatch):
+    monkeypatch.delenv("COMET_URL_OVERRIDE", raising=False)
+    assert servers_in(msgspec.to_builtins(prepare().settings)) == {"https://www.comet.com"}
 
 
 def test_the_sdks_variables_describe_the_experiment_and_limit_what_is_captured(monkeypatch):
