@@ -20,6 +20,7 @@ T = TypeVar("T")
 ROOT = Path(__file__).resolve().parents[1]
 TEN = {f"train/metric_{index}": 1 / (index + 3) for index in range(10)}
 COURIERS = ["mlflow", "wandb", "tensorboard", "visualdl", "jsonl"]
+PREFIXES = ("CLEARML_", "COMET_", "HUB_", "MLFLOW_", "SWANLAB_", "TRACKIO_", "WANDB_")
 
 sys.path.append(str(ROOT / "tests" / "support"))
 logging.getLogger("hub").setLevel(logging.WARNING)
@@ -27,7 +28,7 @@ logging.getLogger("hub").setLevel(logging.WARNING)
 
 def prepare_environment(scratch: Path) -> None:
     """Nothing leaves the machine, and a tracker named `counter` is installed."""
-    for name in [name for name in os.environ if name.startswith(("HUB_", "MLFLOW_", "WANDB_"))]:
+    for name in [name for name in os.environ if name.startswith(PREFIXES)]:
         del os.environ[name]
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     metadata = scratch / "site" / "hub_counter-0.dist-info"

@@ -114,6 +114,7 @@ check(len(SQLiteStorage.get_logs("peer", "peer")) == PEER_ROUNDS * PEER_CALLS, "
 floor = times["json"]
 report("`log`, ten floats, three trackers", times["three"], unit="µs")
 report("... / `json.dumps` plus a write", ratios(times["three"], floor), "≤ 0.6")
+report("... / msgspec plus a write", ratios(times["three"], times["msgspec"]), "≤ 1.6")
 report("... with six trackers / with none", ratios(times["six"], times["none"]), "≤ 1")
 report("floor: msgspec plus a write / `json.dumps` plus a write", ratios(times["msgspec"], floor))
 for name, label in (

@@ -22,7 +22,6 @@ NAMES = [
     "delivery_scale",
     "mixed_kinds",
     "table_append",
-    "start_up",
     "scale",
     "reading",
     "import_tensorboard",
