@@ -70,8 +70,8 @@ class Screen:
         if self.has_colour:
             _console().print(self._segments(lines), crop=False, end="")
             return
-        for line in lines:
-            sys.stdout.write(self.safe("".join(span.text for span in line)).rstrip() + "\n")
+        texts = ("".join([span.text for span in line]) for line in lines)
+        sys.stdout.writelines(self.safe(text).rstrip() + "\n" for text in texts)
         sys.stdout.flush()
 
     @contextlib.contextmanager

@@ -97,11 +97,18 @@ class SavedCursor(msgspec.Struct, kw_only=True):
 
     def behind(self, sizes: Mapping[str, int]) -> int:
         """How many bytes of a journal with these sizes are not confirmed."""
-        return sum(max(0, size - self.offsets.get(name, 0)) for name, size in sizes.items())
+        behind = 0
+        for name, size in sizes.items():
+            behind += max(0, size - self.offsets.get(name, 0))
+        return behind
 
     def unplaced(self) -> int:
         """How many rejected items no gap names. Format 1 lets a cursor merely count them."""
         return max(0, self.rejected - sum(gap.rejected for gap in self.held))
+
+
+_decode_address = msgspec.json.Decoder(Address).decode
+_decode_cursor = msgspec.json.Decoder(SavedCursor).decode
 
 
 class Destination:
@@ -171,7 +178,7 @@ class Destination:
     def address(self) -> Address:
         path = f"{self._path}{os.sep}route.json"
         try:
-            return msgspec.json.decode(disk.read_file(path), type=Address)
+            return _decode_address(disk.read_file(path))
         except (OSError, *UNREADABLE) as error:
             raise JournalError(
                 f"Cannot read {path}: {error}. Write it anew with `hub sync --to NAME`."
@@ -180,11 +187,11 @@ class Destination:
     def cursor(self) -> SavedCursor:
         """The saved cursor. Without a readable one, delivery starts over: nothing is lost."""
         try:
-            data = disk.read_file(f"{self._path}/cursor.json")
-            cursor = msgspec.json.decode(data, type=SavedCursor)
+            cursor = _decode_cursor(disk.read_file(f"{self._path}/cursor.json"))
         except (OSError, *UNREADABLE):
             return SavedCursor()
-        cursor.offsets = {name: max(0, offset) for name, offset in cursor.offsets.items()}
+        if min(cursor.offsets.values(), default=0) < 0:
+            cursor.offsets = {name: max(0, offset) for name, offset in cursor.offsets.items()}
         return cursor
 
     def lacks_edits(self, cursor: SavedCursor) -> bool:

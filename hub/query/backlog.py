@@ -7,6 +7,7 @@ import msgspec
 from hub.errors import JournalError
 from hub.journal.attempt import Outcome
 from hub.journal.destinations import NOT_CHOSEN, Destination, InlineDestination, SavedCursor
+from hub.journal.edits import NO_EDITS, read_edits
 from hub.journal.folder import RunFolder
 
 
@@ -35,8 +36,10 @@ class Backlog(msgspec.Struct, kw_only=True):
         lacks_edits: bool = False,
     ) -> "Backlog":
         """Of a journal with these sizes. Without an ``outcome``, only the data counts."""
-        held = list(dict.fromkeys(gap.reason for gap in cursor.held))
-        if unplaced := cursor.unplaced():
+        # `hub ls` asks this of thousands of cursors, of which hardly any has a gap.
+        held = list(dict.fromkeys(gap.reason for gap in cursor.held)) if cursor.held else []
+        skipped = cursor.skipped and {g.kind for g in cursor.skipped if g.reason != NOT_CHOSEN}
+        if cursor.rejected and (unplaced := cursor.unplaced()):
             held.append(f"{unplaced:,} items were rejected, which only --from-start can find")
         if outcome is not None:
             outcome, lost = cursor.known(outcome), outcome.lost
@@ -47,7 +50,7 @@ class Backlog(msgspec.Struct, kw_only=True):
             bytes_behind=cursor.behind(sizes),
             held=held,
             rejected=cursor.rejected,
-            skipped=sorted({gap.kind for gap in cursor.skipped if gap.reason != NOT_CHOSEN}),
+            skipped=sorted(skipped or ()),
             lacks_status=outcome is not None and outcome.status != "running" and not closed,
             lacks_edits=lacks_edits,
             closed=closed,
@@ -105,7 +108,7 @@ def backlog_of(destination: Destination) -> Backlog:
 
 def deliveries(folder: RunFolder, outcome: Outcome, sizes: Mapping[str, int]) -> list[Delivery]:
     """Each of the run's destinations."""
-    found = []
+    found, is_edited = [], read_edits(folder.path) is not NO_EDITS
     for destination in Destination.all(folder):
         cursor = destination.cursor()
         tracker, place, problem = destination.tracker, None, cursor.problem
@@ -121,7 +124,7 @@ def deliveries(folder: RunFolder, outcome: Outcome, sizes: Mapping[str, int]) ->
                 link=cursor.link,
                 problem=problem,
                 backlog=Backlog.of(
-                    cursor, sizes, outcome, lacks_edits=destination.lacks_edits(cursor)
+                    cursor, sizes, outcome, lacks_edits=is_edited and destination.lacks_edits(cursor)
                 ),
             )
         )

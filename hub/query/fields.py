@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 from hub.errors import UsageError
@@ -82,7 +83,7 @@ class Fields:
     @cached_property
     def metrics(self) -> Collection[str]:
         """By how many runs have each, so that one odd run does not come first."""
-        return dict(Counter(key for run in self._runs for key in run.metrics).most_common())
+        return dict(Counter(chain.from_iterable(run.metrics for run in self._runs)).most_common())
 
     @cached_property
     def tags(self) -> Collection[str]:
