@@ -1,7 +1,6 @@
 """Couriers that are slow to start, and folders that cannot be locked."""
 
 import errno
-import gc
 import os
 import signal
 import subprocess
@@ -12,7 +11,7 @@ import pytest
 
 import hub
 from hub.delivery.process import START_GC_THRESHOLD
-from hub.testing import wait_until
+from hub.testing import run_python, wait_until
 
 SLOW = """
     import importlib, sys, time, types, fake_trackers, hub.plugins
@@ -66,7 +65,8 @@ def test_garbage_is_collected_seldom_while_the_sdk_is_imported_and_as_usual_afte
     fakes.add("counting", source=source)
     with hub.init(id="r", report_to="counting") as run:
         run.log({"x": 1})
-    assert fakes.points("r") == [(0, START_GC_THRESHOLD), (1, gc.get_threshold()[0])]
+    usual = int(run_python("import gc; print(gc.get_threshold()[0])").stdout)
+    assert fakes.points("r") == [(0, START_GC_THRESHOLD), (1, usual)]
 
 
 @pytest.fixture(params=[errno.ENOLCK, errno.ENOSYS], ids=errno.errorcode.get)

@@ -61,6 +61,16 @@ def test_however_the_trainer_ends_all_arrives_and_no_process_is_left(fakes, endi
     wait_until(lambda: not alive(fakes.pids("r")))
 
 
+def test_an_interrupted_script_ends_by_the_signal_whatever_is_imported_at_its_exit():
+    script = """
+        import atexit, collections, hub
+        hub.init(report_to=[])
+        atexit.register(collections.namedtuple, "Late", "field")
+        raise KeyboardInterrupt
+    """
+    assert run_python(script, exit_code=None).returncode == -signal.SIGINT
+
+
 def test_an_exit_that_was_imported_by_name_counts_too():
     run_python(
         "from sys import exit; import hub; hub.init(id='r', report_to=[]); exit(3)", exit_code=3

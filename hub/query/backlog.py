@@ -124,7 +124,10 @@ def deliveries(folder: RunFolder, outcome: Outcome, sizes: Mapping[str, int]) ->
                 link=cursor.link,
                 problem=problem,
                 backlog=Backlog.of(
-                    cursor, sizes, outcome, lacks_edits=is_edited and destination.lacks_edits(cursor)
+                    cursor,
+                    sizes,
+                    outcome,
+                    lacks_edits=is_edited and destination.lacks_edits(cursor),
                 ),
             )
         )

@@ -1,5 +1,6 @@
 """The status that an exception stands for."""
 
+import contextlib
 import gc
 import itertools
 import sys
@@ -70,6 +71,17 @@ class Errors:
         error = sys.exc_info()[1] or (None if interactive else getattr(sys, "last_value", None))
         is_new = error is not None and vars(error).get(_SEEN, self._number + 1) > self._number
         return error if is_new else None
+
+
+def keep_interrupt(errors: Errors) -> None:
+    """After the last exit hook, have a script that died of Ctrl-C still end by SIGINT.
+
+    A shell's loop stops only then. CPython forgets it whenever source is run, as by an import that
+    defines a dataclass, and remembers it again when such source raises the interrupt.
+    """
+    if type(errors._error()) is KeyboardInterrupt:
+        with contextlib.suppress(KeyboardInterrupt):
+            exec("raise KeyboardInterrupt")
 
 
 def _status_of_child() -> Status | None:

@@ -12,7 +12,7 @@ from hub.discovery.plugin import Plugin
 from hub.hookspecs.tracker import Native
 from hub.run import Run
 from hub.run.session import Session
-from hub.run.status import watch_child, watch_exit
+from hub.run.status import Errors, keep_interrupt, watch_child, watch_exit
 from hub.start.meeting import Host
 from hub.start.plan import RunPlan
 
@@ -130,5 +130,7 @@ def hook_exit(*, first: bool = False) -> None:
         watch_child()
 
 
-atexit.register(finish_last)  # Now, since the earliest hook runs last.
+# Now, since the earliest hook runs last.
+atexit.register(keep_interrupt, Errors())
+atexit.register(finish_last)
 watch_exit()  # Now, because `sys.exit(main())` looks the function up before any run starts.
