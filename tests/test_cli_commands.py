@@ -422,9 +422,9 @@ def test_ctrl_c_ends_following_quietly():
 
 def test_listing_imports_nothing_heavy(pair):
     script = """
-        import atexit, sys
+        import atexit, sys, typer  # Its older versions bring rich along.
+        heavy = {"rich", "numpy", "pandas", "importlib_metadata"} - sys.modules.keys()
         from hub.cli import main
-        heavy = {"rich", "numpy", "pandas", "importlib_metadata"}
         atexit.register(lambda: print(heavy & sys.modules.keys()))
         main()
     """

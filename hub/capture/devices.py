@@ -5,16 +5,14 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-_HERE = ("cpu", "meta")
 
-
-def is_number_on_device(value: Any) -> bool:
-    """Whether it is a plain torch tensor of one real number, and not on the CPU."""
+def is_stackable(value: Any) -> bool:
+    """Whether it is a plain torch tensor of one real number, which can be stacked."""
     torch = sys.modules.get("torch")
     return (
         torch is not None
         and type(value) in (torch.Tensor, torch.nn.Parameter)
-        and value.device.type not in _HERE
+        and not value.is_meta
         and value.numel() == 1
         and value.layout is torch.strided
         and not (value.dtype.is_complex or value.is_quantized)

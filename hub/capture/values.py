@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from hub import limits
-from hub.capture.devices import fetch, is_number_on_device
+from hub.capture.devices import fetch, is_stackable
 from hub.capture.media import Convert, advice, recognise
 from hub.capture.omegaconf import readable
 from hub.capture.secrets import mask_certain, mask_text
@@ -196,7 +196,8 @@ class Values:
                 count -= 1
             elif hasattr(type(value), "item") or not isinstance(value, Mapping):
                 try:
-                    numbers[name] = value if is_number_on_device(value) else to_number(value)
+                    is_here = getattr(value, "is_cpu", True) or not is_stackable(value)
+                    numbers[name] = to_number(value) if is_here else value
                 except Exception as error:  # A foreign object may raise anything.
                     count += self._collect_media(name, value, others, error) - 1
             elif len(parents) + 1 >= limits.NESTING or id(value) in (*parents, id(values)):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
 
+from hub.discovery.own_calls import own_calls
 from hub.events import RunInfo, Status
 from hub.hookspecs.tracker import Native
 from hub.mirror.folder_group import FolderGroup, Stream
@@ -119,7 +120,7 @@ class FolderMirror(Mirror):
 
         In the result's place, ``function`` gets each file writer and item that it wrote.
         """
-        original, guarded, call = getattr(owner, name), self.guarded(function), self._call
+        original, call = getattr(owner, name), self._call
 
         @wraps(original)
         def patched(*args: Any, **kwargs: Any) -> Any:
@@ -131,8 +132,14 @@ class FolderMirror(Mirror):
                 return original(*args, **kwargs)
             finally:
                 call.held = None
-                if held:
-                    guarded(held, *args, **kwargs)
+                if held and not own_calls.depth:  # As `guarded`, which each scalar would feel.
+                    own_calls.depth = 1
+                    try:
+                        function(held, *args, **kwargs)
+                    except Exception as error:  # The plugin boundary.
+                        self._report(function, error)
+                    finally:
+                        own_calls.depth = 0
 
         setattr(owner, name, patched)
 

@@ -38,7 +38,7 @@ def test_tensors_arrive_as_their_numbers_in_every_backend(mlflow_store):
 
 
 def test_tensors_on_a_device_are_fetched_together_and_exactly(monkeypatch):
-    monkeypatch.setattr("hub.capture.devices._HERE", ("meta",))  # The CPU stands in for one.
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)  # The CPU stands in for one.
     floats = {f"x{index}": torch.full([1] * index, index / 4) for index in range(4)}
     counts = {"tokens": torch.tensor(2**40 + 1), "more": {"rows": torch.tensor([3])}}
     odd = {"meta": torch.ones(1, device="meta"), "complex": torch.tensor(1j), "many": torch.ones(2)}
