@@ -1,4 +1,4 @@
-"""What the mirror adds to a script's own call of an SDK."""
+"""What the mirror adds to a script's own call of an SDK. `mirror_call=WORD` picks calls."""
 
 import operator
 import sys
@@ -66,6 +66,8 @@ def bursts(prologue: str, start: str, call: str, calls: int) -> Iterator[Callabl
 
 create_mlflow_database()
 for label, sdk in SDKS.items():
+    if not all(word in sdk[1] for word in sys.argv[1:]):
+        continue
     bare, mirrored = [], []
     for _ in range(SCRIPTS):
         with bursts("", *sdk) as without, bursts(MIRRORED, *sdk) as within:

@@ -37,6 +37,7 @@ class FolderMirror(Mirror):
         self._groups: list[FolderGroup] = []
         self._by_folder: dict[str, Stream] = {}
         self._by_writer: weakref.WeakKeyDictionary[Any, Stream] = weakref.WeakKeyDictionary()
+        self._latest: tuple[weakref.ref[Any] | None, Stream | None] = None, None
         self._native: str | None = None
         """The native writer's folder, until a training of the script's own has joined it."""
         self._lock = threading.RLock()
@@ -45,7 +46,11 @@ class FolderMirror(Mirror):
 
     def stream(self, writer: Any, stores: bool = True) -> Stream | None:
         """The stream of a file writer, which has ``get_logdir``. Call it as the writer opens."""
+        latest, stream = self._latest
+        if latest and latest() is writer:
+            return stream
         if stream := self._by_writer.get(writer):
+            self._latest = weakref.ref(writer), stream
             return stream
         folder = _location(writer.get_logdir())
         with self._lock:
@@ -59,6 +64,7 @@ class FolderMirror(Mirror):
     def closed(self, writer: Any) -> None:
         """The script has closed a file writer."""
         if stream := self._by_writer.pop(writer, None):
+            self._latest = None, None
             stream.close(writer)
 
     def share_with_forks(self, writer: Any) -> None:
