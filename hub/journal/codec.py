@@ -69,7 +69,7 @@ def encode(event: Event) -> bytes:
 
 
 def encode_all(events: Sequence[Event]) -> bytes:
-    lines = encode_finite(events)
+    lines = _encoder.encode_lines(events)
     return b"".join(map(encode, events)) if b"null" in lines else lines
 
 

@@ -18,13 +18,14 @@ class Burst:
     def __init__(self, writer: AttemptWriter) -> None:
         self.rows: list[Metrics] = []
         self._writer = writer
-        self.due = 0.0
-        """From when, by the monotonic clock, a new row is to be written at once."""
+        self._due = 0.0
         self._pid = os.getpid()
 
-    def write_and_wait(self) -> None:
-        self.due = monotonic() + BURST_SECONDS
-        self.write()
+    def add(self, row: Metrics) -> None:
+        self.rows.append(row)
+        if (now := monotonic()) > self._due:
+            self._due = now + BURST_SECONDS
+            self.write()
 
     def write(self) -> None:
         rows, self.rows = self.rows, []

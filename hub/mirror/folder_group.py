@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import weakref
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from itertools import takewhile
 from typing import Any
@@ -14,7 +14,6 @@ from hub.events import RunInfo, Status
 from hub.journal import disk
 from hub.mirror.description import Description
 from hub.mirror.mirrored import MirroredRun
-from hub.mirror.recorder import MirrorRecorder
 from hub.mirror.target import Target
 from hub.query.search import list_runs
 
@@ -30,8 +29,6 @@ class Stream:
         self.group, self.folder = group, folder
         self.writers: weakref.WeakSet[Any] = weakref.WeakSet()
         self._prefix: str | None = None
-        self._latest: tuple[MirroredRun | None, Any, Container[str]] = None, None, ()
-        """Where the last number went, and the keys that need no check there."""
 
     def open(self, writer: Any) -> None:
         self.writers.add(writer)
@@ -51,19 +48,9 @@ class Stream:
 
     def log_number(self, key: str, value: float, step: int, time: float) -> None:
         """As ``log``, but faster, for an SDK that is called once for each value."""
-        group = self.group
         if self._prefix is None:
-            self._prefix = group.prefix_of(self.folder)
-        name = self._prefix + key
-        run, recorder, known = self._latest
-        # The SDK's thread has just emptied the CPU's caches, so every call in between is dear.
-        if name in known and run is group.run and recorder.log_alone({name: value}, step, time):
-            group._rows += 1
-            return
-        (run := group.for_data()).log({name: value}, step, time)
-        view = run._view
-        if view and type(view._recorder) is MirrorRecorder:
-            self._latest = run, view._recorder, view._values.unchanged
+            self._prefix = self.group.prefix_of(self.folder)
+        self.group.for_data().log_floats({self._prefix + key: value}, step, time)
 
     def log_hparams(
         self, params: Mapping[str, Any], results: Mapping[str, Any], step: int | None

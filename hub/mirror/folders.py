@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
 
-from hub.discovery.own_calls import own_calls
 from hub.events import RunInfo, Status
 from hub.hookspecs.tracker import Native
 from hub.mirror.folder_group import FolderGroup, Stream
@@ -37,7 +36,6 @@ class FolderMirror(Mirror):
         self._groups: list[FolderGroup] = []
         self._by_folder: dict[str, Stream] = {}
         self._by_writer: weakref.WeakKeyDictionary[Any, Stream] = weakref.WeakKeyDictionary()
-        self._latest: tuple[weakref.ref[Any] | None, Stream | None] = None, None
         self._native: str | None = None
         """The native writer's folder, until a training of the script's own has joined it."""
         self._lock = threading.RLock()
@@ -46,11 +44,7 @@ class FolderMirror(Mirror):
 
     def stream(self, writer: Any, stores: bool = True) -> Stream | None:
         """The stream of a file writer, which has ``get_logdir``. Call it as the writer opens."""
-        latest, stream = self._latest
-        if latest and latest() is writer:
-            return stream
         if stream := self._by_writer.get(writer):
-            self._latest = weakref.ref(writer), stream
             return stream
         folder = _location(writer.get_logdir())
         with self._lock:
@@ -64,7 +58,6 @@ class FolderMirror(Mirror):
     def closed(self, writer: Any) -> None:
         """The script has closed a file writer."""
         if stream := self._by_writer.pop(writer, None):
-            self._latest = None, None
             stream.close(writer)
 
     def share_with_forks(self, writer: Any) -> None:
@@ -126,7 +119,7 @@ class FolderMirror(Mirror):
 
         In the result's place, ``function`` gets each file writer and item that it wrote.
         """
-        original, call = getattr(owner, name), self._call
+        original, guarded, call = getattr(owner, name), self.guarded(function), self._call
 
         @wraps(original)
         def patched(*args: Any, **kwargs: Any) -> Any:
@@ -138,14 +131,8 @@ class FolderMirror(Mirror):
                 return original(*args, **kwargs)
             finally:
                 call.held = None
-                if held and not own_calls.depth:  # As `guarded`, which each scalar would feel.
-                    own_calls.depth = 1
-                    try:
-                        function(held, *args, **kwargs)
-                    except Exception as error:  # The plugin boundary.
-                        self._report(function, error)
-                    finally:
-                        own_calls.depth = 0
+                if held:
+                    guarded(held, *args, **kwargs)
 
         setattr(owner, name, patched)
 

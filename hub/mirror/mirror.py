@@ -41,21 +41,19 @@ class Mirror:
             own_calls.depth = 1
             try:
                 return function(*args, **kwargs)
+            except ProcessEndsError:
+                return None
             except Exception as error:  # The plugin boundary.
-                self._report(function, error)
+                self._once(
+                    (function.__qualname__, type(error).__name__),
+                    f"hub could not follow a call of {self._tracker}, so other trackers may lack"
+                    f" it: {mask_text(describe(error))}",
+                )
                 return None
             finally:
                 own_calls.depth = 0
 
         return call
-
-    def _report(self, function: Callable[..., object], error: Exception) -> None:
-        if not isinstance(error, ProcessEndsError):
-            self._once(
-                (function.__qualname__, type(error).__name__),
-                f"hub could not follow a call of {self._tracker}, so other trackers may lack"
-                f" it: {mask_text(describe(error))}",
-            )
 
     def after(self, owner: object, name: str, function: Callable[..., object]) -> None:
         """Patch a method or function of the SDK. Its call goes on untouched.

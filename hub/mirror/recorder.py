@@ -1,7 +1,7 @@
 """Marks what a mirror logs with its origin."""
 
 from collections.abc import Callable
-from time import monotonic, time
+from time import time
 
 from hub import limits
 from hub.capture.values import to_step
@@ -56,10 +56,7 @@ class MirrorRecorder(Recorder):
             if not 0.0 < time < limits.TIME or abs(step) > limits.STEP:
                 return False
             self.step = step
-            burst = twins.burst
-            burst.rows.append(Metrics(time=time, step=step, values=numbers, origin=self._origin))
-            if monotonic() > burst.due:
-                burst.write_and_wait()
+            twins.burst.add(Metrics(time=time, step=step, values=numbers, origin=self._origin))
         return True
 
     def _note_listeners(self) -> None:
