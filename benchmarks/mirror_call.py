@@ -11,7 +11,8 @@ from harness import TEN, check, create_mlflow_database, interleave, ratios, repo
 
 import hub
 
-SCRIPTS, ROUNDS = 3, 15
+SCRIPTS, ROUNDS = 3, 25
+TORCH = "from torch.utils.tensorboard import SummaryWriter; writer = SummaryWriter()"
 SDKS = {
     "`wandb.log`, ten floats, offline": ("import wandb; wandb.init()", "wandb.log(TEN)", 500),
     "... disabled": ("import wandb; wandb.init(mode='disabled')", "wandb.log(TEN)", 2_000),
@@ -20,14 +21,20 @@ SDKS = {
         "mlflow.log_metrics(TEN, step)",
         20,
     ),
-    "`SummaryWriter.add_scalar`": (
-        "from torch.utils.tensorboard import SummaryWriter; writer = SummaryWriter()",
-        "writer.add_scalar('loss', 0.5, step)",
+    "`SummaryWriter.add_scalar`": (TORCH, "writer.add_scalar('loss', 1 / step, step)", 2_000),
+    "... of a tensor": (
+        f"{TORCH}; import torch; loss = torch.tensor(0.5)",
+        "writer.add_scalar('loss', loss, step)",
+        2_000,
+    ),
+    "... in a run with a second source": (
+        f"hub and hub.init(); {TORCH}",
+        "writer.add_scalar('loss', 1 / step, step)",
         2_000,
     ),
     "... of tensorboardX": (
         "from tensorboardX import SummaryWriter; writer = SummaryWriter()",
-        "writer.add_scalar('loss', 0.5, step)",
+        "writer.add_scalar('loss', 1 / step, step)",
         2_000,
     ),
 }
@@ -36,7 +43,7 @@ import itertools, sys, time
 TEN = {ten}
 {prologue}
 {start}
-steps = itertools.count()
+steps = itertools.count(1)
 for _ in sys.stdin:
     began = time.perf_counter()
     for step in itertools.islice(steps, {calls}):
@@ -70,7 +77,7 @@ for label, sdk in SDKS.items():
         continue
     bare, mirrored = [], []
     for _ in range(SCRIPTS):
-        with bursts("", *sdk) as without, bursts(MIRRORED, *sdk) as within:
+        with bursts("hub = None", *sdk) as without, bursts(MIRRORED, *sdk) as within:
             times = interleave({"bare": without, "hub": within}, ROUNDS)
         rows = sum(1 for _ in hub.list_runs()[-1].rows())
         check(rows == (1 + ROUNDS) * sdk[2], "the mirror lost rows")

@@ -17,6 +17,8 @@ from hub.mirror import target, twins
 from hub.mirror.natives import end_native_runs
 from hub.plugins import Mirror
 from hub.query.backlog import backlog_of
+from hub.start.registry import open_runs
+from hub.start.trackers import point_tracker
 from hub.testing import run_python, wait_until
 from hub.training import Lifecycle, Setup, native_run, own_calls, route, stand_in
 
@@ -566,12 +568,12 @@ def test_what_is_remembered_to_find_twins_does_not_grow_with_the_keys(monkeypatc
         for step in range(200):
             run.log({f"layer {n}": step for n in range(50)})
         (found,) = run._recorder.inline
-        assert sum(len(key.values) for key in found._keys.values()) <= 2_000
+        assert sum(len(key.values) for key in found.twins._keys.values()) <= 2_000
 
 
 def test_rows_in_quick_succession_all_reach_the_journal_while_the_run_goes_on(monkeypatch):
     monkeypatch.setenv("HUB_REPORT_TO", "none")
-    monkeypatch.setattr("hub.mirror.bursts.BURST_SECONDS", 3600)
+    monkeypatch.setattr("hub.mirror.intake.BURST_SECONDS", 3600)
     shared.init()
     for step in range(50):
         shared.log({"x": step}, step)
@@ -581,3 +583,61 @@ def test_rows_in_quick_succession_all_reach_the_journal_while_the_run_goes_on(mo
         shared.log({"x": step} | ({"note": "hi"} if step == 60 else {}), step)
     shared.finish()
     assert [point.step for point in run.history("x")] == list(range(100))
+
+
+def test_an_inline_tracker_that_joins_late_gets_the_rows_that_waited(fakes, monkeypatch):
+    monkeypatch.setenv("HUB_REPORT_TO", "none")
+    monkeypatch.setattr("hub.mirror.intake.BURST_SECONDS", 3600)
+    monkeypatch.setattr("hub.mirror.intake.Intake.tend", lambda self: None)
+    shared.init()
+    for step in range(5):
+        shared.log({"x": step}, step)
+    point_tracker(open_runs()[-1], "notebook", {"inline": True}, named=True)
+    shared.finish()
+    assert fakes.points(hub.list_runs()[0].id) == [(step, step) for step in range(5)]
+
+
+def test_a_row_that_another_thread_logs_as_the_run_ends_is_kept(monkeypatch):
+    monkeypatch.setenv("HUB_REPORT_TO", "none")
+    monkeypatch.setattr("hub.mirror.intake.BURST_SECONDS", 3600)
+    monkeypatch.setattr("hub.mirror.intake.Intake.tend", lambda self: None)
+    shared.init()
+    for step in range(3):
+        shared.log({"x": step}, step)
+    session = open_runs()[-1].session
+    (intake,), thread = (
+        session.recorder.inline,
+        threading.Thread(None, shared.log, args=({"x": 3}, 3)),
+    )
+    session.before_end += [thread.start, lambda: wait_until(lambda: intake.fresh)]
+    shared.finish()
+    thread.join()
+    assert [point.step for point in hub.list_runs()[0].history("x")] == [0, 1, 2, 3]
+
+
+def test_an_sdks_other_value_is_kept_when_the_run_takes_its_key_over():
+    with hub.init(report_to="none") as run:
+        shared.init()
+        shared.log({"x": 1.0}, 0)
+        run.log({"x": 2.0}, 0)
+        shared.finish()
+    assert hub.read_run(run.id).summary == {"x": 2, "shared/x": 1}
+
+
+@pytest.mark.parametrize("second", ["single", "run", "adapter"])
+def test_a_key_that_had_one_source_for_long_finds_its_twins_later(fakes, monkeypatch, second):
+    monkeypatch.setenv("HUB_REPORT_TO", "none")
+    with hub.init() as run:
+        shared.init()
+        single.init()
+        for step in range(3):
+            shared.log({"x": step}, step)
+            run._recorder.flush_inline()
+        shared.log({"x": 3}, 3)
+        key = "train/x" if second == "adapter" else "x"
+        (single if second == "single" else run).log({key: 3}, 3)
+        shared.finish()
+        single.finish()
+    rows = [(row.step, row.values, row.origin) for row in hub.read_run(run.id).rows()]
+    origin = ("shared", "single") if second == "single" else ()
+    assert sorted(rows)[2:] == [(2, {"x": 2}, ("shared",)), (3, {key: 3}, origin)]

@@ -14,6 +14,7 @@ from hub.events import RunInfo, Status
 from hub.journal import disk
 from hub.mirror.description import Description
 from hub.mirror.mirrored import MirroredRun
+from hub.mirror.recorder import Shortcut
 from hub.mirror.target import Target
 from hub.query.search import list_runs
 
@@ -29,6 +30,8 @@ class Stream:
         self.group, self.folder = group, folder
         self.writers: weakref.WeakSet[Any] = weakref.WeakSet()
         self._prefix: str | None = None
+        self._shortcuts: dict[str, tuple[str, Shortcut]] = {}
+        """For a key that the run has: its name there, and what takes its next value."""
 
     def open(self, writer: Any) -> None:
         self.writers.add(writer)
@@ -47,10 +50,11 @@ class Stream:
         self.group.for_data().log(values, step, time)
 
     def log_number(self, key: str, value: float, step: int, time: float) -> None:
-        """As ``log``, but faster, for an SDK that is called once for each value."""
-        if self._prefix is None:
-            self._prefix = self.group.prefix_of(self.folder)
-        self.group.for_data().log_floats({self._prefix + key: value}, step, time)
+        """As ``log``, and the key's later values can take the shortcut of ``around``."""
+        self.log({key: value}, step, time)
+        run, name = self.group.run, f"{self._prefix}{key}"
+        if run and (shortcut := run._shortcut(name)):
+            self._shortcuts[key] = name, shortcut
 
     def log_hparams(
         self, params: Mapping[str, Any], results: Mapping[str, Any], step: int | None
@@ -102,6 +106,8 @@ class FolderGroup:
         self._has_data = self._reopened = False
         self._rows = 0
         self._earlier = [(each, each._rows) for each in earlier if each.run]
+        for each, _ in self._earlier:  # Their next rows must be counted.
+            each._close_shortcuts()
 
     def takes(self, folder: str) -> bool:
         """Whether a new folder is of this training, rather than a sweep's next."""
@@ -185,7 +191,12 @@ class FolderGroup:
     def _finish(self, status: Status | None) -> None:
         if run := self.run:
             self.run, self._ended = None, run if run._opened else self._ended
+            self._close_shortcuts()
             run.finish(status)
+
+    def _close_shortcuts(self) -> None:
+        for stream in self._streams:
+            stream._shortcuts.clear()
 
     def _next_id(self) -> str:
         ended, self._ended = self._ended, None

@@ -3,11 +3,12 @@
 import inspect
 import os
 import threading
-import weakref
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
+from weakref import ref
 
+from hub.discovery.own_calls import own_calls
 from hub.events import RunInfo, Status
 from hub.hookspecs.tracker import Native
 from hub.mirror.folder_group import FolderGroup, Stream
@@ -15,6 +16,7 @@ from hub.mirror.mirror import Mirror
 from hub.settings import absolute, is_url
 
 Options = Callable[[str], Mapping[str, Any]]
+ReadPoint = Callable[[Any, Any], tuple[float, int, float]]
 
 
 class _Call(threading.local):
@@ -35,7 +37,7 @@ class FolderMirror(Mirror):
         self._options = options
         self._groups: list[FolderGroup] = []
         self._by_folder: dict[str, Stream] = {}
-        self._by_writer: weakref.WeakKeyDictionary[Any, Stream] = weakref.WeakKeyDictionary()
+        self._by_writer: dict[ref[Any], Stream] = {}
         self._native: str | None = None
         """The native writer's folder, until a training of the script's own has joined it."""
         self._lock = threading.RLock()
@@ -44,25 +46,25 @@ class FolderMirror(Mirror):
 
     def stream(self, writer: Any, stores: bool = True) -> Stream | None:
         """The stream of a file writer, which has ``get_logdir``. Call it as the writer opens."""
-        if stream := self._by_writer.get(writer):
+        if stream := self._by_writer.get(ref(writer)):
             return stream
         folder = _location(writer.get_logdir())
         with self._lock:
             if (stream := self._by_folder.get(folder)) is None and self.enabled:
                 stream = self._by_folder[folder] = self._group_for(folder, stores).add(folder)
             if stream:
-                self._by_writer[writer] = stream
+                self._by_writer[ref(writer, self._forget)] = stream
                 stream.open(writer)
         return stream
 
     def closed(self, writer: Any) -> None:
         """The script has closed a file writer."""
-        if stream := self._by_writer.pop(writer, None):
+        if stream := self._forget(ref(writer)):
             stream.close(writer)
 
     def share_with_forks(self, writer: Any) -> None:
         """Before a fork: open the writer's hub run, so that the children have none of their own."""
-        if (stream := self._by_writer.get(writer)) and stream.group.run:
+        if (stream := self._by_writer.get(ref(writer))) and stream.group.run:
             _ = stream.group.run.run
 
     def native(self, run: RunInfo, folder: str, writer: Any) -> Native:
@@ -100,26 +102,37 @@ class FolderMirror(Mirror):
         ``function`` gets the writer and that item, except within a method given to ``around``.
         """
         original, guarded, call = getattr(owner, name), self.guarded(function), self._call
-        keyword = list(inspect.signature(original).parameters)[1]
+        bind = inspect.signature(original).bind
 
         @wraps(original)
-        def patched(writer: Any, *args: Any, **kwargs: Any) -> Any:
-            result = original(writer, *args, **kwargs)
-            item = args[0] if args else kwargs[keyword]
+        def patched(*args: Any, **kwargs: Any) -> Any:
+            result = original(*args, **kwargs)
+            if kwargs:
+                args = bind(*args, **kwargs).args
             if (held := call.held) is None:
-                guarded(writer, item)
+                guarded(args[0], args[1])
             else:
-                held.append((writer, item))
+                held.append((args[0], args[1]))
             return result
 
         setattr(owner, name, patched)
 
-    def around(self, owner: type, name: str, function: Callable[..., object]) -> None:
+    def around(
+        self,
+        owner: type,
+        name: str,
+        function: Callable[..., object],
+        *,
+        point: ReadPoint | None = None,
+    ) -> None:
         """As ``after``, for a method that knows more than what it writes shows.
 
-        In the result's place, ``function`` gets each file writer and item that it wrote.
+        In the result's place, ``function`` gets each file writer and item that it wrote. ``point``
+        is for a method that takes a tag and a number: from its item and that number, it gives the
+        value, step and time. It replaces ``function`` once ``Stream.log_number`` has had the tag.
         """
         original, guarded, call = getattr(owner, name), self.guarded(function), self._call
+        streams = self._by_writer
 
         @wraps(original)
         def patched(*args: Any, **kwargs: Any) -> Any:
@@ -131,10 +144,22 @@ class FolderMirror(Mirror):
                 return original(*args, **kwargs)
             finally:
                 call.held = None
+                try:  # Not in a function: each Python call here adds about 1% to the script's.
+                    if point and not own_calls.depth:
+                        ((writer, item),) = held
+                        key, log = streams[ref(writer)]._shortcuts[args[1]]
+                        value, step, time = point(item, args[2])
+                        if log({key: value}, step, time):
+                            held.clear()
+                except Exception:  # There is no shortcut, or a fault that `guarded` will report.
+                    pass
                 if held:
                     guarded(held, *args, **kwargs)
 
         setattr(owner, name, patched)
+
+    def _forget(self, writer: ref[Any]) -> Stream | None:
+        return self._by_writer.pop(writer, None)
 
     def _group_for(self, folder: str, stores: bool) -> FolderGroup:
         if group := next((each for each in reversed(self._groups) if each.takes(folder)), None):

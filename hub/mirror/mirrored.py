@@ -23,7 +23,7 @@ from hub.events import RunInfo, Status
 from hub.journal.folder import RunFolder
 from hub.mirror import opening
 from hub.mirror.description import Description
-from hub.mirror.recorder import MirrorRecorder
+from hub.mirror.recorder import MirrorRecorder, Shortcut
 from hub.mirror.target import Target
 from hub.run import Run
 from hub.run.recorder import Recorder
@@ -104,6 +104,12 @@ class MirroredRun:
             and view._recorder.log_alone(values, step, time)
         ):
             self.log(values, step, time)
+
+    def _shortcut(self, key: str) -> Shortcut | None:
+        """What takes more values of a key that has been logged, if it needs no more checks."""
+        if (view := self._view) is None or key not in view._values.unchanged:
+            return None
+        return view._recorder.log_alone if isinstance(view._recorder, MirrorRecorder) else None
 
     def log_params(self, mapping: object) -> None:
         """As ``Run.log_params``. Params alone open no hub run before this one ends."""

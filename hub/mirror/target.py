@@ -12,8 +12,8 @@ from hub.events import Status
 from hub.journal.folder import RunFolder
 from hub.journal.keeper import keeper
 from hub.mirror.description import Description
+from hub.mirror.intake import Intake
 from hub.mirror.recorder import MirrorRecorder
-from hub.mirror.twins import Twins
 from hub.run import Run
 from hub.settings import env_text
 from hub.start.registry import Holder, Opened
@@ -40,12 +40,12 @@ class Target:
         if opened.mirrored and (delivery := opened.session.delivery):
             delivery.expected = partial(imported.difference, self._placed)
         recorder = opened.session.recorder
-        self._twins = twins = Twins(recorder) if recorder else None
-        if twins and recorder:
-            keeper.keep(twins)
-            opened.session.before_end.append(twins.flush)
-            twins.waits = not opened.mirrored
-            recorder.inline = [twins, *recorder.inline]
+        self._intake = intake = Intake(recorder) if recorder else None
+        if intake and recorder:
+            keeper.keep(intake)
+            opened.session.before_end.append(intake.flush)
+            intake.waits = not opened.mirrored
+            recorder.inline = [intake, *recorder.inline]
 
     @classmethod
     def of(cls, opened: Opened) -> "Target":
@@ -68,22 +68,22 @@ class Target:
 
     def join(self, new: Description, prefix: str, began: float) -> Run:
         """Returns the run as that SDK's mirror is to log to it."""
-        opened, twins = self.opened, self._twins
+        opened, intake = self.opened, self._intake
         session = opened.session
         first = all(each.tracker != new.tracker for each in self._joined)
         self._joined.append(new)
         self._open.add(new)
         self._placed.add(new.tracker)
-        if twins is None or session.recorder is None:
+        if intake is None or session.recorder is None:
             return opened.run
-        twins.waits |= len({each.tracker for each in self._joined}) > 1
+        intake.waits |= len({each.tracker for each in self._joined}) > 1
         self.link(new)
         if new.store is not None and session.delivery:
             self._note_origin(new.tracker, new.store, [began] * first)
             if first and opened.mirrored:
                 point_tracker(opened, new.tracker, new.options)
                 opened.pointed.add(new.tracker)
-        recorder = MirrorRecorder(session.recorder, twins, new.tracker, self._settle)
+        recorder = MirrorRecorder(session.recorder, intake, new.tracker, self._settle)
         return Run(session.through(recorder, prefix))
 
     def offer_name(self, name: str | None) -> None:
@@ -100,18 +100,16 @@ class Target:
         self._settle()
 
     def link(self, reader: Description) -> None:
-        """What one SDK takes from another by itself is sent to neither."""
-        if twins := self._twins:
+        if intake := self._intake:
             for other in reader.reads:
-                twins.linked.setdefault(other, set()).add(reader.tracker)
-                twins.linked.setdefault(reader.tracker, set()).add(other)
+                intake.twins.link(reader.tracker, other)
 
     def leave(self, gone: Description, status: Status | None) -> None:
         """The SDK's run has ended. A run that only SDKs have kept open ends with the last."""
         opened = self.opened
         self._open.discard(gone)
-        if self._twins:
-            self._twins.flush()
+        if self._intake:
+            self._intake.flush()
         if opened.mirrored and status in ("failed", "killed"):
             opened.session.default_status = status
         if opened.mirrored and not self._open:

@@ -4,7 +4,6 @@ All that either stores goes through a ``FileWriter``, which a closed or unpickle
 """
 
 import os
-import re
 import weakref
 from collections.abc import Mapping
 from functools import cache
@@ -16,13 +15,10 @@ from hub.training import when_imported
 from hub_tensorboard.translation import hparams_in, translate
 
 _NUMBERS = (float, int)
-_PLAIN_TAG = re.compile(r"\w[-/\w.]*")
-"""Neither SDK changes such a tag."""
 _START = 1
 """``SessionLog.START``."""
 
 mirror = FolderMirror("tensorboard", lambda at: {} if check_storage(at) else {"run_dir": at})
-_plain_tags: set[str] = set()
 _storing_nothing: tuple[type, ...] = ()
 _shared_with_forks: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -40,7 +36,7 @@ def _follow(sdk: ModuleType) -> None:
     mirror.after(sdk.FileWriter, "__init__", _opened)
     mirror.on_write(sdk.FileWriter, "add_event", _added)
     mirror.after(sdk.FileWriter, "close", _closed)
-    mirror.around(sdk.SummaryWriter, "add_scalar", _added_scalar)
+    mirror.around(sdk.SummaryWriter, "add_scalar", _added_scalar, point=_point)
     mirror.around(sdk.SummaryWriter, "add_scalars", _added_scalars)
     mirror.around(sdk.SummaryWriter, "add_hparams", _added_hparams)
 
@@ -100,17 +96,18 @@ def _pass_summaries_on(sdk: ModuleType) -> None:
 def _added_scalar(
     held: Held, _: Any, tag: str, scalar_value: Any, *args: Any, **kwargs: Any
 ) -> None:
-    for writer, event in held:
-        if not (stream := mirror.stream(writer, not isinstance(writer, _storing_nothing))):
-            continue
-        if isinstance(scalar_value, _NUMBERS):  # The event has it only as float32.
-            if tag not in _plain_tags:  # Reading it from each event would be slow.
-                given, tag = tag, event.summary.value[0].tag
-                if tag == given and _PLAIN_TAG.fullmatch(tag):
-                    _plain_tags.add(tag)
-            stream.log_number(tag, float(scalar_value), event.step, event.wall_time)
-        else:
-            _log(stream, event)
+    *opening, (writer, event) = held  # A closed writer opens again, and may purge.
+    for each in opening:
+        _added(*each)
+    if stream := _stream(writer):
+        stream.log_number(event.summary.value[0].tag, *_point(event, scalar_value))
+
+
+def _point(event: Any, given: Any) -> tuple[float, int, float]:
+    if not isinstance(given, _NUMBERS):  # The event has a number only as float32.
+        value = event.summary.value[0]
+        given = value.simple_value or next(translate(value))[1]
+    return float(given), event.step, event.wall_time
 
 
 def _added_scalars(

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from math import inf
 from pathlib import Path
 
 import PIL.Image
@@ -65,6 +66,21 @@ def test_each_kind_has_the_scripts_own_step_value_and_time(script):
     assert (weights.min, weights.max, sum(weights.counts)) == (-5, 94, 100)
 
 
+def test_a_tags_later_values_are_as_exact_as_its_first(script):
+    (odd,) = {*backend.scalars(None, script.folder / "repeats")} - {"loss"}
+    curves, history = script.curves("repeats"), script.run("repeats").history("loss")
+    assert curves.pop("loss") == list(enumerate([0.1, 0.1, 0.2, 2**24 + 1, 0.5, 0, inf, 0.7]))
+    assert curves == {odd: [(n, n) for n in range(6)], "loss/val": [(8, 0.8)]}
+    assert [point.time - 1e9 for point in history[:6]] == list(range(6))
+    assert history[6].time > 1.5e9
+
+
+def test_writers_that_log_side_by_side_keep_their_runs(script):
+    points = [(step, step) for step in range(3)]
+    assert script.curves("first") == {"first": points, "second": points}
+    assert script.curves("second") == {"second": points}
+
+
 def test_the_files_of_a_mirrored_writer_are_not_imported_beside_its_journal(script):
     for name in ("kinds", "splits"):
         found = hub.import_runs(script.folder / name, dir=script.folder / "hub_runs", dry_run=True)
@@ -95,6 +111,9 @@ def test_reopening_a_folder_resumes_its_run_once(script):
 
 def test_a_purge_step_abandons_later_steps(script):
     assert script.curves("purged") == {"loss": [(0, 0), (1, 0), (2, 1)]}
+    if script.sdk == X:
+        expected = {"loss": [(0, 0), (1, 0), (3, 1)]}
+        assert script.curves("repurged") == expected
 
 
 def test_workers_log_to_their_parents_run(script):

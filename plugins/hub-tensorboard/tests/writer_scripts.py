@@ -35,6 +35,26 @@ def kinds():
         writer.file_writer.add_summary(video, 9)
 
 
+def repeats():
+    """A tag's later values take a shorter way than its first."""
+    with SummaryWriter("repeats") as writer:
+        for step, value in enumerate([0.1, 0.1, 0.2, 2**24 + 1, np.float32(0.5), torch.zeros(1)]):
+            writer.add_scalar("loss", value, np.int64(step), 1e9 + step)
+            writer.add_scalar("/odd tag", step, step)
+        writer.add_scalar("loss", float("inf"), global_step=6, walltime=-1.0)
+        writer.add_scalar("loss", scalar_value=0.7, global_step=7)
+        writer.add_scalars("loss", {"val": 0.8}, 8)
+    writers = []
+    for name in ("first", "second"):  # They train side by side, so neither ends the other.
+        writers.append(SummaryWriter(name))
+        for step in range(3):
+            for writer in writers:
+                writer.add_scalar(name, step, step)
+    assert hub.read_run("first").status == "running"
+    for writer in writers:
+        writer.close()
+
+
 def splits():
     writers = [SummaryWriter(f"splits/{name}") for name in ("train", "val")]
     for value, writer in enumerate(writers):
@@ -95,6 +115,11 @@ def only_tensorboardx():
             fork = multiprocessing.get_context("fork")
             (worker := fork.Process(target=log_in_worker, args=(writer, step))).start()
             worker.join()
+    writer = SummaryWriter("repurged", purge_step=2)
+    for value, steps in enumerate([range(4), [3]]):
+        with writer:  # It purges each time that it opens.
+            for step in steps:
+                writer.add_scalar("loss", value, step)
     with SummaryWriter("unwritten", write_to_disk=False) as writer:
         writer.add_scalar("loss", 0.1, 1)
         writer.add_text("note", "hi", 1)
@@ -116,12 +141,12 @@ def crossing():
 if __name__ == "__main__":
     sdk = sys.argv[1]
     hub.enable()
-    import torch  # noqa: F401
+    import torch
 
     assert "tensorboard" not in sys.modules
     SummaryWriter = importlib.import_module(sdk).SummaryWriter
     summaries = importlib.import_module(f"{sdk}.summary")
-    scripts = [kinds, splits, sweeps, reopening]
+    scripts = [kinds, repeats, splits, sweeps, reopening]
     for script in scripts + ([only_tensorboardx] if "X" in sdk else [only_torch, workers]):
         script()
     crossing()

@@ -25,7 +25,7 @@ def _follow(sdk: ModuleType) -> None:
     mirror.on_write(sdk.RecordFileWriter, "add_record", _added)
     mirror.after(sdk.RecordFileWriter, "close", lambda _, writer: mirror.closed(writer))
     # Records have these only as float32, and of hyperparameters only some types.
-    mirror.around(sdk.LogWriter, "add_scalar", _added_scalar)
+    mirror.around(sdk.LogWriter, "add_scalar", _added_scalar, point=_point)
     mirror.around(sdk.LogWriter, "add_scalars", _added_scalars)
     mirror.around(sdk.LogWriter, "add_hparams", _added_hparams)
 
@@ -42,9 +42,13 @@ def _added(writer: Any, record: Any) -> None:
 
 def _added_scalar(held: Held, _: Any, tag: str, value: Any, *args: Any, **kwargs: Any) -> None:
     writer, record = held[0]
-    stored = record.values[0]
     if stream := mirror.stream(writer):
-        stream.log_number(tag, _exact(value, stored.value), stored.id, seconds(stored))
+        stream.log_number(tag, *_point(record, value))
+
+
+def _point(record: Any, given: Any) -> tuple[float, int, float]:
+    stored = record.values[0]
+    return _exact(given, stored.value), stored.id, seconds(stored)
 
 
 def _added_scalars(
