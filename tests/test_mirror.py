@@ -634,6 +634,8 @@ def test_a_key_that_had_one_source_for_long_finds_its_twins_later(fakes, monkeyp
             shared.log({"x": step}, step)
             run._recorder.flush_inline()
         shared.log({"x": 3}, 3)
+        if second == "single":
+            single.log({"x": 2}, 2)  # Its twin was written long ago.
         key = "train/x" if second == "adapter" else "x"
         (single if second == "single" else run).log({key: 3}, 3)
         shared.finish()

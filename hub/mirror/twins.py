@@ -1,6 +1,7 @@
 """A script that gives one value to two SDKs, or to an SDK and to hub, has logged it once."""
 
-import struct
+from array import array
+from collections import defaultdict, deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +16,6 @@ REMEMBERED = 4_096
 """Of each key's values."""
 REMEMBERED_IN_ALL = 2**18
 """With many keys, each gets a share of this."""
-_float32 = struct.Struct("f").pack
 
 
 @dataclass
@@ -41,36 +41,40 @@ class Twins:
         self._keys: dict[tuple[type, str], _Key] = {}
         self._kept = REMEMBERED
         self._linked: dict[str, set[str]] = {}
-        self._alone: set[str] = set()
-        """Metrics that were found to have one source, as most do. Their rows stay as they are."""
+        self._alone: defaultdict[str | None, dict[str, deque[float]]] = defaultdict(dict)
+        """For each SDK, the metrics that only it has logged, as with most, and their latest values.
+        Their rows need no comparing, so these join their keys' only when that may have changed."""
 
     def link(self, sdk: str, other: str) -> None:
         """What one SDK takes from another by itself is sent to neither."""
         self._linked.setdefault(sdk, set()).add(other)
         self._linked.setdefault(other, set()).add(sdk)
-        self._alone.clear()
+        self._end_alone()
 
     def note(self, event: Data, sdk: str | None) -> None:
         """Remember an SDK's event, or one that was logged to the run itself."""
+        if type(event) is Metrics and (alone := self._alone[sdk]).keys() >= event.values.keys():
+            for name, number in event.values.items():
+                alone[name].append(number)
+            return
         kind, step = type(event), getattr(event, "step", None)
         for name, value in _items(event):
             key = self._keys.get((kind, name)) or self._add_key(kind, name, sdk)
-            if sdk is None and key.owner:  # It is written already, so it takes the key over.
-                key.owner, key.values = None, {}
-                self._alone.clear()
-            elif sdk and sdk not in key.sdks:
+            if sdk != key.owner and sdk not in key.sdks:
+                self._end_alone()
+            if sdk:
                 key.sdks.add(sdk)
-                self._alone.discard(name)
+            elif key.owner:  # It is written already, so it takes the key over.
+                key.owner, key.values = None, {}
             if sdk == key.owner:
                 key.values[value], key.time = step, event.time
-                if len(key.values) > 2 * self._kept:
-                    key.values = dict(list(key.values.items())[-self._kept :])
+                self._trim(key)
 
     def parts(self, event: Data) -> list[Data]:
         """What is left of a noted event without its twins, in one part for each origin."""
-        if type(event) is Metrics and self._alone.issuperset(event.values):
-            return [event]
         source = event.origin[0]
+        if type(event) is Metrics and self._alone[source].keys() >= event.values.keys():
+            return [event]
         names: dict[tuple[str, ...], dict[str, str]] = {}
         for name, value in _items(event):
             key = self._keys[type(event), name]
@@ -82,7 +86,7 @@ class Twins:
                     if adapters.values.get(value) == event.step:
                         continue
                 elif source == key.owner and not others:
-                    self._alone.add(name)
+                    self._alone[source].setdefault(name, deque(maxlen=self._kept))
             # Two SDKs encode one image differently, so only its time can tell.
             twin = key.time > event.time - WAIT_SECONDS if value is None else value in key.values
             if source == key.owner or not twin:
@@ -95,8 +99,19 @@ class Twins:
         key = self._keys[kind, name] = same or _Key(sdk)
         self._kept = max(16, min(REMEMBERED, REMEMBERED_IN_ALL // len(self._keys)))
         if sdk is None:
-            self._alone.clear()
+            self._end_alone()
         return key
+
+    def _end_alone(self) -> None:
+        while self._alone:
+            for name, numbers in self._alone.popitem()[1].items():
+                key = self._keys[Metrics, name]
+                key.values.update(dict.fromkeys(map(_as_float32, numbers)))
+                self._trim(key)
+
+    def _trim(self, key: _Key) -> None:
+        if len(key.values) > 2 * self._kept:
+            key.values = dict(list(key.values.items())[-self._kept :])
 
     def _same_images(self, name: str, sdk: str | None) -> _Key | None:
         """Scripts give a batch to one SDK as a grid, ``key``, and to another as ``key/N``."""
@@ -109,11 +124,16 @@ class Twins:
 
 def _items(event: Data) -> list[tuple[str, Hashable]]:
     """Each key, with what its twin would have in common with it."""
-    if type(event) is Metrics:  # TensorBoard has only float32.
-        return [(key, _float32(x) if abs(x) < 3e38 else str(x)) for key, x in event.values.items()]
+    if type(event) is Metrics:
+        return [(key, _as_float32(number)) for key, number in event.values.items()]
     if isinstance(event, HasValues):  # MLflow has only text.
         return [(key, str(value)) for key, value in event.values.items()]
     return [(event.subject, hash(event.value) if type(event) is Text else None)]
+
+
+def _as_float32(number: float) -> bytes:
+    """TensorBoard has no more than that."""
+    return array("f", [number]).tobytes()
 
 
 def _renamed(event: Data, origin: tuple[str, ...], names: dict[str, str]) -> Data:
