@@ -104,10 +104,14 @@ def _added_scalar(
 
 
 def _point(event: Any, given: Any) -> tuple[float, int, float]:
-    if not isinstance(given, _NUMBERS):  # The event has a number only as float32.
-        value = event.summary.value[0]
-        given = value.simple_value or next(translate(value))[1]
-    return float(given), event.step, event.wall_time
+    """The event has the number only as float32, but a tensor on a GPU must not be fetched twice."""
+    if isinstance(given, _NUMBERS):
+        number: Any = given
+    elif getattr(given, "is_cpu", False) or type(given).__module__ == "numpy":
+        number = given.item()
+    else:
+        number = next(translate(event.summary.value[0]))[1]
+    return float(number), event.step, event.wall_time
 
 
 def _added_scalars(

@@ -37,8 +37,14 @@ def kinds():
 
 def repeats():
     """A tag's later values take a shorter way than its first."""
+
+    class Elsewhere(torch.Tensor):
+        is_cpu = False
+
+    values = [0.1, 0.1, torch.tensor([0.2], dtype=torch.float64), np.int64(2**24 + 1)]
+    values += [np.float32(0.5), torch.zeros(1).as_subclass(Elsewhere)]
     with SummaryWriter("repeats") as writer:
-        for step, value in enumerate([0.1, 0.1, 0.2, 2**24 + 1, np.float32(0.5), torch.zeros(1)]):
+        for step, value in enumerate(values):
             writer.add_scalar("loss", value, np.int64(step), 1e9 + step)
             writer.add_scalar("/odd tag", step, step)
         writer.add_scalar("loss", float("inf"), global_step=6, walltime=-1.0)
