@@ -1,6 +1,8 @@
 """The same metric has the same name under every framework."""
 
 EPOCH = "train/epoch"
+SPLIT = r"train(?:ing)?|val(?:id(?:ation)?)?|dev|eval(?:uation)?|test(?:ing)?"
+"""The names that scripts give the folders of one training's curves."""
 _SECTIONS = {"eval": "eval", "val": "eval", "test": "test"}
 
 

@@ -12,15 +12,14 @@ from typing import Any
 from hub.capture.secrets import mask_text
 from hub.events import RunInfo, Status
 from hub.journal import disk
+from hub.metric_names import SPLIT
 from hub.mirror.description import Description
 from hub.mirror.mirrored import MirroredRun
 from hub.mirror.recorder import Shortcut
 from hub.mirror.target import Target
 from hub.query.search import list_runs
 
-_SPLIT = re.compile(
-    r"[/\\_.-](train(?:ing)?|val(?:id(?:ation)?)?|dev|eval(?:uation)?|test(?:ing)?)$", re.IGNORECASE
-)
+_SPLIT = re.compile(rf"[/\\_.-]({SPLIT})$", re.IGNORECASE)
 
 
 class Stream:

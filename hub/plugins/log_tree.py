@@ -14,10 +14,11 @@ from msgspec import Struct
 from hub.errors import SourceError
 from hub.hookspecs.source import Damage, SourceRun
 from hub.journal.folder import HEADER
+from hub.metric_names import SPLIT
 from hub.plugins.storage import check_storage, to_path
 from hub.settings import absolute, is_url
 
-_SPLIT = re.compile(r"train(ing)?|val(id(ation)?)?|dev|eval(uation)?|test(ing)?", re.IGNORECASE)
+_SPLIT = re.compile(SPLIT, re.IGNORECASE)
 _SAYS_NOTHING = re.compile(
     r"((tb|tf|tensorboard|vdl|visualdl|lightning)[_-]?)?(logs?|logdir|log_dir|runs|summaries)?",
     re.IGNORECASE,

@@ -1,6 +1,7 @@
 """What framework adapters share, so that an adapter only translates."""
 
 from hub.discovery.own_calls import own_calls
+from hub.lazy import on_first_use
 from hub.metric_names import metric_name
 from hub.mirror.natives import native_run, stand_in
 from hub.training.arguments import checked_arguments, given_arguments
@@ -28,6 +29,7 @@ __all__ = [
     "main_name",
     "metric_name",
     "native_run",
+    "on_first_use",
     "own_calls",
     "read_config",
     "route",

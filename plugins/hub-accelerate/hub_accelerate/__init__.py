@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from hub.training import on_first_use
 from hub_accelerate.plugin import Accelerate
 
 if TYPE_CHECKING:
@@ -9,10 +10,4 @@ if TYPE_CHECKING:
 
 __all__ = ["Accelerate", "HubTracker"]
 
-
-def __getattr__(name: str) -> object:
-    if name != "HubTracker":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from hub_accelerate.tracker import HubTracker
-
-    return HubTracker
+__getattr__ = on_first_use(__name__, {"hub_accelerate.tracker": "HubTracker"})

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from hub.training import on_first_use
 from hub_lightning.plugin import Lightning
 
 if TYPE_CHECKING:
@@ -9,10 +10,4 @@ if TYPE_CHECKING:
 
 __all__ = ["HubLogger", "Lightning"]
 
-
-def __getattr__(name: str) -> object:
-    if name != "HubLogger":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from hub_lightning.logger import HubLogger
-
-    return HubLogger
+__getattr__ = on_first_use(__name__, {"hub_lightning.logger": "HubLogger"})

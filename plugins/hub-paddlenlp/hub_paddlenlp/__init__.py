@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from hub.training import on_first_use
 from hub_paddlenlp.plugin import PaddleNLP
 
 if TYPE_CHECKING:
@@ -9,10 +10,4 @@ if TYPE_CHECKING:
 
 __all__ = ["HubCallback", "PaddleNLP"]
 
-
-def __getattr__(name: str) -> object:
-    if name != "HubCallback":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from hub_paddlenlp.callback import HubCallback
-
-    return HubCallback
+__getattr__ = on_first_use(__name__, {"hub_paddlenlp.callback": "HubCallback"})

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from hub.training import on_first_use
 from hub_torch.early_stopping import Best
 from hub_torch.errors import CheckpointError
 from hub_torch.plugin import Torch
@@ -12,10 +13,4 @@ if TYPE_CHECKING:
 
 __all__ = ["Best", "CheckpointError", "Torch", "Trainer", "TrainingResult"]
 
-
-def __getattr__(name: str) -> object:
-    if name != "Trainer":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from hub_torch.trainer import Trainer
-
-    return Trainer
+__getattr__ = on_first_use(__name__, {"hub_torch.trainer": "Trainer"})

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from hub.training import on_first_use
 from hub_transformers.plugin import Transformers
 
 if TYPE_CHECKING:
@@ -9,10 +10,4 @@ if TYPE_CHECKING:
 
 __all__ = ["HubCallback", "Transformers"]
 
-
-def __getattr__(name: str) -> object:
-    if name != "HubCallback":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from hub_transformers.callback import HubCallback
-
-    return HubCallback
+__getattr__ = on_first_use(__name__, {"hub_transformers.callback": "HubCallback"})
