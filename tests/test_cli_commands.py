@@ -396,6 +396,19 @@ def test_a_damaged_folder_is_explained_and_hides_no_other(cli, pair, path, conte
     cli("export", "aaa1", code=code)
 
 
+def test_a_folder_that_cannot_be_opened_is_named(pair, monkeypatch, warnings_of_hub):
+    def stat(path, real=os.stat, **arguments):
+        if "aaa1/" in str(path):  # Permissions would not stop root.
+            raise PermissionError(13, "Permission denied")
+        return real(path, **arguments)
+
+    Path("hub_runs/notes.txt").write_text("no run")
+    monkeypatch.setattr(os, "stat", stat)
+    assert [run.id for run in hub.list_runs()] == ["bbb2"]
+    (warning,) = warnings_of_hub()
+    assert "aaa1, which cannot be opened: Permission denied" in warning
+
+
 @pytest.mark.parametrize("command", ["ls", "export aaa1"])
 def test_a_closed_pipe_ends_it_quietly(pair, command):
     reading, writing = os.pipe()

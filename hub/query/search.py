@@ -19,8 +19,12 @@ def list_runs(dir: StrPath | None = None) -> list[RunRecord]:
     root, records = load_settings().root(dir), []
     for name in os.listdir(root) if root.is_dir() else ():  # Not glob, which takes thrice as long.
         try:
-            if os.access(f"{root}/{name}/{HEADER}", os.F_OK):
-                records.append(RunRecord(root / name))
+            os.stat(f"{root}/{name}/{HEADER}")
+            records.append(RunRecord(root / name))
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError as error:
+            notices.warn(f"Left out {root / name}, which cannot be opened: {error.strerror}.")
         except JournalError as error:
             notices.warn(f"Left out a run. {error}")
     return sorted(without_repeats(records), key=lambda record: record.created)
