@@ -1,10 +1,13 @@
 """Scripts of transformers and TRL do no less under `hub run`."""
 
+import os
+import subprocess
 import sys
 from pathlib import Path
 
 import parity
 import pytest
+from wandb_server import KEY, Server
 
 import hub
 
@@ -90,3 +93,31 @@ def test_runs_that_the_script_opens_are_the_trainings(both, journals):
 def test_a_disabled_wandb_still_reaches_the_others(both, journals):
     assert len(both.hub.runs["tensorboard"][3].points("unheard")) == 4
     assert steps(journals["disabled"], "train/loss") == [1, 2, 3, 4]
+
+
+def test_the_model_card_links_to_wandbs_run_as_without_hub(monkeypatch):
+    monkeypatch.delenv("HUB_DISABLE_PLUGINS", raising=False)
+    script = """
+import sys, tiny_transformers
+trainer = tiny_transformers.make_trainer(report_to="wandb", output_dir=sys.argv[1], max_steps=2)
+trainer.train()
+trainer.create_model_card()
+"""
+    launchers = {"plain": [], "hub": [sys.executable, "-m", "hub", "run", "--"]}
+    with Server() as server:
+        env = os.environ | {"WANDB_MODE": "online", "WANDB_BASE_URL": server.url}
+        env |= {"WANDB_API_KEY": KEY, "WANDB_LOG_MODEL": "end"}
+        processes = [
+            subprocess.Popen(
+                [*launcher, sys.executable, "-c", script, name], env=env | {"WANDB_RUN_ID": name}
+            )
+            for name, launcher in launchers.items()
+        ]
+        assert [process.wait() for process in processes] == [0, 0]
+    plain, under_hub = (
+        [line for line in Path(name, "README.md").read_text().splitlines() if "badge" in line]
+        for name in launchers
+    )
+    assert under_hub == [line.replace("/runs/plain", "/runs/hub") for line in plain]
+    assert under_hub[0].endswith(f"]({server.url}/team/huggingface/runs/hub)")
+    assert len(hub.list_runs()) == 1

@@ -39,7 +39,7 @@ def repeats():
     """A tag's later values take a shorter way than its first."""
 
     class Elsewhere(torch.Tensor):
-        is_cpu = False
+        __module__, is_cpu = "torch", False  # tensorboardX goes by the name.
 
     values = [0.1, 0.1, torch.tensor([0.2], dtype=torch.float64), np.int64(2**24 + 1)]
     values += [np.float32(0.5), torch.zeros(1).as_subclass(Elsewhere)]
