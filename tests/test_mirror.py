@@ -1,5 +1,6 @@
 """Scripts that talk to an SDK. The real SDKs are tested with their plugins."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -13,7 +14,7 @@ from fake_sdk import shared, single
 
 import hub
 from hub.journal.destinations import Destination
-from hub.mirror import target, twins
+from hub.mirror import intake, target, twins
 from hub.mirror.natives import end_native_runs
 from hub.plugins import Mirror
 from hub.query.backlog import backlog_of
@@ -568,7 +569,7 @@ def test_what_is_remembered_to_find_twins_does_not_grow_with_the_keys(monkeypatc
         for step in range(200):
             run.log({f"layer {n}": step for n in range(50)})
         (found,) = run._recorder.inline
-        assert sum(len(key.values) for key in found.twins._keys.values()) <= 2_000
+        assert sum(len(key.values) for key in found._twins._keys.values()) <= 2_000
 
 
 def test_rows_in_quick_succession_all_reach_the_journal_while_the_run_goes_on(monkeypatch):
@@ -585,34 +586,91 @@ def test_rows_in_quick_succession_all_reach_the_journal_while_the_run_goes_on(mo
     assert [point.step for point in run.history("x")] == list(range(100))
 
 
-def test_an_inline_tracker_that_joins_late_gets_the_rows_that_waited(fakes, monkeypatch):
+@pytest.fixture
+def burst(monkeypatch):
+    """An SDK's run with the steps 0 to 4, of which the last three wait in memory."""
     monkeypatch.setenv("HUB_REPORT_TO", "none")
-    monkeypatch.setattr("hub.mirror.intake.BURST_SECONDS", 3600)
-    monkeypatch.setattr("hub.mirror.intake.Intake.tend", lambda self: None)
+    monkeypatch.setattr(intake, "BURST_SECONDS", 3600)
+    monkeypatch.setattr(target.keeper, "keep", lambda kept: None)
     shared.init()
     for step in range(5):
         shared.log({"x": step}, step)
-    point_tracker(open_runs()[-1], "notebook", {"inline": True}, named=True)
+    assert len(hub.list_runs()[0].history("x")) == 2
+    return open_runs()[-1]
+
+
+def steps_of_x():
+    return [row.step for row in hub.list_runs()[0].rows() if "x" in row.values]
+
+
+def test_an_inline_tracker_that_joins_late_gets_the_rows_that_waited(fakes, burst):
+    point_tracker(burst, "notebook", {"inline": True}, named=True)
     shared.finish()
-    assert fakes.points(hub.list_runs()[0].id) == [(step, step) for step in range(5)]
+    assert fakes.points(burst.run.id) == [(step, step) for step in range(5)]
 
 
-def test_a_row_that_another_thread_logs_as_the_run_ends_is_kept(monkeypatch):
-    monkeypatch.setenv("HUB_REPORT_TO", "none")
-    monkeypatch.setattr("hub.mirror.intake.BURST_SECONDS", 3600)
-    monkeypatch.setattr("hub.mirror.intake.Intake.tend", lambda self: None)
-    shared.init()
-    for step in range(3):
+@pytest.mark.parametrize("second", ["single", "run"])
+def test_rows_from_before_a_second_source_stay_as_they_were(burst, second):
+    if second == "single":
+        single.init()
+    (single if second == "single" else burst.run).log({"x": 9}, 9)
+    burst.run.finish()
+    rows = sorted((row.step, row.values, row.origin) for row in hub.list_runs()[0].rows())
+    assert rows[:5] == [(step, {"x": step}, ("shared",)) for step in range(5)]
+    assert rows[5][:2] == (9, {"x": 9})
+
+
+@pytest.mark.parametrize("handler", ["logs", "flushes", "interrupts"])
+@pytest.mark.parametrize("place", [(intake, "encode_all"), (twins.Twins, "parts")])
+def test_a_signal_amid_a_burst_doubles_and_loses_nothing(burst, monkeypatch, place, handler):
+    owner, name = place
+    original, calls = getattr(owner, name), []
+
+    def with_signal(*arguments):
+        calls.append(result := original(*arguments))
+        if len(calls) == 1 and handler == "interrupts":
+            raise KeyboardInterrupt
+        if len(calls) == 1:
+            shared.log({"y": 1}, 0) if handler == "logs" else burst.run.flush()
+        return result
+
+    if name == "parts":
+        burst.run.log({"z": 1})
+    for step in range(5, 8):
         shared.log({"x": step}, step)
-    session = open_runs()[-1].session
-    (intake,), thread = (
-        session.recorder.inline,
-        threading.Thread(None, shared.log, args=({"x": 3}, 3)),
-    )
-    session.before_end += [thread.start, lambda: wait_until(lambda: intake.fresh)]
+    monkeypatch.setattr(owner, name, with_signal)
+    with contextlib.suppress(KeyboardInterrupt):
+        burst.run.flush()
     shared.finish()
-    thread.join()
-    assert [point.step for point in hub.list_runs()[0].history("x")] == [0, 1, 2, 3]
+    assert steps_of_x() == list(range(8))
+
+
+def test_a_row_that_another_thread_logs_as_the_run_ends_is_delivered(fakes):
+    run_python(
+        """
+        import threading
+        from fake_sdk import shared
+        from hub.mirror import intake
+        from hub.start.registry import open_runs
+        from hub.testing import wait_until
+
+        intake.BURST_SECONDS = 3600
+        shared.init()
+        for step in range(3):
+            shared.log({"x": step}, step)
+        session = open_runs()[-1].session
+        (waiting,) = session.recorder.inline
+        begin, ended = waiting.begin_burst, threading.Event()
+        waiting.begin_burst = lambda: (ended.wait(), begin())
+        waiting.tend = lambda tend=waiting.tend: ended.is_set() and tend()
+        thread = threading.Thread(target=shared.log, args=({"x": 3}, 3))
+        session.before_end += [thread.start, lambda: wait_until(lambda: waiting.fresh)]
+        shared.finish()
+        ended.set()
+        thread.join()
+        """
+    )
+    assert fakes.points(hub.list_runs()[0].id) == [(step, step) for step in range(4)]
 
 
 def test_an_sdks_other_value_is_kept_when_the_run_takes_its_key_over():

@@ -144,16 +144,18 @@ class FolderMirror(Mirror):
                 return original(*args, **kwargs)
             finally:
                 call.held = None
+                is_taken = False
                 try:  # Not in a function: each Python call here adds about 1% to the script's.
                     if point and not own_calls.depth:
                         ((writer, item),) = held
                         key, log = streams[ref(writer)]._shortcuts[args[1]]
                         value, step, time = point(item, args[2])
-                        if log({key: value}, step, time):
-                            held.clear()
-                except Exception:  # There is no shortcut, or a fault that `guarded` will report.
-                    pass
-                if held:
+                        is_taken = True  # What `log` raises, it raises once it has the row.
+                        is_taken = log({key: value}, step, time)
+                except Exception as error:  # There is no shortcut, or it is the plugin boundary.
+                    if is_taken:
+                        self._report(function, error)
+                if held and not is_taken:
                     guarded(held, *args, **kwargs)
 
         setattr(owner, name, patched)
@@ -179,3 +181,15 @@ class FolderMirror(Mirror):
 def _location(folder: Any) -> str:
     text = os.fsdecode(folder).removeprefix("file://")
     return absolute(text).rstrip("/") if is_url(text) else os.path.abspath(text)
+
+
+def exact_number(given: Any) -> float | None:
+    """A script's scalar with all its digits, for an SDK that stores only float32.
+
+    It is ``None`` where reading it again could cost, as for a tensor on a GPU.
+    """
+    if isinstance(given, (float, int)):
+        return float(given)
+    if getattr(given, "is_cpu", False) or type(given).__module__ == "numpy":
+        return float(given.item())
+    return None

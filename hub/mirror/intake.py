@@ -1,10 +1,13 @@
 """Where mirrored events wait, briefly, on their way to the journal."""
 
+import contextlib
 import os
 from collections import deque
+from collections.abc import Callable
 from time import monotonic
 
 from hub.events import Captured, Data, Event
+from hub.journal.codec import encode_all
 from hub.mirror.twins import WAIT_SECONDS, Twins
 from hub.run.recorder import Recorder
 
@@ -22,36 +25,59 @@ class Intake:
 
     complete = True
 
-    def __init__(self, recorder: Recorder) -> None:
-        self.twins = Twins()
-        self.waits = False
+    def __init__(self, recorder: Recorder, on_late: Callable[[], object]) -> None:
+        """``on_late`` sees to the delivery of what is written after the run's end."""
         self.fresh: deque[tuple[float, Data]] = deque()
         """Events, each with the monotonic time when it came. A row may be added without the lock:
         if ``burst_ends`` then lies before its time, call ``begin_burst``."""
         self.burst_ends = 0.0
-        self._recorder = recorder
+        self._recorder, self._on_late = recorder, on_late
+        self._twins = Twins()
+        self._waits = self._is_busy = False
         self._waiting: deque[tuple[float, Data]] = deque()
         self._ready: list[Data] = []
         self._pid = os.getpid()
 
     def add(self, event: Data) -> None:
-        """Take an event whose ``origin`` is its SDK. The caller holds the writer's lock."""
+        """Take an event whose ``origin`` is its SDK."""
         if self._pid == os.getpid():
             self.fresh.append((monotonic(), event))
-            self._pass_on(WAIT_SECONDS)
+            self.tend()
         else:
             self._recorder.record(event)
 
+    def takes_bursts_of(self, origin: tuple[str, ...]) -> bool:
+        """Not after the end or a fork, nor if another inline tracker can have each row at once."""
+        return bool(self._recorder.inline) and (self._waits or self._inline().issubset(origin))
+
     def begin_burst(self) -> None:
         with self._recorder.writer.lock:
-            self._pass_on(WAIT_SECONDS)
+            self.tend()
             if not self._recorder.ended:
                 self.burst_ends = monotonic() + BURST_SECONDS
 
-    def tend(self) -> None:
-        if self.fresh or self._waiting:
+    def expect_twins(self) -> None:
+        """The run has a second source. What came before it has no twin to wait for."""
+        if not self._waits:
             with self._recorder.writer.lock:
-                self._pass_on(WAIT_SECONDS)
+                self.flush()
+                self._waits = True
+
+    def link(self, sdk: str, other: str) -> None:
+        with self._recorder.writer.lock:
+            self._twins.link(sdk, other)
+
+    def tend(self) -> None:
+        if not (self.fresh or self._waiting or self._ready):
+            return
+        with self._recorder.writer.lock:
+            if self._is_busy:  # In a signal handler. The call that it interrupts will go on.
+                return
+            try:
+                self._is_busy = True
+                self._pass_on(0 if self._recorder.ended else WAIT_SECONDS)
+            finally:
+                self._is_busy = False
 
     def flush(self) -> bool:
         with self._recorder.writer.lock:
@@ -67,35 +93,59 @@ class Intake:
         if not (isinstance(event, Data) and self.admits(event)):
             return
         if not event.origin or event.origin is self._recorder.origin:  # No mirror has made it.
-            self.waits = True
-            self.twins.note(event, None)
+            self.expect_twins()
+            self._twins.note(event, None)
 
     def _pass_on(self, wait: float) -> None:
-        """Events move one at a time, so that Ctrl-C leaves the rest for the run's end."""
+        """An event leaves a queue only once the work on it is done, so Ctrl-C loses none.
+
+        A signal handler that flushes may empty the queues between any two lines.
+        """
         if self._pid != os.getpid():  # A forked child has only a copy.
             return
-        fresh, waiting, twins = self.fresh, self._waiting, self.twins
-        while fresh:
-            _, event = entry = fresh.popleft()
-            if self.waits:
+        fresh, waiting, twins = self.fresh, self._waiting, self._twins
+        with contextlib.suppress(IndexError):
+            while not self._waits:
+                self._ready += fresh[0][1:]
+                del fresh[0]
+            while True:
+                _, event = entry = fresh[0]
                 twins.note(event, event.origin[0])
-                waiting.append(entry)
-            else:
-                self._ready.append(event)
-        until = monotonic() - (0 if self._recorder.ended else wait)
-        while waiting and waiting[0][0] <= until:
-            self._ready += twins.parts(waiting.popleft()[1])
+                if fresh[0] is entry:
+                    del fresh[0]
+                    waiting.append(entry)
+        until = monotonic() - wait
+        with contextlib.suppress(IndexError):
+            while (entry := waiting[0])[0] <= until:
+                parts = twins.parts(entry[1])
+                if waiting[0] is entry:
+                    del waiting[0]
+                    self._ready += parts
         if self._ready:
-            self._write()
+            self._write(self._ready)
 
-    def _write(self) -> None:
-        recorder = self._recorder
-        names = {getattr(each, "name", "") for each in recorder.inline if each is not self}
-        is_heard = names and not all(names.issubset(event.origin) for event in self._ready)
+    def _write(self, events: list[Data]) -> None:
+        recorder, inline = self._recorder, self._inline()
         if recorder.ended:  # Another thread has ended the run while this one waited.
             recorder.late_is_delivered = True
-        events, self._ready = self._ready, []
-        if is_heard or recorder.ended:
-            recorder.record(*events)
-        elif events:
-            recorder.writer.segment.append(events[-1], events[:-1])
+            self._on_late()
+        if recorder.ended or (inline and not all(inline.issubset(e.origin) for e in events)):
+            with contextlib.suppress(IndexError):
+                while True:
+                    recorder.record(events.pop(0))
+            return
+        try:
+            lines = encode_all(events)
+        except TypeError:  # A plugin's wrong value must not hold up all later events.
+            events.clear()
+            raise
+        self._append(events, lines)
+
+    def _append(self, events: list[Data], lines: bytes) -> None:
+        """Python handles a pending signal as it enters a function, so here before the swap."""
+        if self._ready is events:
+            self._ready = []
+            self._recorder.writer.segment.write(lines)
+
+    def _inline(self) -> set[str]:
+        return {getattr(each, "name", "") for each in self._recorder.inline if each is not self}

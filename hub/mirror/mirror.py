@@ -44,11 +44,7 @@ class Mirror:
             except ProcessEndsError:
                 return None
             except Exception as error:  # The plugin boundary.
-                self._once(
-                    (function.__qualname__, type(error).__name__),
-                    f"hub could not follow a call of {self._tracker}, so other trackers may lack"
-                    f" it: {mask_text(describe(error))}",
-                )
+                self._report(function, error)
                 return None
             finally:
                 own_calls.depth = 0
@@ -140,3 +136,10 @@ class Mirror:
             before_end=before_end,
         )
         return MirroredRun(description, parent, prefix, run)
+
+    def _report(self, function: Callable[..., object], error: Exception) -> None:
+        self._once(
+            (function.__qualname__, type(error).__name__),
+            f"hub could not follow a call of {self._tracker}, so other trackers may lack it:"
+            f" {mask_text(describe(error))}",
+        )

@@ -21,7 +21,7 @@ from hub.discovery.own_calls import own_calls
 from hub.errors import HubError, describe
 from hub.events import RunInfo, Status
 from hub.journal.folder import RunFolder
-from hub.mirror import opening
+from hub.mirror import opening, target
 from hub.mirror.description import Description
 from hub.mirror.recorder import MirrorRecorder, Shortcut
 from hub.mirror.target import Target
@@ -163,8 +163,8 @@ class MirroredRun:
             if unbound and (self._params or failed or self._workers_opened_it()):
                 self._bind()
         if (opened := self._opened) and opened.session.is_open:
-            target = Target.of(opened)
-            (target.leave_native if self._on_demand else target.leave)(self._about, status)
+            joined = Target.of(opened)
+            (joined.leave_native if self._on_demand else joined.leave)(self._about, status)
 
     def _workers_opened_it(self) -> bool:
         """If only they have logged, the run would otherwise end as the last of them did."""
@@ -251,6 +251,7 @@ class _Waiting:
 
     def forked(self) -> None:
         self.lock, self._runs, self.ended_at_exit = threading.RLock(), {}, []
+        target.late.clear()
 
     def planning(self, plan: RunPlan, holder: Holder) -> None:
         """A trainer's run, or that of an SDK without names, is called what the script has said."""
@@ -279,9 +280,9 @@ class _Waiting:
         with own_calls:
             for run in list(self._runs):
                 _contain(run.finish)
-        earlier = list(self.ended_at_exit)
         self.ended_at_exit += registry.open_runs()
-        for session in (each.session for each in earlier) if last else ():
+        while last and target.late:
+            session = target.late.pop()
             if (recorder := session.recorder) and recorder.late_is_delivered:
                 recorder.late_is_delivered = False
                 deliver_late(recorder.writer.folder, recorder.writer.attempt, session.timeout)

@@ -40,7 +40,7 @@ class MirrorRecorder(Recorder):
             if not numbers:
                 return
             intake.add(Metrics(time=now, step=step, values=numbers, origin=origin))
-            if self._may_wait():
+            if intake.takes_bursts_of(origin):
                 self._checked = self._own.inline
         if self._on_first_row:
             call, self._on_first_row = self._on_first_row, None
@@ -59,12 +59,6 @@ class MirrorRecorder(Recorder):
         if now > intake.burst_ends:
             intake.begin_burst()
         return True
-
-    def _may_wait(self) -> bool:
-        """Not after the end or a fork, nor if another inline tracker can have each row at once."""
-        listeners, intake = self._own.inline, self._intake
-        names = {getattr(each, "name", "") for each in listeners if each is not intake}
-        return bool(listeners) and (intake.waits or names.issubset(self._origin))
 
     def step_or_last(self, step: int | None) -> int:
         return to_step(step) if step is not None else self._own.step or self.step or 0

@@ -15,6 +15,7 @@ from hub.mirror.description import Description
 from hub.mirror.intake import Intake
 from hub.mirror.recorder import MirrorRecorder
 from hub.run import Run
+from hub.run.session import Session
 from hub.settings import env_text
 from hub.start.registry import Holder, Opened
 from hub.start.trackers import point_tracker
@@ -24,6 +25,8 @@ SETTLE_SECONDS = 2.0
 
 imported: set[str] = set()
 """The trackers whose SDK the script has imported, and so may yet start a run in."""
+late: set[Session] = set()
+"""Those that got a mirrored event after their end. The last exit hook delivers it."""
 
 
 class Target:
@@ -40,11 +43,14 @@ class Target:
         if opened.mirrored and (delivery := opened.session.delivery):
             delivery.expected = partial(imported.difference, self._placed)
         recorder = opened.session.recorder
-        self._intake = intake = Intake(recorder) if recorder else None
+        self._intake = intake = (
+            Intake(recorder, partial(late.add, opened.session)) if recorder else None
+        )
         if intake and recorder:
             keeper.keep(intake)
             opened.session.before_end.append(intake.flush)
-            intake.waits = not opened.mirrored
+            if not opened.mirrored:
+                intake.expect_twins()
             recorder.inline = [intake, *recorder.inline]
 
     @classmethod
@@ -76,7 +82,8 @@ class Target:
         self._placed.add(new.tracker)
         if intake is None or session.recorder is None:
             return opened.run
-        intake.waits |= len({each.tracker for each in self._joined}) > 1
+        if len({each.tracker for each in self._joined}) > 1:
+            intake.expect_twins()
         self.link(new)
         if new.store is not None and session.delivery:
             self._note_origin(new.tracker, new.store, [began] * first)
@@ -102,7 +109,7 @@ class Target:
     def link(self, reader: Description) -> None:
         if intake := self._intake:
             for other in reader.reads:
-                intake.twins.link(reader.tracker, other)
+                intake.link(reader.tracker, other)
 
     def leave(self, gone: Description, status: Status | None) -> None:
         """The SDK's run has ended. A run that only SDKs have kept open ends with the last."""

@@ -41,7 +41,7 @@ class Twins:
         self._keys: dict[tuple[type, str], _Key] = {}
         self._kept = REMEMBERED
         self._linked: dict[str, set[str]] = {}
-        self._alone: defaultdict[str | None, dict[str, deque[float]]] = defaultdict(dict)
+        self._alone: defaultdict[str, dict[str, deque[float]]] = defaultdict(dict)
         """For each SDK, the metrics that only it has logged, as with most, and their latest values.
         Their rows need no comparing, so these join their keys' only when that may have changed."""
 
@@ -53,7 +53,8 @@ class Twins:
 
     def note(self, event: Data, sdk: str | None) -> None:
         """Remember an SDK's event, or one that was logged to the run itself."""
-        if type(event) is Metrics and (alone := self._alone[sdk]).keys() >= event.values.keys():
+        alone = self._alone[sdk] if sdk else {}
+        if type(event) is Metrics and alone.keys() >= event.values.keys():
             for name, number in event.values.items():
                 alone[name].append(number)
             return
@@ -71,7 +72,10 @@ class Twins:
                 self._trim(key)
 
     def parts(self, event: Data) -> list[Data]:
-        """What is left of a noted event without its twins, in one part for each origin."""
+        """What is left of a noted event without its twins, in one part for each origin.
+
+        A metric that turns out to have one source is spared the comparing from then on.
+        """
         source = event.origin[0]
         if type(event) is Metrics and self._alone[source].keys() >= event.values.keys():
             return [event]

@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     from hub.importing.files.source import LossFileSource
     from hub.importing.untrusted import copy_within, read_within, within
     from hub.mirror.folder_group import Stream
-    from hub.mirror.folders import FolderMirror
+    from hub.mirror.folders import FolderMirror, exact_number
     from hub.mirror.mirror import Mirror
     from hub.mirror.mirrored import MirroredRun
     from hub.plugins.log_tree import LogFile, LogRun, LogTree, has_logs
@@ -87,6 +87,7 @@ __all__ = [
     "env_flag",
     "env_text",
     "escape_markdown",
+    "exact_number",
     "file_name",
     "files_in",
     "float32",
@@ -139,7 +140,7 @@ __getattr__ = on_first_use(
         "hub.importing.files.source": "LossFileSource",
         "hub.importing.untrusted": "copy_within read_within within",
         "hub.mirror.folder_group": "Stream",
-        "hub.mirror.folders": "FolderMirror",
+        "hub.mirror.folders": "FolderMirror exact_number",
         "hub.mirror.mirror": "Mirror",
         "hub.mirror.mirrored": "MirroredRun",
         "hub.plugins.log_tree": "LogFile LogRun LogTree has_logs",

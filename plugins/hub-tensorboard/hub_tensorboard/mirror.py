@@ -10,11 +10,10 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from hub.plugins import FolderMirror, Stream, check_storage
+from hub.plugins import FolderMirror, Stream, check_storage, exact_number
 from hub.training import when_imported
 from hub_tensorboard.translation import hparams_in, translate
 
-_NUMBERS = (float, int)
 _START = 1
 """``SessionLog.START``."""
 
@@ -96,22 +95,19 @@ def _pass_summaries_on(sdk: ModuleType) -> None:
 def _added_scalar(
     held: Held, _: Any, tag: str, scalar_value: Any, *args: Any, **kwargs: Any
 ) -> None:
-    *opening, (writer, event) = held  # A closed writer opens again, and may purge.
-    for each in opening:
-        _added(*each)
-    if stream := _stream(writer):
-        stream.log_number(event.summary.value[0].tag, *_point(event, scalar_value))
+    # A closed writer opens again and may purge, and a signal handler may log in between.
+    is_sole = sum(event.HasField("summary") for _, event in held) == 1
+    for writer, event in held:
+        if not (is_sole and event.HasField("summary")):
+            _added(writer, event)
+        elif stream := _stream(writer):
+            stream.log_number(event.summary.value[0].tag, *_point(event, scalar_value))
 
 
 def _point(event: Any, given: Any) -> tuple[float, int, float]:
-    """The event has the number only as float32, but a tensor on a GPU must not be fetched twice."""
-    if isinstance(given, _NUMBERS):
-        number: Any = given
-    elif getattr(given, "is_cpu", False) or type(given).__module__ == "numpy":
-        number = given.item()
-    else:
-        number = next(translate(event.summary.value[0]))[1]
-    return float(number), event.step, event.wall_time
+    if type(given) is not float and (given := exact_number(given)) is None:
+        given = next(translate(event.summary.value[0]))[1]
+    return given, event.step, event.wall_time
 
 
 def _added_scalars(
@@ -147,7 +143,7 @@ def _added_hparams(
 
 
 def _exact(given: Any, value: Any) -> Any:
-    return given if isinstance(given, _NUMBERS) else value.simple_value
+    return value.simple_value if (number := exact_number(given)) is None else number
 
 
 def _log(stream: Stream, event: Any) -> None:

@@ -67,9 +67,10 @@ def test_each_kind_has_the_scripts_own_step_value_and_time(script):
 
 
 def test_a_tags_later_values_are_as_exact_as_its_first(script):
-    (odd,) = {*backend.scalars(None, script.folder / "repeats")} - {"loss"}
+    (odd,) = {*backend.scalars(None, script.folder / "repeats")} - {"loss", "inner", "outer"}
     curves, history = script.curves("repeats"), script.run("repeats").history("loss")
     assert curves.pop("loss") == list(enumerate([0.1, 0.1, 0.2, 2**24 + 1, 0.5, 0, inf, 0.7]))
+    assert (curves.pop("outer"), curves.pop("inner")) == ([(9, 1)], [(9, 2)])
     assert curves == {odd: [(n, n) for n in range(6)], "loss/val": [(8, 0.8)]}
     assert [point.time - 1e9 for point in history[:6]] == list(range(6))
     assert history[6].time > 1.5e9

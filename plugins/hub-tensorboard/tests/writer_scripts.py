@@ -41,6 +41,11 @@ def repeats():
     class Elsewhere(torch.Tensor):
         __module__, is_cpu = "torch", False  # tensorboardX goes by the name.
 
+    class Step:
+        def __int__(self):  # As a signal handler would, within the other call.
+            writer.add_scalar("inner", 2, 9)
+            return 9
+
     values = [0.1, 0.1, torch.tensor([0.2], dtype=torch.float64), np.int64(2**24 + 1)]
     values += [np.float32(0.5), torch.zeros(1).as_subclass(Elsewhere)]
     with SummaryWriter("repeats") as writer:
@@ -49,7 +54,8 @@ def repeats():
             writer.add_scalar("/odd tag", step, step)
         writer.add_scalar("loss", float("inf"), global_step=6, walltime=-1.0)
         writer.add_scalar("loss", scalar_value=0.7, global_step=7)
-        writer.add_scalars("loss", {"val": 0.8}, 8)
+        writer.add_scalars("loss", {"val": np.array(0.8)}, 8)
+        writer.add_scalar("outer", 1, Step())
     writers = []
     for name in ("first", "second"):  # They train side by side, so neither ends the other.
         writers.append(SummaryWriter(name))

@@ -5,7 +5,7 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from hub.plugins import FolderMirror, is_url
+from hub.plugins import FolderMirror, exact_number, is_url
 from hub.training import when_imported
 from hub_visualdl.translation import hparams_in, seconds, translate
 
@@ -41,9 +41,11 @@ def _added(writer: Any, record: Any) -> None:
 
 
 def _added_scalar(held: Held, _: Any, tag: str, value: Any, *args: Any, **kwargs: Any) -> None:
-    writer, record = held[0]
-    if stream := mirror.stream(writer):
-        stream.log_number(tag, *_point(record, value))
+    for writer, record in held:
+        if len(held) > 1:  # A signal handler has logged in between.
+            _added(writer, record)
+        elif stream := mirror.stream(writer):
+            stream.log_number(tag, *_point(record, value))
 
 
 def _point(record: Any, given: Any) -> tuple[float, int, float]:
@@ -71,4 +73,4 @@ def _added_hparams(
 
 
 def _exact(given: Any, stored: float) -> float:
-    return float(given) if isinstance(given, (float, int)) else stored
+    return stored if (number := exact_number(given)) is None else number

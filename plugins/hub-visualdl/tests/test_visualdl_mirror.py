@@ -18,7 +18,8 @@ SCRIPT = """
     for name in ("first", "second"):
         with LogWriter(f"{name}/train") as train, LogWriter(f"{name}/val") as val:
             train.add_scalar("loss", 1, 1)
-            val.add_scalar("loss", 2, 1)
+            for step, loss in enumerate([1, 1, np.array(0.1)]):
+                val.add_scalar("loss", loss, step)
 
     os.environ["HUB_REPORT_TO"] = "visualdl,tensorboard"
     writer = LogWriter("kinds")
@@ -40,7 +41,7 @@ def test_a_scripts_writers_reach_the_other_trackers_and_visualdl_gets_only_the_r
     assert "could not" not in done.stderr
     first, second, run = hub.list_runs()
     assert (first.name, second.name, run.name) == ("first", "second", "kinds")
-    assert first.summary == second.summary == {"train/loss": 1, "val/loss": 2}
+    assert first.summary == second.summary == {"train/loss": 1, "val/loss": 0.1}
     assert (run.params, run.history("loss")[0]) == ({"lr": 0.1, "sizes": [1, 2]}, (3, 0.1, 1e9))
 
     steps = {tag: [s for s, _ in each] for tag, each in tensorboard_backend.scalars(run.id).items()}
