@@ -143,7 +143,7 @@ class Params(Data, HasValues, kw_only=True):
     values: dict[str, Any]
 
 
-class Metrics(Stepped, HasValues, kw_only=True):
+class Metrics(Stepped, HasValues, kw_only=True, gc=False):
     """The numbers of one ``log`` call. NaN and the infinities are real floats here."""
 
     essential = True

@@ -190,6 +190,9 @@ def exact_number(given: Any) -> float | None:
     """
     if isinstance(given, (float, int)):
         return float(given)
-    if getattr(given, "is_cpu", False) or type(given).__module__ == "numpy":
+    is_tensor = getattr(given, "is_cpu", False)
+    if not (is_tensor or type(given).__module__ == "numpy"):
+        return None
+    if given.ndim:
         return float(given.item())
-    return None
+    return float(given.tolist() if is_tensor else given)  # torch's `item` would give up the GIL.

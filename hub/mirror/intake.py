@@ -3,8 +3,10 @@
 import contextlib
 import os
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from time import monotonic
+
+from msgspec import Struct
 
 from hub.events import Captured, Data, Event
 from hub.journal.codec import encode_all
@@ -14,6 +16,16 @@ from hub.run.recorder import Recorder
 BURST_SECONDS = 0.02
 """Rows that follow a write this closely wait for the next. A write lets the SDK's own thread take
 the GIL, which costs the script more than its call."""
+
+
+class Entry(Struct, gc=False):
+    """Thousands may wait. If the collector saw them, they would set off its pauses."""
+
+    came: float
+    """By the monotonic clock."""
+    event: Data
+    is_alone: Sized = ()
+    """What ``Twins.note`` has said of it."""
 
 
 class Intake:
@@ -27,21 +39,21 @@ class Intake:
 
     def __init__(self, recorder: Recorder, on_late: Callable[[], object]) -> None:
         """``on_late`` sees to the delivery of what is written after the run's end."""
-        self.fresh: deque[tuple[float, Data]] = deque()
-        """Events, each with the monotonic time when it came. A row may be added without the lock:
-        if ``burst_ends`` then lies before its time, call ``begin_burst``."""
+        self.fresh: deque[Entry] = deque()
+        """A row may be added without the lock. If it came after ``burst_ends``, as read once it is
+        in, call ``begin_burst``: ``flush`` ends the burst first, so then none is left behind."""
         self.burst_ends = 0.0
         self._recorder, self._on_late = recorder, on_late
         self._twins = Twins()
         self._waits = self._is_busy = False
-        self._waiting: deque[tuple[float, Data]] = deque()
+        self._waiting: deque[Entry] = deque()
         self._ready: list[Data] = []
         self._pid = os.getpid()
 
     def add(self, event: Data) -> None:
         """Take an event whose ``origin`` is its SDK."""
         if self._pid == os.getpid():
-            self.fresh.append((monotonic(), event))
+            self.fresh.append(Entry(monotonic(), event))
             self.tend()
         else:
             self._recorder.record(event)
@@ -81,7 +93,7 @@ class Intake:
 
     def flush(self) -> bool:
         with self._recorder.writer.lock:
-            self.burst_ends = 0.0  # First, or a row that another thread adds now would stay.
+            self.burst_ends = 0.0
             self._pass_on(0)
         return True
 
@@ -106,18 +118,17 @@ class Intake:
         fresh, waiting, twins = self.fresh, self._waiting, self._twins
         with contextlib.suppress(IndexError):
             while not self._waits:
-                self._ready += fresh[0][1:]
+                self._ready += [fresh[0].event]
                 del fresh[0]
-            while True:
-                _, event = entry = fresh[0]
-                twins.note(event, event.origin[0])
+            while entry := fresh[0]:
+                entry.is_alone = twins.note(entry.event, entry.event.origin[0])
                 if fresh[0] is entry:
                     del fresh[0]
                     waiting.append(entry)
         until = monotonic() - wait
         with contextlib.suppress(IndexError):
-            while (entry := waiting[0])[0] <= until:
-                parts = twins.parts(entry[1])
+            while (entry := waiting[0]).came <= until:
+                parts = [entry.event] if entry.is_alone else twins.parts(entry.event)
                 if waiting[0] is entry:
                     del waiting[0]
                     self._ready += parts

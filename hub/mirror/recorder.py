@@ -6,7 +6,7 @@ from time import monotonic, time
 from hub.capture.values import to_step
 from hub.events import Data, Event, Metrics, Text
 from hub.limits import STEP, TIME
-from hub.mirror.intake import Intake
+from hub.mirror.intake import Entry, Intake
 from hub.run.recorder import Recorder
 
 Shortcut = Callable[[dict[str, float], int, float], bool]
@@ -55,7 +55,7 @@ class MirrorRecorder(Recorder):
             return False
         self.step, intake = step, self._intake
         row = Metrics(time=time, step=step, values=numbers, origin=self._origin)
-        intake.fresh.append((now := monotonic(), row))
+        intake.fresh.append(Entry(now := monotonic(), row))
         if now > intake.burst_ends:
             intake.begin_burst()
         return True

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict, deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Sized
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,13 +51,16 @@ class Twins:
         self._linked.setdefault(other, set()).add(sdk)
         self._end_alone()
 
-    def note(self, event: Data, sdk: str | None) -> None:
-        """Remember an SDK's event, or one that was logged to the run itself."""
+    def note(self, event: Data, sdk: str | None) -> Sized:
+        """Remember an SDK's event, or one that was logged to the run itself.
+
+        For as long as the result is not empty, the event has no twin, and needs no ``parts``.
+        """
         alone = self._alone[sdk] if sdk else {}
         if type(event) is Metrics and alone.keys() >= event.values.keys():
             for name, number in event.values.items():
                 alone[name].append(number)
-            return
+            return alone
         kind, step = type(event), getattr(event, "step", None)
         for name, value in _items(event):
             key = self._keys.get((kind, name)) or self._add_key(kind, name, sdk)
@@ -70,6 +73,7 @@ class Twins:
             if sdk == key.owner:
                 key.values[value], key.time = step, event.time
                 self._trim(key)
+        return ()
 
     def parts(self, event: Data) -> list[Data]:
         """What is left of a noted event without its twins, in one part for each origin.
@@ -108,7 +112,9 @@ class Twins:
 
     def _end_alone(self) -> None:
         while self._alone:
-            for name, numbers in self._alone.popitem()[1].items():
+            _, alone = self._alone.popitem()
+            while alone:
+                name, numbers = alone.popitem()
                 key = self._keys[Metrics, name]
                 key.values.update(dict.fromkeys(map(_as_float32, numbers)))
                 self._trim(key)

@@ -46,7 +46,8 @@ def repeats():
             writer.add_scalar("inner", 2, 9)
             return 9
 
-    values = [0.1, 0.1, torch.tensor([0.2], dtype=torch.float64), np.int64(2**24 + 1)]
+    values = [0.1, torch.tensor(0.1, dtype=torch.float64, requires_grad=True)]
+    values += [torch.tensor([0.2], dtype=torch.float64), np.int64(2**24 + 1)]
     values += [np.float32(0.5), torch.zeros(1).as_subclass(Elsewhere)]
     with SummaryWriter("repeats") as writer:
         for step, value in enumerate(values):
