@@ -18,7 +18,7 @@ import tensorboard_backend  # isort: skip (`harness` puts it on the path.)
 
 import hub
 
-ROUNDS, STEPS = 5, 1_000
+ROUNDS, STEPS = 7, 1_000
 TRACKERS = ["mlflow", "wandb", "tensorboard"]
 SCRIPT = f"""
 import torch
