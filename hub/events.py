@@ -143,6 +143,7 @@ class Params(Data, HasValues, kw_only=True):
     values: dict[str, Any]
 
 
+# Rows hold no cycles, and thousands that wait would set off the collector's pauses.
 class Metrics(Stepped, HasValues, kw_only=True, gc=False):
     """The numbers of one ``log`` call. NaN and the infinities are real floats here."""
 

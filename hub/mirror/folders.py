@@ -107,7 +107,7 @@ class FolderMirror(Mirror):
         @wraps(original)
         def patched(*args: Any, **kwargs: Any) -> Any:
             result = original(*args, **kwargs)
-            if kwargs:
+            if len(args) < 2:
                 args = bind(*args, **kwargs).args
             if (held := call.held) is None:
                 guarded(args[0], args[1])

@@ -188,8 +188,7 @@ class MirroredRun:
             return  # Another thread was faster.
         if _waiting.is_over and threading.current_thread().daemon:
             raise ProcessEndsError
-        if self._opened and self._own and self._opened in _waiting.ended_at_exit:
-            self._own.late_is_delivered = not _waiting.is_over
+        if self._opened in _waiting.ended_at_exit:
             return
         _waiting.discard(self)
         if not self._parent and (latest := _latest_run(self._about)):
@@ -283,7 +282,7 @@ class _Waiting:
         self.ended_at_exit += registry.open_runs()
         while last and target.late:
             session = target.late.pop()
-            if (recorder := session.recorder) and recorder.late_is_delivered:
+            if recorder := session.recorder:
                 recorder.late_is_delivered = False
                 deliver_late(recorder.writer.folder, recorder.writer.attempt, session.timeout)
 
