@@ -75,6 +75,8 @@ class Start(Event, kw_only=True):
     from_step: Step | None = None
     command: list[str] = []
     cwd: str = ""
+    mirrored: bool = False
+    """A script's SDK opened it. It borrows no other run of the script's: one that joins says so."""
     framework: str | None = None
     output_dir: str | None = None
     log_dir: str | None = None
@@ -98,7 +100,12 @@ class Data(Event, kw_only=True):
     """Whether a tracker that cannot store this kind stops. Otherwise only the kind is held back."""
 
     origin: tuple[str, ...] = ()
-    """The trackers whose SDKs the script gave this to itself. They are not sent it again."""
+    """Who has had this already, first the one that it came from. No tracker here is sent it."""
+
+    @property
+    def came_from(self) -> str | None:
+        """The SDK that it was mirrored from, or its source. ``None`` if it was logged to hub."""
+        return self.origin[0] if self.origin and self.origin[0] != "hub" else None
 
     @property
     def subject(self) -> str:

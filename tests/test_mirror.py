@@ -103,9 +103,42 @@ def test_a_value_given_to_two_sdks_arrives_once_and_the_rest_crosses_over(fakes,
         batches = fakes.calls(run.id, "metrics", name, dir)
         return {key for (batch,) in batches for _, values in batch for key in values}
 
-    assert (keys("shared", "a"), keys("single", "b")) == ({"b"}, {"a"})
-    assert fakes.calls(run.id, "text", "single", "b") == [["note", 0, "early"]]
+    assert keys("shared", "a") == {"single/b", "single/mean"}
+    assert keys("single", "b") == {"shared/a", "shared/mean"}
+    assert fakes.calls(run.id, "text", "single", "b") == [["shared/note", 0, "early"]]
     assert fakes.calls(run.id, name="single") == []  # No second run, where hub would have put it.
+
+
+@pytest.mark.parametrize("arguments", [[], ["--option", "shared.dir=own"]])
+def test_a_sync_into_the_scripts_run_keeps_other_sdks_data_apart_too(fakes, monkeypatch, arguments):
+    monkeypatch.setenv("HUB_OFFLINE", "1")
+    shared.init("own")
+    single.init(disabled=True)
+    single.log({"x": 1}, 0)
+    with open("weights", "w"):
+        single.followed.run.log_artifact("weights")
+    single.finish()
+    shared.finish()
+    monkeypatch.delenv("HUB_OFFLINE")
+    sync(*arguments)
+    (run,) = hub.list_runs()
+    assert fakes.points(run.id, "single/x", "shared", "own") == [(0, 1)]
+    assert [call[0] for call in fakes.calls(run.id, "artifact", "shared", "own")] == [
+        "single/weights"
+    ]
+
+
+def test_params_that_a_later_sdk_repeats_count_once():
+    shared.init("a")
+    shared.log({"x": 1}, 0)
+    shared.followed.log_params({"rate": 3.0, "sizes": "(1, 2)"})
+    single.init("b")
+    single.followed.log_params({"rate": 3, "sizes": [1, 2]})
+    single.finish()
+    shared.finish()
+    (run,) = hub.list_runs()
+    assert run.params == {"rate": 3.0, "sizes": "(1, 2)", "single/sizes": [1, 2]}
+    assert sum("rate" in e.values for e in run.events() if isinstance(e, hub.Params)) == 1
 
 
 def test_an_sdk_that_reads_anothers_files_exchanges_nothing_with_it(fakes, monkeypatch):
@@ -491,7 +524,7 @@ def test_a_tracker_whose_sdk_is_imported_waits_for_the_scripts_run_there(fakes, 
     wait_until(lambda: fakes.points(id) == [(0, 1)])
     single.init("b")
     single.log({"y": 1}, 0)
-    wait_until(lambda: fakes.points(id, name="single", dir="b") == [(0, 1)])
+    wait_until(lambda: fakes.points(id, "shared/x", "single", "b") == [(0, 1)])
     single.finish()
     shared.finish()
     assert fakes.calls(id, name="single") == []
@@ -569,7 +602,7 @@ def test_what_is_remembered_to_find_twins_does_not_grow_with_the_keys(monkeypatc
         for step in range(200):
             run.log({f"layer {n}": step for n in range(50)})
         (found,) = run._recorder.inline
-        assert sum(len(key.values) for key in found._twins._keys.values()) <= 2_000
+        assert sum(len(key.values) for key in found.twins._keys.values()) <= 2_000
 
 
 def test_rows_in_quick_succession_all_reach_the_journal_while_the_run_goes_on(monkeypatch):

@@ -100,6 +100,7 @@ class Courier:
         )
         self._dispatcher = Dispatcher(plugin, self._folder, retrying, state.allow_upload)
         self._dispatcher.sends_back = self._job.sends_back
+        self._dispatcher.shared = self._job.shared
         self._dispatcher.live_only = self._job.live_only
         self._dispatcher.untaken = self._job.untaken
         self._tracker_state = _copy(self._saved.state)

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from hub import notices
 from hub.delivery import edits
 from hub.delivery.fallbacks import FALLBACKS, Replaceable, substitute
+from hub.delivery.origins import set_apart
 from hub.discovery.plugin import Plugin
 from hub.errors import JournalError, RejectError, StopError
 from hub.events import (
@@ -63,6 +64,8 @@ class Dispatcher:
         """Has the files that the run's own disk did not take."""
         self.sends_back = False
         """Whether the tracker gets the events that came from its own SDK."""
+        self.shared = False
+        """Whether it writes into a run of the script's own."""
         self.live_only = False
         self.untaken: Collection[str] = ()
         """The kinds that no tracker of the run takes."""
@@ -143,6 +146,8 @@ class Dispatcher:
 
     def _hand_over(self, events: Sequence[Data]) -> bool:
         """Returns false for a file that the run has withdrawn."""
+        if self.shared:
+            events = [*map(set_apart, events)]
         event, path = events[0], None
         if isinstance(event, HasFile):  # Sought anew for each try: in an outage it may change.
             logged = event.path

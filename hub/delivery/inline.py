@@ -24,14 +24,17 @@ class Inline:
     def __init__(
         self, chosen: Chosen, folder: RunFolder, run: RunInfo, untaken: tuple[str, ...]
     ) -> None:
-        self.name = chosen.name
+        self.name, self.shared = chosen.name, chosen.shared
         self.link: str | None = None
         self._scrub = Scrubber(chosen.prepared.settings)
         self._dispatcher = Dispatcher(chosen.plugin, folder)
-        self._dispatcher.untaken = untaken
+        self._dispatcher.untaken, self._dispatcher.shared = untaken, chosen.shared
         self._once = notices.Once(lambda text: notices.warn(self._scrub(text)))
+        self._say_once = notices.Once(notices.say)
         self._audience, self._choices = Audience(chosen.prepared.captures), run.start.capture
         self.complete = True
+        self.script_has_left = False
+        """Whether the script has finished its own run in this tracker, which then takes no more."""
         self._stopped = False
 
         def open_() -> None:
@@ -67,6 +70,14 @@ class Inline:
         self._stopped = True
 
     def _send(self, event: Data) -> None:
+        if self.script_has_left and (sdk := event.came_from):
+            self.complete = False
+            self._say_once(
+                "left",
+                f"The script has finished its {self.name} run, so that one lacks what"
+                f" {sdk} gets from now on.",
+            )
+            return
         for answer in self._dispatcher.send([event]):
             if answer.error is not None:
                 self.complete, rejection = False, self._dispatcher.rejection(answer)
@@ -93,7 +104,7 @@ class Inline:
 def note_destination(chosen: Chosen, folder: RunFolder, attempt: str, link: str | None) -> None:
     prepared = chosen.prepared
     editable = prepared.editable and chosen.plugin.implements(edits.HOOK)
-    address = replace(Address.of(chosen.name, prepared), editable=editable)
+    address = replace(Address.of(chosen.name, prepared, shared=chosen.shared), editable=editable)
     with contextlib.suppress(JournalError, OSError):  # The journal reports a full disk itself.
         InlineDestination.of(folder, chosen.name, address.destination).note_attempt(
             address, attempt, link and Scrubber(prepared.settings)(link)

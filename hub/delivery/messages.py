@@ -45,6 +45,8 @@ class Job(Message, kw_only=True):
     """The kinds of which the user is to hear that they stay in the journal."""
     sends_back: bool = False
     """Send what the script gave this tracker's SDK too, since that went to another store."""
+    shared: bool = False
+    """The destination is a run of the script's own."""
     outside_files: bool = False
     from_start: bool = False
     skip_held: bool = False

@@ -1,12 +1,15 @@
-"""Keeps a sync from sending a run's data back to the store that it came from."""
+"""Stores that had a run before hub: nothing goes back to them, or mixes with what they have."""
 
 import contextlib
+from typing import Any
+
+from msgspec.structs import replace
 
 from hub.capture.secrets import mask_text
 from hub.errors import JournalError
-from hub.events import Captured, Data
+from hub.events import Artifact, Captured, Data, Metrics, Stepped
 from hub.hookspecs.tracker import Prepared
-from hub.journal.destinations import Destination
+from hub.journal.destinations import Address, Destination
 from hub.journal.folder import RunFolder
 
 
@@ -18,11 +21,32 @@ def is_origin(folder: RunFolder, tracker: str, prepared: Prepared) -> bool:
     )
 
 
-def sends_back(destination: Destination, tracker: str, prepared: Prepared) -> bool:
-    """Whether a destination is to get what went through its own tracker's SDK."""
-    with contextlib.suppress(JournalError):  # Its cursor has gone by the earlier answer.
-        return destination.address().sends_back
-    return not is_origin(destination.folder, tracker, prepared)
+def address_for(destination: Destination, tracker: str, prepared: Prepared) -> Address:
+    """For a sync. A saved one keeps how it stands to the script, as its cursor has gone by that."""
+    new = Address.of(tracker, prepared)
+    with contextlib.suppress(JournalError):
+        saved = destination.address()
+        return replace(new, sends_back=saved.sends_back, shared=saved.shared)
+    return replace(new, sends_back=not is_origin(destination.folder, tracker, prepared))
+
+
+def set_apart(event: Data) -> Data:
+    """The event as a run of the script's own gets it: what another SDK was given is ``SDK/key``.
+
+    The script may log that key there at any later time, and no backend could unmix the two.
+    """
+    if (sdk := event.came_from) is None:
+        return event
+
+    def apart(name: str) -> str:
+        return f"{sdk}/{name.removeprefix(f'{sdk}/')}"
+
+    changes: dict[str, Any] = {}
+    if isinstance(event, Metrics):
+        changes["values"] = {apart(key): value for key, value in event.values.items()}
+    elif isinstance(event, Stepped | Artifact):
+        changes["name" if isinstance(event, Artifact) else "key"] = apart(event.subject)
+    return replace(event, **changes)
 
 
 def has_nothing_new(folder: RunFolder, tracker: str) -> bool:

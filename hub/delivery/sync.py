@@ -14,7 +14,7 @@ from hub.capture.secrets import MASK, mask, unmask
 from hub.delivery.audience import PartFilter
 from hub.delivery.dispatch import takes
 from hub.delivery.messages import Job
-from hub.delivery.origins import has_nothing_new, is_origin, sends_back
+from hub.delivery.origins import address_for, has_nothing_new, is_origin
 from hub.delivery.servers import answers_strangers, servers_in
 from hub.delivery.supervisor import Supervisor
 from hub.delivery.waiting import wait_for, what_is_left
@@ -79,9 +79,7 @@ def plan(
         prepared = _prepare(known[name], merged.get(name, {}), folder).prepared
         destination = Destination.of(folder, name, prepared.destination)
         address = replace(
-            Address.of(name, prepared),
-            destination=mask(prepared.destination),
-            sends_back=sends_back(destination, name, prepared),
+            address_for(destination, name, prepared), destination=mask(prepared.destination)
         )
         job = PlannedJob(destination, address, new=True, audience=audience_of(prepared.captures))
         if is_origin(folder, name, prepared) and not destination.path.exists():
@@ -135,6 +133,7 @@ def send(planned: Sequence[PlannedJob], *, timeout: float, **switches: bool) -> 
             attempt=None,
             audience=each.audience,
             sends_back=each.address.sends_back,
+            shared=each.address.shared,
             untaken=(),
             anonymous=bool(each.unnamed),
             inline=isinstance(each.destination, InlineDestination),

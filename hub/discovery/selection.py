@@ -1,8 +1,8 @@
 """From ``report_to`` and ``options`` to trackers that are ready and prepared."""
 
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -42,6 +42,8 @@ class Chosen:
     """Its settings are a plain dict."""
     target: str | None
     """What a courier imports; ``None`` for an object, which can only run inline."""
+    shared: bool = False
+    """Whether the destination is a run that the script has started in the tracker's SDK."""
 
     @property
     def name(self) -> str:
@@ -58,6 +60,10 @@ class Selection:
 
     chosen: list[Chosen] = field(default_factory=list)
     skipped: dict[str, Unavailable] = field(default_factory=dict)
+
+    def share(self, names: Collection[str]) -> None:
+        """These were prepared to write into runs of the script's own."""
+        self.chosen = [replace(each, shared=each.name in names) for each in self.chosen]
 
 
 def select_trackers(

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from hub.capture.secrets import Scrubber
+from hub.delivery.origins import set_apart
 from hub.delivery.sync import restored_settings
 from hub.discovery.entries import by_name, installed
 from hub.errors import describe
@@ -96,6 +97,9 @@ class _Events:
     due: bool
 
     def __iter__(self) -> Iterator[Data]:
+        return map(set_apart, self._logged()) if self.address.shared else self._logged()
+
+    def _logged(self) -> Iterator[Data]:
         view = RankView(self.folder)
         for whole, part in view.events({}, view.look()):
             if isinstance(whole, Data):

@@ -31,12 +31,14 @@ class Address(msgspec.Struct, frozen=True):
     """The parts that the tracker gets unasked."""
     sends_back: bool = False
     """Whether it gets what the script gave this tracker's SDK, which went to another store."""
+    shared: bool = False
+    """Whether it is a run of the script's own, in which other SDKs' data is kept apart."""
     editable: bool = True
 
     @classmethod
-    def of(cls, tracker: str, prepared: Prepared) -> Self:
-        place, settings = prepared.destination, prepared.settings
-        return cls(tracker, place, settings, prepared.captures, editable=prepared.editable)
+    def of(cls, tracker: str, prepared: Prepared, *, shared: bool = False) -> Self:
+        place, settings, captures = prepared.destination, prepared.settings, prepared.captures
+        return cls(tracker, place, settings, captures, shared=shared, editable=prepared.editable)
 
 
 NOT_CHOSEN = "not chosen"

@@ -8,7 +8,7 @@ from time import monotonic
 
 from msgspec import Struct
 
-from hub.events import Captured, Data, Event
+from hub.events import Captured, Data, Event, Params
 from hub.journal.codec import encode_all
 from hub.mirror.twins import WAIT_SECONDS, Twins
 from hub.run.recorder import Recorder
@@ -44,7 +44,7 @@ class Intake:
         in, call ``begin_burst``: ``flush`` ends the burst first, so then none is left behind."""
         self.burst_ends = 0.0
         self._recorder, self._on_late = recorder, on_late
-        self._twins = Twins()
+        self.twins = Twins()
         self._waits = self._is_busy = False
         self._waiting: deque[Entry] = deque()
         self._ready: list[Data] = []
@@ -53,6 +53,8 @@ class Intake:
     def add(self, event: Data) -> None:
         """Take an event whose ``origin`` is its SDK."""
         if self._pid == os.getpid():
+            if type(event) is Params and not self._waits:  # An SDK that starts later repeats them.
+                self.twins.note(event, event.origin[0])
             self.fresh.append(Entry(monotonic(), event))
             self.tend()
         else:
@@ -77,7 +79,7 @@ class Intake:
 
     def link(self, sdk: str, other: str) -> None:
         with self._recorder.writer.lock:
-            self._twins.link(sdk, other)
+            self.twins.link(sdk, other)
 
     def tend(self) -> None:
         if not (self.fresh or self._waiting or self._ready):
@@ -102,11 +104,9 @@ class Intake:
 
     def send(self, event: Event) -> None:
         """See what the recorder writes."""
-        if not (isinstance(event, Data) and self.admits(event)):
-            return
-        if not event.origin or event.origin is self._recorder.origin:  # No mirror has made it.
+        if isinstance(event, Data) and self.admits(event) and not event.came_from:
             self.expect_twins()
-            self._twins.note(event, None)
+            self.twins.note(event, None)
 
     def _pass_on(self, wait: float) -> None:
         """An event leaves a queue only once the work on it is done, so Ctrl-C loses none.
@@ -115,7 +115,7 @@ class Intake:
         """
         if self._pid != os.getpid():  # A forked child has only a copy.
             return
-        fresh, waiting, twins = self.fresh, self._waiting, self._twins
+        fresh, waiting, twins = self.fresh, self._waiting, self.twins
         with contextlib.suppress(IndexError):
             while not self._waits:
                 self._ready += [fresh[0].event]

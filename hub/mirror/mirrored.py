@@ -80,6 +80,17 @@ class MirroredRun:
         own = self._own
         return own.step if own and not own.ended else None
 
+    @property
+    def gets_more(self) -> bool:
+        """Whether hub is likely to add to the SDK's run what the script logs elsewhere."""
+        about = self._about
+        if opened := self._opened:
+            return Target.of(opened).has_more_for(about)
+        with _waiting.lock:
+            if latest := _latest_run(about):
+                return Target.of(latest).has_more_for(about)
+            return any(about.lacks(run._about) for run in _waiting.runs())
+
     def log(self, values: Mapping[str, Any], step: int | None, time: float | None = None) -> None:
         """As ``Run.log``, with the script's own ``time`` if it gave one. No step means the last."""
         run = self.run
@@ -248,6 +259,9 @@ class _Waiting:
     def discard(self, run: MirroredRun) -> None:
         self._runs.pop(run, None)
 
+    def runs(self) -> list[MirroredRun]:
+        return list(self._runs)
+
     def forked(self) -> None:
         self.lock, self._runs, self.ended_at_exit = threading.RLock(), {}, []
         target.late.clear()
@@ -268,7 +282,7 @@ class _Waiting:
             if first := self.next:
                 opened.pointed.add(first._about.tracker)
                 first._join(opened)
-            for run in list(self._runs):
+            for run in self.runs():
                 if Target.of(opened).takes(run._about):
                     self.discard(run)
                     _contain(run._join, opened)
@@ -277,7 +291,7 @@ class _Waiting:
         with self.lock:  # A run that another thread is opening must be there to be ended.
             self.is_over = last
         with own_calls:
-            for run in list(self._runs):
+            for run in self.runs():
                 _contain(run.finish)
         self.ended_at_exit += registry.open_runs()
         while last and target.late:

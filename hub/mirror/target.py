@@ -72,6 +72,12 @@ class Target:
         """Whether the run was opened for this tracker's SDK, and no other has joined it."""
         return self.opened.mirrored and all(each.tracker == tracker for each in self._joined)
 
+    def has_more_for(self, about: Description) -> bool:
+        """Whether the SDK's tracker is one of the run's, and the run has a source that it lacks."""
+        opened = self.opened
+        has_other = not opened.mirrored or any(map(about.lacks, self._joined))
+        return has_other and about.tracker in opened.run.trackers
+
     def join(self, new: Description, prefix: str, began: float) -> Run:
         """Returns the run as that SDK's mirror is to log to it."""
         opened, intake = self.opened, self._intake
@@ -80,6 +86,7 @@ class Target:
         self._joined.append(new)
         self._open.add(new)
         self._placed.add(new.tracker)
+        self._tell_inline(new.tracker)
         if intake is None or session.recorder is None:
             return opened.run
         if len({each.tracker for each in self._joined}) > 1:
@@ -88,8 +95,9 @@ class Target:
         if new.store is not None and session.delivery:
             self._note_origin(new.tracker, new.store, [began] * first)
             if first and opened.mirrored:
-                point_tracker(opened, new.tracker, new.options)
+                point_tracker(opened, new.tracker, new.options, shared=True)
                 opened.pointed.add(new.tracker)
+                intake.twins.apart.update(e.name for e in session.selection.chosen if e.shared)
         recorder = MirrorRecorder(session.recorder, intake, new.tracker, self._settle)
         return Run(session.through(recorder, prefix))
 
@@ -117,6 +125,7 @@ class Target:
         self._open.discard(gone)
         if self._intake:
             self._intake.flush()
+        self._tell_inline(gone.tracker)
         if opened.mirrored and status in ("failed", "killed"):
             opened.session.default_status = status
         if opened.mirrored and not self._open:
@@ -135,6 +144,12 @@ class Target:
             opened.run.finish(None if status == "finished" else status)
         elif opened.session.delivery:
             opened.session.delivery.move_out(gone.tracker)
+
+    def _tell_inline(self, tracker: str) -> None:
+        delivery = self.opened.session.delivery
+        for inline in delivery.inline if delivery else ():
+            if inline.name == tracker and inline.shared:
+                inline.script_has_left = all(each.tracker != tracker for each in self._open)
 
     def _settle(self) -> None:
         opened = self._opened()

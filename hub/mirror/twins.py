@@ -28,6 +28,8 @@ class _Key:
     """The owner's, each with its latest step."""
     time: float = 0.0
     """Of the owner's latest."""
+    unmatched: dict[str, Hashable] = field(default_factory=dict)
+    """Other SDKs' first values, until the owner has them too. So far, theirs is another curve."""
 
 
 class Twins:
@@ -39,6 +41,8 @@ class Twins:
 
     def __init__(self) -> None:
         self._keys: dict[tuple[type, str], _Key] = {}
+        self.apart: set[str] = set()
+        """The SDKs whose backends keep others' keys apart, and so can have two curves of a name."""
         self._kept = REMEMBERED
         self._linked: dict[str, set[str]] = {}
         self._alone: defaultdict[str, dict[str, deque[float]]] = defaultdict(dict)
@@ -66,10 +70,12 @@ class Twins:
             key = self._keys.get((kind, name)) or self._add_key(kind, name, sdk)
             if sdk != key.owner and sdk not in key.sdks:
                 self._end_alone()
+                if sdk and kind is Metrics and key.owner:
+                    key.unmatched[sdk] = value
             if sdk:
                 key.sdks.add(sdk)
             elif key.owner:  # It is written already, so it takes the key over.
-                key.owner, key.values = None, {}
+                key.owner, key.values, key.unmatched = None, {}, {}
             if sdk == key.owner:
                 key.values[value], key.time = step, event.time
                 self._trim(key)
@@ -95,12 +101,23 @@ class Twins:
                         continue
                 elif source == key.owner and not others:
                     self._alone[source].setdefault(name, deque(maxlen=self._kept))
+                if key.unmatched:
+                    others -= self._with_another_curve(key, source)
             # Two SDKs encode one image differently, so only its time can tell.
             twin = key.time > event.time - WAIT_SECONDS if value is None else value in key.values
             if source == key.owner or not twin:
                 new = name if source == key.owner else f"{source}/{name}"
                 names.setdefault((source, *sorted(others)), {})[name] = new
         return [_renamed(event, origin, new) for origin, new in names.items()]
+
+    def _with_another_curve(self, key: _Key, source: str) -> set[str]:
+        """The SDKs that were given the key, and still lack the source's values of it."""
+        key.unmatched = {sdk: it for sdk, it in key.unmatched.items() if it not in key.values}
+        if source == key.owner:
+            lacking = self.apart.intersection(key.unmatched)
+        else:
+            lacking = self.apart & {key.owner} if source in key.unmatched else set()
+        return lacking - self._linked.get(source, set())
 
     def _add_key(self, kind: type, name: str, sdk: str | None) -> _Key:
         same = self._same_images(name, sdk) if kind is Image else None
@@ -136,8 +153,8 @@ def _items(event: Data) -> list[tuple[str, Hashable]]:
     """Each key, with what its twin would have in common with it."""
     if type(event) is Metrics:
         return [(key, _as_float32(number)) for key, number in event.values.items()]
-    if isinstance(event, HasValues):  # MLflow has only text.
-        return [(key, str(value)) for key, value in event.values.items()]
+    if isinstance(event, HasValues):  # MLflow has only text, and W&B drops a float's ".0".
+        return [(key, str(value).removesuffix(".0")) for key, value in event.values.items()]
     return [(event.subject, hash(event.value) if type(event) is Text else None)]
 
 

@@ -95,7 +95,8 @@ class Recorder:
     def already_in(self, trackers: tuple[str, ...]) -> Iterator[None]:
         """What this thread logs within is not sent to these trackers."""
         with self.writer.lock:
-            earlier, self.origin = self.origin, tuple(dict.fromkeys(self.origin + trackers))
+            earlier = self.origin
+            self.origin = tuple(dict.fromkeys(("hub", *earlier, *trackers)))
             try:
                 yield
             finally:

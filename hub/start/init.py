@@ -150,6 +150,8 @@ def _start(plan: RunPlan, holder: Holder) -> Opened:
     selection = select_trackers(
         plan.report_to, plan.options, info, settings, strict=plan.strict, projects=plan.projects
     )
+    if plan.mirrored:
+        selection.share(plan.options or ())
     event.capture = with_known_names(event.capture, tracker_names(settings, selection.chosen))
 
     for each in registry.open_runs():

@@ -130,6 +130,7 @@ def start_event(plan: RunPlan, settings: Settings, *, resume: bool) -> Start:
         from_step=None if plan.from_step is None else to_step(plan.from_step, "from_step"),
         command=mask_arguments(encodable(str(word)) for word in (sys.executable, *sys.argv)),
         cwd=encodable(working_folder() or ""),
+        mirrored=plan.mirrored,
         capture=choose_parts(settings, plan.capture),
         **trainer,
     )

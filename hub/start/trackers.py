@@ -19,11 +19,13 @@ def point_tracker(
     named: bool = False,
     info: RunInfo | None = None,
     beside: bool = False,
+    shared: bool = False,
 ) -> None:
     """Prepare a tracker anew with these options, unless its backend has the run already.
 
     Unless it is ``named`` here, that is only done if the run's ``report_to`` includes it. With
     ``beside``, it gets the run there even if it has begun elsewhere, or writes beside the script.
+    With ``shared``, the options name a run of the script's own.
     """
     session = opened.session
     delivery, recorder, selection = session.delivery, session.recorder, session.selection
@@ -39,8 +41,10 @@ def point_tracker(
         strict=False,
         only=tracker,
     )
+    if shared:
+        found.share([tracker])
     for new in found.chosen:
-        is_same = [each.prepared for each in old] == [new.prepared]
+        is_same = [each.prepared for each in old if each.shared or not shared] == [new.prepared]
         if is_same or not delivery.point(new, beside=beside):
             continue
         selection.chosen[:] = [*(each for each in selection.chosen if each not in old), new]

@@ -124,7 +124,9 @@ class Opener:
         plan = plan_run(self.framework, setup, self.arguments, {}, None, None)
         place(plan, setup.places, None)
         info = opened.session.info
-        info = replace_struct(info, start=replace_struct(info.start, **plan.trainer))
+        info = replace_struct(
+            info, start=replace_struct(info.start, mirrored=False, **plan.trainer)
+        )
         names = tracker_names(load_settings())
         asked, _ = parse_plugins(self.arguments.get("report_to"), "report_to")
         named, options = [names[name] for name in asked if name in names], plan.options or {}

@@ -73,7 +73,7 @@ def _wandb(folder):
         by_id[path.name] += wandb_backend.read(path)
     started = [records for records in by_id.values() if any(r.HasField("run") for r in records)]
     for records in sorted(started, key=_wandb_start):
-        run, rows = StoredRun(""), []
+        run, rows, axes = StoredRun(""), [], {}
         for record in records:
             if record.HasField("run"):
                 run.place, run.name = record.run.project, record.run.display_name or None
@@ -81,6 +81,8 @@ def _wandb(folder):
                 run.tags |= {"group": record.run.run_group} if record.run.run_group else {}
             elif record.HasField("history"):
                 rows.append(_wandb_values(record.history.item))
+            elif record.HasField("metric") and record.metric.step_metric:
+                axes[record.metric.name or record.metric.glob_name] = record.metric.step_metric
             elif record.HasField("exit") and not record.exit.not_complete:
                 run.status = "failed" if record.exit.exit_code else "finished"
             elif record.HasField("artifact") and record.artifact.type != "run_table":
@@ -90,7 +92,7 @@ def _wandb(folder):
             run.summary |= _wandb_values(record.summary.update)
         run.params = {key: value for key, value in run.params.items() if key[:6] != "_wandb"}
         run.summary = {key: value for key, value in run.summary.items() if key[0] != "_"}
-        _add_wandb_rows(run, rows)
+        _add_wandb_rows(run, rows, axes)
         yield run
 
 
@@ -109,15 +111,24 @@ def _wandb_values(items):
     return found
 
 
-def _add_wandb_rows(run, rows):
-    """Beside a trainer's rows, W&B's own step only counts calls, and is not compared."""
+def _add_wandb_rows(run, rows, axes):
+    """Beside a trainer's rows, W&B's own step only counts calls, and is not compared.
+
+    Where hub has only added keys to the script's run, each has the step that its chart shows.
+    """
     has_axis = any(axis in row for row in rows for axis in WANDB_AXES)
+    has_added_keys = "hub/step" in axes.values() and "*" not in axes
     for row in rows:
         own = row.get("hub/wandb_step") if has_axis else row.get("_step")
         step = next((row[axis] for axis in WANDB_AXES if axis in row), own)
         for key, value in row.items():
             if key in WANDB_AXES or key == "hub/wandb_step" or key[0] == "_":
                 continue
+            if has_added_keys:
+                axis = axes.get(key) or axes.get(f"{key}.*", "")
+                if not axis and isinstance(value, dict) and "hub/wandb_step" in row:
+                    axis = "hub/wandb_step"  # A custom chart's table is drawn over no steps.
+                step = row.get(axis if axis.startswith("hub/") else "_step")
             if isinstance(value, dict) and "_type" in value:
                 kind = WANDB_KINDS.get(value["_type"], value["_type"])
                 run.series[kind, key] += [(step, value.get("nrows"))] * value.get("count", 1)

@@ -71,7 +71,8 @@ def long_enough(name: str, what: str) -> str:
 def _open_task(run: hub.RunInfo) -> str | None:
     """The script's or an agent's. The SDK names its main task in a variable, as ``PID:ID``."""
     id = (env_text("CLEARML_PROC_MASTER_ID") or "").partition(":")[2]
-    return id if id and id not in native_ids else claim_run_id("CLEARML_TASK_ID", run)
+    is_free = id and id not in native_ids and not run.start.mirrored
+    return id if is_free else claim_run_id("CLEARML_TASK_ID", run)
 
 
 def _captures() -> list[str]:

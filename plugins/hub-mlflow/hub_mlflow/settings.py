@@ -221,7 +221,7 @@ def _choose_run(settings: Settings, run: hub.RunInfo, options: Options, active: 
             settings.parent_run_id = given
         else:
             settings.run_id = given
-    elif active and (nested or run.parent):
+    elif active and (nested or run.parent or run.start.mirrored):
         settings.parent_run_id = active.info.run_id
     elif active:
         settings.run_id, settings.leave_open = active.info.run_id, True

@@ -56,7 +56,7 @@ class RayTracker:
     def hub_log_metrics(self, batch: Sequence[hub.Metrics]) -> None:
         if not self._silent:
             for row in batch:
-                if not row.origin:  # A report is an iteration, and the script has asked for none.
+                if not row.came_from:  # A report is an iteration, and the script asked for none.
                     self._evaluations.add(row)
             self._report()
 

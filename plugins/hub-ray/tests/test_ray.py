@@ -16,6 +16,7 @@ from mlflow_backend import Store, free_port
 
 import hub
 from hub.testing import wait_until
+from hub.training import Lifecycle, Setup
 
 
 class Cluster:
@@ -151,6 +152,13 @@ class Trials:
         run.log({"train/loss": 4})
         run.log({"val_accuracy": 0.5, "eval/loss": 2})
 
+    def beside_a_built_in(run):
+        lifecycle = Lifecycle("toy")
+        lifecycle.begin(Setup())
+        with lifecycle.already_in(["wandb"]):
+            lifecycle.log({"eval_loss": 1}, 1)
+        lifecycle.finish()
+
     def reports_itself(run):
         from ray import tune
 
@@ -248,6 +256,10 @@ def test_only_evaluation_metrics_are_reported_in_both_spellings(trials):
     assert reported(result, "step", "eval/loss", "eval_loss") == [(0, 1, 1), (2, 2, 2)]
     assert result.metrics["val_accuracy"] == 0.5
     assert "train/loss" not in result.metrics_dataframe
+
+
+def test_an_evaluation_is_reported_though_a_built_in_has_it_too(trials):
+    assert reported(trials["beside_a_built_in"], "eval/loss") == [(1,)]
 
 
 @pytest.mark.parametrize("how", ["", "_afterwards", "_from_a_helper"])

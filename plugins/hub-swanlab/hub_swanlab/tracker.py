@@ -95,6 +95,8 @@ class SwanLabTracker:
         # Sent again, those that the run was opened with would undo the script's changes.
         early = self._early_params
         new = {k: v for k, v in params.values.items() if k not in early or early.pop(k) != v}
+        if params.came_from:  # Another SDK's value does not replace one that this was given.
+            new = {k: v for k, v in new.items() if k not in self._writer.native.config}
         self._writer.params(new)
 
     @hub.hookimpl

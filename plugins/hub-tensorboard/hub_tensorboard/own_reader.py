@@ -13,7 +13,7 @@ import hub
 from hub.plugins import captured_item, rename, to_json
 from hub_tensorboard.event_reader import EventReader
 from hub_tensorboard.summaries import TIMED
-from hub_tensorboard.translation import TEXT_SUFFIX, hparams_in
+from hub_tensorboard.translation import CONFIG, SHARED_CONFIG, hparams_in
 
 _RENAMED = re.compile(r"(.*) \((\w+)\)--[0-9a-f]{8}(/caption)?", re.DOTALL)
 
@@ -50,7 +50,7 @@ class OwnReader(EventReader):
                 )
             else:
                 yield captured_item(key, _plain(value), time) or hub.LeftOut("unknown records")
-        elif value.tag == "config" + TEXT_SUFFIX and (params := _config(value)) is not None:
+        elif value.tag in (CONFIG, SHARED_CONFIG) and (params := _config(value)) is not None:
             self._params |= params
             yield hub.Params(time=time, values=params)
         else:

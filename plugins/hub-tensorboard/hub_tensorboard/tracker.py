@@ -24,7 +24,7 @@ from hub.plugins import (
 )
 from hub_tensorboard import summaries
 from hub_tensorboard.file_names import Settings
-from hub_tensorboard.translation import TEXT_SUFFIX
+from hub_tensorboard.translation import CONFIG, SHARED_CONFIG, TEXT_SUFFIX
 
 _KINDS = {"simple_value": "scalar", "image": "image", "histo": "histogram", "audio": "audio"}
 """By the field of a summary that holds them."""
@@ -81,6 +81,7 @@ class TensorBoardTracker:
         from hub_tensorboard.row_records import RowRecords
 
         self._began = run.created
+        self._config_tag = SHARED_CONFIG if settings.shared else CONFIG
         self._buffer = WriteBuffer(settings.log_dir, state)
         self._files = EventFiles(run, settings, self._buffer)
         self._hparams = HParams(self._files, self._buffer.state)
@@ -108,7 +109,7 @@ class TensorBoardTracker:
             self._hparams.add(params.values, params.time)
             block = summaries.verbatim(to_json(params.values, indent=2))
             step = self._buffer.step_at(params.time)
-            self._files.add_text("config" + TEXT_SUFFIX, block, params.time, step)
+            self._files.add_text(self._config_tag, block, params.time, step)
 
     @hub.hookimpl
     def hub_log_metrics(self, batch: Sequence[hub.Metrics]) -> None:

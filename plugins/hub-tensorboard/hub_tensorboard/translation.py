@@ -12,6 +12,8 @@ import hub
 
 TEXT_SUFFIX = "/text_summary"
 """Ends a text's tag in torch and tensorboardX."""
+CONFIG, SHARED_CONFIG = f"config{TEXT_SUFFIX}", f"hub/config{TEXT_SUFFIX}"
+"""The text of the params. Among other writers' files, it must not hide one of theirs."""
 HPARAMS_TAG = "_hparams_/session_start_info"
 _NUMBERS = {
     1: ("float_val", "f"),

@@ -23,6 +23,9 @@ class Axes:
     def define(self, name: str, step_metric: str) -> None:
         self.defined[name], self._of_keys, self._usual_keys = step_metric, {}, ()
 
+    def has_axis(self, name: str) -> bool:
+        return self._axis(name) is not None
+
     def step_of(self, row: Mapping[str, Any], step: int, *, row_ends: bool) -> int | None:
         """A short cut for a flat row whose keys share a step metric that it has, or have none."""
         if self._waiting:

@@ -5,11 +5,11 @@ from typing import Any
 
 import hub
 from hub_wandb import artifacts, names, private
-from hub_wandb.config import Config
+from hub_wandb.config import Config, add_unseen
 from hub_wandb.failures import translated
 from hub_wandb.open_runs import open_run
 from hub_wandb.step_guard import StepGuard
-from hub_wandb.steps import has_own_axis
+from hub_wandb.steps import Stepped, has_own_axis
 
 
 class BorrowedRun:
@@ -22,10 +22,11 @@ class BorrowedRun:
     def open(self) -> str | None:
         """Returns the link."""
         self._native = native = open_run(self._id)
-        # In the SDK's shared mode the server counts the steps, and drops no row for its step.
-        self._guard = StepGuard.of(native) if native.settings.mode != "shared" else None
+        self._guard = StepGuard.of(native)
         if has_own_axis(self._run):  # As the trainer's built-in would have done.
             native.define_metric("*", step_metric=names.STEP, step_sync=True)
+            if self._guard:
+                self._guard.on_trainers_axis = True
         self._on_axis: set[str] = set()
         self._config.send_all(native)
         return None if native.offline else str(native.url)
@@ -42,9 +43,9 @@ class BorrowedRun:
         return True
 
     def log_params(self, params: hub.Params) -> None:
-        self._config.update(self.current(), params.values)
+        (add_unseen if params.came_from else self._config.update)(self.current(), params.values)
 
-    def log_row(self, event: hub.Event, row: dict[str, Any]) -> None:
+    def log_row(self, event: Stepped, row: dict[str, Any]) -> None:
         native = self.current()
         with translated():
             # Key by key, because the user's own metrics keep their axis.
@@ -52,7 +53,9 @@ class BorrowedRun:
                 native.define_metric(key, step_metric=names.STEP)
                 self._on_axis.add(key)
             if self._guard:
-                self._guard.log_hubs_row(row, is_extra=bool(getattr(event, "origin", ())))
+                self._guard.log_hubs_row(row, is_extra=bool(event.came_from))
+                if self._run.start.framework and not event.came_from:
+                    self._guard.trainers_step = row[names.STEP]
             else:
                 native.log(row)
 

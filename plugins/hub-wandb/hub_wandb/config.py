@@ -3,13 +3,17 @@
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from hub.plugins import to_json
-from hub_wandb import names
+from hub_wandb import names, private
 from hub_wandb.failures import translated
 
 EARLIER = "hub/earlier/"
 VALUES_KEPT = 10
+
+_hubs_keys: WeakKeyDictionary[Any, set[str]] = WeakKeyDictionary()
+"""For each of the SDK's config objects, the keys whose values are hub's."""
 
 
 class Config:
@@ -39,6 +43,22 @@ class Config:
         if entries:
             with translated():
                 native.config.update(entries, allow_val_change=True)
+            _hubs_keys.setdefault(native.config, set()).update(entries)
+
+
+def add_unseen(native: Any, values: Mapping[str, Any]) -> None:
+    """Store what the script's config lacks, and leave that object alone: the script reads it."""
+    named = {names.param(key): plain(value) for key, value in values.items()}
+    if entries := {key: value for key, value in named.items() if key not in native.config}:
+        with translated():
+            private.send_config(native, entries)
+
+
+def give_way(config: Any, key: str, *_: object, **__: object) -> None:
+    """The script sets a key. If hub has spelled its value otherwise, the SDK would raise."""
+    if (key := key.strip("-")) in (keys := _hubs_keys.get(config, set())):
+        keys.remove(key)
+        private.forget_config_key(config, key)
 
 
 def plain(value: Any) -> Any:

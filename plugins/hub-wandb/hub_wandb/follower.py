@@ -13,6 +13,7 @@ from hub_wandb import files, names, private, values
 from hub_wandb.alerts import Repeats
 from hub_wandb.axes import Axes
 from hub_wandb.settings import store
+from hub_wandb.step_guard import StepGuard
 from hub_wandb.steps import Steps, ends_row, has_own_axis, next_step
 
 MIRROR = Mirror("wandb")
@@ -55,6 +56,9 @@ class Follower:
             before_end=self._log_the_rest,
         )
         if run is None and not self._has_copies:
+            if not disabled and (guard := StepGuard.of(native)):
+                guard.expects_rows = MIRROR.guarded(lambda: self.mirrored.gets_more)
+                guard.has_axis = self._axes.has_axis
             self.config_changed(native.config.keys())
 
     def logged(self, data: Mapping[str, Any], step: int | None, commit: bool | None) -> None:

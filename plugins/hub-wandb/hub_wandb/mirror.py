@@ -9,6 +9,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from hub_wandb import files, private
+from hub_wandb.config import give_way
 from hub_wandb.follower import MIRROR, Follower
 from hub_wandb.open_runs import global_run
 
@@ -36,6 +37,7 @@ def install(wandb: ModuleType) -> None:
         MIRROR.after(owner, "save", _passed_to(Follower.saved))
     for name in ("name", "notes", "tags"):
         _after_setting(wandb.Run, name)
+    MIRROR.before(*seams.checking_config_value, give_way)
     MIRROR.after(*seams.config_updated, _config_updated)
     MIRROR.after(wandb.Config, "setdefaults", _config_defaulted)
     for name in ("__setitem__", "__setattr__"):

@@ -218,6 +218,17 @@ def intercept_rows(native: Any, replacement: Callable[..., None]) -> Callable[..
 
 
 @private_api("wandb")
+def send_config(native: Any, entries: dict[str, Any]) -> None:
+    """As ``config.update``, past the config object."""
+    native._config_callback(data=entries)
+
+
+@private_api("wandb")
+def forget_config_key(config: Any, key: str) -> None:
+    config._items.pop(key, None)
+
+
+@private_api("wandb")
 def amend_summary(native: Any, amend: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
     """Pass the run's summary through ``amend`` whenever it is read."""
     fields = vars(native.summary)
@@ -243,6 +254,7 @@ class Seams(NamedTuple):
     logged: tuple[Any, str]
     finishing: tuple[Any, str]
     logging_artifact: tuple[Any, str]
+    checking_config_value: tuple[Any, str]
     config_updated: tuple[Any, str]
     summary_updated: tuple[Any, str]
     found_tensorboard: tuple[Any, str]
@@ -262,6 +274,7 @@ def seams() -> Seams:
         logged=(Run, "_log"),
         finishing=(Run, "_finish"),
         logging_artifact=(Run, "_log_artifact"),
+        checking_config_value=(Config, "_sanitize"),
         config_updated=(Config, "_update"),
         summary_updated=(Run, "_summary_update_callback"),
         found_tensorboard=(Run, "_tensorboard_callback"),

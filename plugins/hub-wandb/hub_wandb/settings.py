@@ -111,8 +111,21 @@ def mode(options: Options) -> str:
     return _MODES[given.lower()]
 
 
+def _beside(native: Any, options: Options) -> Options:
+    """For a run of hub's own, in the place where the script's open one is."""
+    return msgspec.structs.replace(
+        options,
+        mode=options.mode or ("offline" if native.offline else None),
+        dir=options.dir or native.settings.root_dir,
+        entity=options.entity or native.entity or None,
+    )
+
+
 def resolve(run: hub.RunInfo, options: Options) -> Settings:
-    if native := borrowed_run(options):
+    native = borrowed_run(options)
+    if native and run.start.mirrored and not options.id:
+        options = _beside(native, options)
+    elif native:
         url = native.settings.base_url
         is_cloud = account.server_name(url) == account.server_name(None)
         return Settings(

@@ -1,15 +1,16 @@
-"""Keeps the user's ``wandb.log(step=)`` from being dropped in a run that hub logs to as well.
+"""Keeps the user's rows at their steps, in a run that hub logs to as well.
 
-Each of hub's rows takes up one of W&B's steps, and W&B drops a row for a step that has passed.
+Each of hub's rows may take up one of W&B's steps. That shifts the user's later rows, and W&B drops
+a row for a step that has passed.
 """
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 from hub_wandb import names, private
-from hub_wandb.steps import ends_row, next_step
+from hub_wandb.steps import ends_row, next_step, whole_number
 
 _of_runs: WeakKeyDictionary[Any, ref["StepGuard"]] = WeakKeyDictionary()
 
@@ -17,13 +18,16 @@ _of_runs: WeakKeyDictionary[Any, ref["StepGuard"]] = WeakKeyDictionary()
 class StepGuard:
     """Stands in the run's ``log`` for as long as that run lasts, which may be longer than hub's.
 
-    Until hub has a row, it changes nothing. A row of the user's whose step hub has taken goes to
-    the next free one. The step that it was meant for is in a column, which becomes its keys' axis.
+    Until hub has rows to add, it changes nothing. From then on, a column holds the step that each
+    of the user's rows was meant for. A row whose step hub has taken goes to the next free one, and
+    the column becomes its keys' axis.
     """
 
     @classmethod
-    def of(cls, native: Any) -> "StepGuard":
-        """The one of this run. The run keeps it alive."""
+    def of(cls, native: Any) -> "StepGuard | None":
+        """The run's own, which that keeps alive. In shared mode, the server counts the steps."""
+        if native.settings.mode == "shared":
+            return None
         known = _of_runs.get(native)
         if (guard := known() if known else None) is None:
             guard = cls(native)
@@ -31,14 +35,25 @@ class StepGuard:
         return guard
 
     def __init__(self, native: Any) -> None:
+        self.expects_rows: Callable[[], bool | None] = lambda: True
+        self.has_axis: Callable[[str], bool] = lambda key: False
+        """Whether the user has defined a step metric for a key."""
+        self.on_trainers_axis, self.trainers_step = False, 0
+        """A trainer's built-in would have set every key's axis, or at least W&B's step."""
         self._native = native
         self._lock = threading.RLock()
-        self._actual = self._users = next_step(native)
-        """W&B's step, and what it would be without hub's rows."""
+        self._actual = next_step(native)
+        earlier = native.summary.keys() if self._actual else ()
+        last = whole_number(native.summary.get(names.USERS_STEP)) if earlier else None
+        self._users = self._actual if last is None else last + 1
+        """What W&B's step would be without hub's rows."""
+        self._shares = last is not None
+        """Whether hub has rows in the run, or is expected to."""
+        self._settled: set[str] = set() if self._shares else set(earlier)
+        """Keys whose axis stays: it has moved, or they have rows that a move would hide."""
         self._open_keys: set[str] = set()
         """What was logged at W&B's step, and is not written yet."""
-        self._on_axis: set[str] = set()
-        self._has_hubs_rows = self._user_gives_steps = False
+        self._user_gives_steps = False
         self._open_hub_step: int | None = None
         self._log = private.intercept_rows(native, self._log_users_row)
 
@@ -48,7 +63,7 @@ class StepGuard:
         A row ``is_extra`` if the script gave it to another SDK, and W&B would not have had it.
         """
         with self._lock:
-            self._has_hubs_rows = True
+            self._shares = True
             values = row.keys() - {names.STEP, "_timestamp"}
             other_step = self._open_hub_step not in (None, row[names.STEP])
             if other_step or not self._open_keys.isdisjoint(values):  # One would replace the other.
@@ -61,22 +76,36 @@ class StepGuard:
     def _log_users_row(
         self, data: Any, step: int | None = None, commit: bool | None = None
     ) -> None:
+        # Not under the lock: the answer may wait for a thread that has a row of hub's.
+        if not self._shares and self.expects_rows():
+            self._shares = True
         with self._lock:
             if step is not None and step < self._users:
                 self._log(data, step, commit)  # The SDK refuses it, as it would without hub.
                 return
             ends = ends_row(step, commit)
-            if step is None:
+            if step is not None:
+                self._user_gives_steps = True
+                at = max(step, self._actual + (bool(self._open_keys) and step > self._users))
+                self._write(self._marked(data, step, at), at, commit=ends)
+            elif self.on_trainers_axis:
                 self._write(data, None, commit=ends)
-                self._users += ends
-                return
-            self._user_gives_steps = True
-            free = self._actual + (bool(self._open_keys) and step > self._users)
-            if step < free:
-                self._move_axis(data)
-            column = {names.USERS_STEP: step} if self._has_hubs_rows else {}
-            self._write({**data, **column}, max(step, free), commit=ends)
-            self._users = step + ends
+            else:
+                meant = max(self._users, self.trainers_step)
+                self._write(self._marked(data, meant, self._actual), None, commit=ends)
+            self._users = (self._users if step is None else step) + ends
+
+    def _marked(self, data: Mapping[str, Any], meant: int, at: int) -> Mapping[str, Any]:
+        """The row that was ``meant`` for one step, as it is to be written ``at`` another."""
+        if not (self._shares and data):
+            self._settled.update(data)
+            return data
+        if names.USERS_STEP not in self._settled:
+            self._settled.add(names.USERS_STEP)
+            self._native.define_metric(names.USERS_STEP, hidden=True)
+        if at != meant:
+            self._move_axis(data)
+        return {**data, names.USERS_STEP: meant}
 
     def _write(self, data: Mapping[str, Any], step: int | None, *, commit: bool) -> None:
         self._log(data, step, commit)
@@ -91,8 +120,8 @@ class StepGuard:
         self._actual, self._open_keys, self._open_hub_step = step, set(), None
 
     def _move_axis(self, data: Mapping[str, Any]) -> None:
-        for key in data.keys() - self._on_axis:
-            if isinstance(key, str) and key and "*" not in key:
+        for key in data.keys() - self._settled:
+            if isinstance(key, str) and key and "*" not in key and not self.has_axis(key):
                 name = f"{key}.*" if isinstance(data[key], Mapping) else key
                 self._native.define_metric(name, step_metric=names.USERS_STEP)
-            self._on_axis.add(key)
+            self._settled.add(key)

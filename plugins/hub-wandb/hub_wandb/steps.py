@@ -5,6 +5,17 @@ from typing import Any
 
 import hub
 
+Stepped = (
+    hub.Metrics
+    | hub.Text
+    | hub.Image
+    | hub.Histogram
+    | hub.Table
+    | hub.Audio
+    | hub.Video
+    | hub.Html
+)
+
 _TRAINERS_KEYS = ("train/global_step", "trainer/global_step")
 
 

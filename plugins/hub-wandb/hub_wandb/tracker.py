@@ -21,6 +21,7 @@ from hub_wandb.settings import (
     store,
     why_disabled,
 )
+from hub_wandb.steps import Stepped
 
 if TYPE_CHECKING:
     from hub_wandb.borrowed import BorrowedRun
@@ -30,16 +31,6 @@ HEAD_START = 10.0
 """Seconds. Offline, each writer of a run makes a folder, so the courier gives way to the script."""
 
 E = TypeVar("E", bound=hub.Event)
-Stepped = (
-    hub.Metrics
-    | hub.Text
-    | hub.Image
-    | hub.Histogram
-    | hub.Table
-    | hub.Audio
-    | hub.Video
-    | hub.Html
-)
 
 _followed: list[ModuleType] = []
 """The SDK, once hub is enabled and the script has imported it."""

@@ -275,27 +275,3 @@ def test_what_wandb_takes_from_tensorboard_is_not_sent_to_it_again(tmp_path, mon
         (20, 20),
     ]
     assert "hub/step" not in json.dumps(rows)
-
-
-def test_another_sdks_values_join_the_scripts_rows_and_move_no_step():
-    script = """
-        import hub, wandb
-        from hub.plugins import Mirror
-        hub.enable()
-        wandb.init(id="r")
-        other = Mirror("other").start(store=None)
-        for step in range(3):
-            wandb.log({"loss": step}, step=step)
-            other.log({"loss": step, "more": step}, step)
-            hub.current_run().flush()
-        other.finish()
-        wandb.finish()
-    """
-    run_python(script, env={"HUB_REPORT_TO": "wandb"})
-    rows = backend.rows("r")
-    assert [(row["_step"], row["loss"]) for row in rows if "loss" in row] == [
-        (0, 0),
-        (1, 1),
-        (2, 2),
-    ]
-    assert backend.scalars("r")["more"] == [(0, 0), (1, 1), (2, 2)]
