@@ -17,6 +17,8 @@ Word = TypeVar("Word", bound=str)
 
 UNTRACKED = "HUB_UNTRACKED"
 """Under ``hub run``, names a file that exists until a run has started."""
+TYPED_IN = "HUB_TYPED_IN"
+"""Under ``hub run``, the folder that the command started in. Hydra, for one, then leaves it."""
 
 # Set by launchers that move a worker into a temporary folder, where nobody would look for runs.
 _STARTED_IN = ("TUNE_ORIG_WORKING_DIR",)
@@ -54,12 +56,23 @@ class Settings(msgspec.Struct, kw_only=True):
 def load_settings() -> Settings:
     named = env_text("HUB_CONFIG")
     path = Path(absolute(named or "hub.toml") if named or working_folder() else "hub.toml")
+    home = None if not named and os.path.isfile(path) else _typed_in()
+    if home and not os.path.isfile(path):
+        path = Path(home, os.path.expanduser(named or "hub.toml"))
     settings = _read(path) if named or os.path.isfile(path) else Settings()
     for field in ("dir", "project", "report_to", "ranks", "disable_plugins"):
         if value := env_text(f"HUB_{field.upper()}"):
             setattr(settings, field, value)
+    if home and not is_url(settings.dir) and not os.path.isdir(settings.dir):
+        settings.dir = os.path.join(home, os.path.expanduser(settings.dir))
     settings.offline = env_flag("HUB_OFFLINE", default=settings.offline)
     return settings
+
+
+def _typed_in() -> str | None:
+    """A launcher may have taken the variable to a machine that lacks the folder."""
+    folder = os.environ.get(TYPED_IN)
+    return folder if folder and os.path.isdir(folder) else None
 
 
 def absolute(path: str | os.PathLike[str]) -> str:

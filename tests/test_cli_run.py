@@ -120,6 +120,26 @@ def test_report_to_chooses_the_trackers_whose_couriers_deliver(fakes, framework)
 
 
 @pytest.mark.parametrize(
+    ("its_own", "project", "root"),
+    [
+        ("", "outer", "hub_runs"),
+        ("hub_runs", "outer", "job/hub_runs"),
+        ("hub.toml", "inner", "job/hub_runs"),
+    ],
+)
+def test_a_script_that_leaves_the_folder_keeps_its_settings_and_runs(
+    fakes, monkeypatch, its_own, project, root
+):
+    monkeypatch.delenv("HUB_DIR", raising=False)
+    Path("hub.toml").write_text("project = 'outer'")
+    Path("job", "" if its_own == "hub.toml" else its_own).mkdir(parents=True)
+    if its_own == "hub.toml":
+        Path("job/hub.toml").write_text("project = 'inner'")
+    python("import os, hub; os.chdir('job'); hub.init().finish()")
+    assert [run.project for run in hub.list_runs(root)] == [project]
+
+
+@pytest.mark.parametrize(
     ("names", "message"), [("notebok", "Did you mean 'notebook'"), (" , ", "--report-to is empty")]
 )
 def test_wrong_trackers_are_refused_before_the_command_starts(fakes, names, message):

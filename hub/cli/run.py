@@ -19,7 +19,7 @@ from hub.discovery.plugin import TRACKER, Plugin
 from hub.discovery.selection import check, find, load, merge_options
 from hub.errors import SelectionError, UsageError
 from hub.names import printable
-from hub.settings import Settings, load_settings, split_names
+from hub.settings import TYPED_IN, Settings, load_settings, split_names, working_folder
 
 _SITE = Path(__file__).with_name("site")
 _NOT_FOUND, _NOT_EXECUTABLE = 127, 126  # As in a shell.
@@ -56,6 +56,7 @@ def run(
     others = environment.get("PYTHONPATH", "").split(os.pathsep)
     kept = [path for path in others if path != str(_SITE)] if others != [""] else []
     environment["PYTHONPATH"] = os.pathsep.join([str(_SITE), *kept])
+    environment[TYPED_IN] = working_folder() or ""
     environment["HUB_ENABLE_ON_IMPORT"] = _triggers(settings)
     _warn_if_isolated(command)
     environment |= watch_for_a_run(settings.root())
