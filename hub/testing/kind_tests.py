@@ -55,7 +55,9 @@ class KindTests(Backend):
     def test_histograms_arrive(self) -> None:
         with self.start() as run:
             run.log_histogram("weights", [*range(100), math.nan], 2)
-        assert list(self.read_histograms(run.id, "weights")) == [(2, 100)]
+            # About as many bins as `add_histogram` has by default.
+            run.log_histogram("weights", [1] * 1_500, 3, edges=range(1_501))
+        assert list(self.read_histograms(run.id, "weights")) == [(2, 100), (3, 1_500)]
 
     def test_artifacts_arrive_as_they_were_when_logged(self) -> None:
         Path("model/sub").mkdir(parents=True)

@@ -184,7 +184,7 @@ class WandbTracker:
         import wandb
 
         if self._run.is_new(histogram):
-            value = wandb.Histogram(np_histogram=(histogram.counts, histogram.edges))
+            value = wandb.Histogram(np_histogram=_bins(histogram, wandb.Histogram.MAX_LENGTH))
             self._log(histogram, {names.metric(histogram.key): value})
 
     @hub.hookimpl
@@ -245,6 +245,14 @@ class WandbTracker:
 
     def _log(self, event: Stepped, values: dict[str, Any]) -> None:
         self._run.log_row(event, {**values, names.STEP: event.step, "_timestamp": event.time})
+
+
+def _bins(histogram: hub.Histogram, most: int) -> tuple[list[int], list[float]]:
+    """Counts and edges. If there are too many bins, neighbours are merged."""
+    counts, edges = histogram.counts, histogram.edges
+    width = -(-len(counts) // most)
+    starts = range(0, len(counts), width)
+    return [sum(counts[at : at + width]) for at in starts], [*edges[:-1:width], edges[-1]]
 
 
 def _follow(wandb: ModuleType) -> None:
