@@ -19,9 +19,9 @@ UNTRACKED = "HUB_UNTRACKED"
 """Under ``hub run``, names a file that exists until a run has started."""
 TYPED_IN = "HUB_TYPED_IN"
 """Under ``hub run``, the folder that the command started in. Hydra, for one, then leaves it."""
+TUNE_DRIVERS = "driver_artifacts"
+"""The temporary folder in which Ray Tune's driver has one for each trial."""
 
-# Set by launchers that move a worker into a temporary folder, where nobody would look for runs.
-_STARTED_IN = ("TUNE_ORIG_WORKING_DIR",)
 # pathlib leaves one slash of a URL's two. A scheme of one letter is a drive on Windows.
 _URL = re.compile(r"([a-z][a-z0-9+:_-]*[a-z0-9]):/(/?)", re.IGNORECASE)
 FLAGS = dict.fromkeys(("1", "true", "yes", "y", "on", "t"), True) | dict.fromkeys(
@@ -69,6 +69,18 @@ def load_settings() -> Settings:
     return settings
 
 
+def under_hub_run() -> bool:
+    return TYPED_IN in os.environ
+
+
+def _started_in() -> str | None:
+    """Ray Tune moves trials and its loggers' actors to temporary folders, where nobody looks."""
+    if started := env_text("TUNE_ORIG_WORKING_DIR"):
+        return started
+    is_loggers = under_hub_run() and Path(working_folder() or "").parent.name == TUNE_DRIVERS
+    return _typed_in() if is_loggers else None
+
+
 def _typed_in() -> str | None:
     """A launcher may have taken the variable to a machine that lacks the folder."""
     folder = os.environ.get(TYPED_IN)
@@ -83,8 +95,7 @@ def absolute(path: str | os.PathLike[str]) -> str:
     path = os.fspath(path).removeprefix("file://")
     if url := _URL.match(path):
         return f"{url[1]}://{path[url.end() :]}"
-    start = next(filter(None, map(env_text, _STARTED_IN)), "")
-    path = os.path.join(start, os.path.expanduser(path))
+    path = os.path.join(_started_in() or "", os.path.expanduser(path))
     if not (os.path.isabs(path) or working_folder()):
         raise NoWorkingFolderError(
             f"The path {path!r} is relative, and the working folder has been deleted."

@@ -1,10 +1,13 @@
 """Which writers are one training. The real SDKs are tested with their plugins."""
 
+import sys
+
 import pytest
 from fake_sdk import shared
 
 import hub
 from hub.plugins import FolderMirror
+from hub.testing import run_python
 
 
 class Writer:
@@ -77,3 +80,34 @@ def test_a_writer_below_an_open_one_has_its_path_as_a_prefix():
     Writer(mirror, "logs/agents/a").log(1, 2).close()
     outer.close()
     assert (curves(), curves("agents/a/x")) == ([[(0, 0)]], [[(1, 0), (2, 0)]])
+
+
+TRIALS = "rates/driver_artifacts"
+
+
+def test_tunes_trials_are_a_run_each_however_their_rows_fall():
+    mirror = new_mirror()
+    first, second = (Writer(mirror, f"{TRIALS}/f_{number}") for number in (0, 1))
+    second.log(0, value=1.0)
+    first.log(0)
+    third = Writer(mirror, f"{TRIALS}/f_2").log(0, value=2.0)
+    for writer in (first, second, third):
+        writer.log(1, value=9.0).close()
+    assert curves() == [[(0, value), (1, 9)] for value in (1, 0, 2)]
+    about = [(run.name, run.group, len(run.folder.attempts())) for run in hub.list_runs()]
+    assert about == [(f"f_{number}", "rates", 1) for number in (1, 0, 2)]
+
+
+def test_tunes_writer_gives_no_second_run_to_a_trial_that_has_one(monkeypatch, tmp_path):
+    monkeypatch.setenv("HUB_DIR", str(tmp_path / "runs"))
+    writer = Writer(new_mirror(), f"{TRIALS}/f_0")
+    (own := tmp_path / "rates/working_dirs/f_0").mkdir(parents=True)
+    run_python(f"import os, hub; os.chdir({str(own)!r}); hub.init(id='own').finish()")
+    writer.log(0, 1).close()
+    assert [run.id for run in hub.list_runs()] == ["own"]
+
+
+def test_tunes_writer_is_not_followed_beside_its_logger_for_an_sdk(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray.air.integrations.wandb", None)
+    assert Writer(new_mirror(), f"{TRIALS}/f_0").stream is None
+    assert Writer(new_mirror(), "logs").stream is not None

@@ -24,10 +24,11 @@ from hub.errors import (
 from hub.events import RunInfo
 from hub.hookspecs.tracker import Prepared, Unavailable
 from hub.names import suggest
-from hub.settings import Settings, env_text, split_names
+from hub.settings import Settings, env_text, split_names, under_hub_run
 
 Options = Mapping[str, Mapping[str, Any]]
 
+_UNASKED = Unavailable("it would change what the script does", "Name it.", usual=True)
 _OFFLINE = Unavailable(
     "it takes only live runs, and hub is offline", "Turn HUB_OFFLINE off for it."
 )
@@ -90,6 +91,7 @@ def select_trackers(
     switches = {name: env_text(variable) for name, variable in catalog.SWITCHES.items()}
     switched_on = [name for name, on in switches.items() if on and f"-{name}" not in names]
     names = [name for name in names if name[0] != "-"]
+    bare = under_hub_run() and (run.start.framework or run.start.mirrored)
     if only:
         names = [n for n in names if n == "all" or (n in known and known[n].name == only)]
         entries, objects = [entry for entry in entries if entry.name == only], []
@@ -106,6 +108,8 @@ def select_trackers(
                 result = choose(entry, merged.get(entry.name, {}), info, checked=checked)
                 if isinstance(result, Chosen) and result.prepared.live_only and settings.offline:
                     selection.skipped[entry.name] = _OFFLINE
+                elif isinstance(result, Chosen) and result.prepared.steers and bare and not named:
+                    selection.skipped[entry.name] = _UNASKED
                 elif isinstance(result, Chosen):
                     selection.chosen.append(result)
                 elif named:

@@ -69,6 +69,8 @@ class Prepared(Struct, kw_only=True, frozen=True):
 
     It is never owed anything, so no sync calls it, and offline it is left out.
     """
+    steers: bool = False
+    """It acts on the training, so a script that knows nothing of hub gets it only by its name."""
     wait_at_train_end: bool = False
     """Make a trainer's ``train()`` return only once this tracker has everything."""
     log_model: LogModel | None = None

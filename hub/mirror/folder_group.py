@@ -7,12 +7,14 @@ import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from itertools import takewhile
+from time import time as now
 from typing import Any
 
 from hub.capture.secrets import mask_text
 from hub.events import RunInfo, Status
 from hub.journal import disk
 from hub.metric_names import SPLIT
+from hub.mirror import tune
 from hub.mirror.description import Description
 from hub.mirror.mirrored import MirroredRun
 from hub.mirror.recorder import Shortcut
@@ -42,6 +44,8 @@ class Stream:
 
     def log(self, values: Mapping[str, Any], step: int | None, time: float | None) -> None:
         """As ``MirroredRun.log``."""
+        if self.group.is_a_copy():
+            return
         if self._prefix is None:
             self._prefix = self.group.prefix_of(self.folder)
         if prefix := self._prefix:
@@ -59,7 +63,8 @@ class Stream:
         self, params: Mapping[str, Any], results: Mapping[str, Any], step: int | None
     ) -> None:
         """Results for other values than the training has had are a trial's, which nests in it."""
-        group = self.group
+        if (group := self.group).is_a_copy():
+            return
         run = group.for_data()
         if results and any(group.params.get(key, new) != new for key, new in params.items()):
             trial = MirroredRun(group.describe(disk.token(12)), run, "", None)
@@ -104,17 +109,30 @@ class FolderGroup:
         self._id: str | None = None
         self._has_data = self._reopened = False
         self._rows = 0
-        self._earlier = [(each, each._rows) for each in earlier if each.run]
+        self._search, self._began = tune.search_of(folder), now()
+        """Tune's trials run side by side, and it closes the writer of each."""
+        self._is_a_copy: bool | None = None if self._search else False
+        self._earlier = [(each, each._rows) for each in earlier if each.run and not each._search]
         for each, _ in self._earlier:  # Their next rows must be counted.
             each._close_shortcuts()
 
     def takes(self, folder: str) -> bool:
         """Whether a new folder is of this training, rather than a sweep's next."""
         folders = [stream.folder for stream in self._streams]
+        if self._search or tune.search_of(folder):
+            return False
         if _stem(folder) in map(_stem, folders):
             return True
         nested = any(_is_within(folder, each) or _is_within(each, folder) for each in folders)
         return self._has_writers() and (nested or not self._has_data)
+
+    def is_a_copy(self) -> bool:
+        """Whether this is what a trial reports of the hub run that it has itself."""
+        if self._is_a_copy is None:
+            self._is_a_copy = tune.has_own_run(self._folder, self._began)
+            if self._is_a_copy:
+                self._finish("finished")
+        return self._is_a_copy
 
     def add(self, folder: str) -> Stream:
         self._streams.append(stream := Stream(self, folder))
@@ -139,7 +157,7 @@ class FolderGroup:
             id=id,
             project=None,
             name=None,
-            group=None,
+            group=self._search,
             tags=[],
             notes=None,
             shares=self.shares,

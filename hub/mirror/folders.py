@@ -11,6 +11,7 @@ from weakref import ref
 from hub.discovery.own_calls import own_calls
 from hub.events import RunInfo, Status
 from hub.hookspecs.tracker import Native
+from hub.mirror import tune
 from hub.mirror.folder_group import FolderGroup, Stream
 from hub.mirror.mirror import Mirror
 from hub.settings import absolute, is_url
@@ -49,6 +50,8 @@ class FolderMirror(Mirror):
         if stream := self._by_writer.get(ref(writer)):
             return stream
         folder = _location(writer.get_logdir())
+        if tune.search_of(folder) and tune.has_other_logger():
+            return None
         with self._lock:
             if (stream := self._by_folder.get(folder)) is None and self.enabled:
                 stream = self._by_folder[folder] = self._group_for(folder, stores).add(folder)

@@ -39,7 +39,9 @@ class RayTracker:
 
     @hub.hookimpl
     def hub_prepare(self, options: Options) -> hub.Prepared:
-        return hub.Prepared(destination="the trial", settings=options, inline=True)
+        return hub.Prepared(
+            destination="the trial", settings=options, inline=True, steers=not options.metrics
+        )
 
     @hub.hookimpl
     def hub_open(self, settings: Options) -> None:

@@ -8,13 +8,17 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 import uuid
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from mlflow_backend import Store, free_port
 
 import hub
+from hub.mirror.tune import has_own_run, search_of
+from hub.settings import TYPED_IN, absolute
 from hub.testing import wait_until
 from hub.training import Lifecycle, Setup
 
@@ -290,6 +294,36 @@ def test_a_report_waits_for_all_the_metrics_that_were_named(trials):
 
 def test_an_evaluation_that_was_held_back_is_reported_when_the_trial_returns(trials):
     assert reported(trials["ends_with_several_sets"], "eval/a_loss", "eval/b_loss") == [(1, 2)]
+
+
+def test_under_hub_run_a_trial_keeps_its_own_reports_and_is_known_by_its_folders(cluster):
+    from ray import tune
+
+    def trainable(config):
+        with mock.patch.dict(os.environ, {TYPED_IN: str(cluster.folder)}):
+            lifecycle = Lifecycle("toy", id="bare", report_to="all,-wandb,-mlflow")
+            lifecycle.begin(Setup())
+            lifecycle.log({"eval_loss": 1}, 1)
+            lifecycle.finish()
+        return {"score": 1}
+
+    class Driver(tune.Callback):
+        def on_trial_start(self, trial, **_):
+            folders.append(trial.local_path)
+
+    folders, began = [], time.time()
+    (result,) = tune.Tuner(
+        trainable,
+        tune_config=tune.TuneConfig(metric="score", mode="max"),
+        run_config=tune.RunConfig("rates", str(cluster.folder / "results"), callbacks=[Driver()]),
+    ).fit()
+    assert reported(result, "score") == [(1,)]
+    (folder,) = folders
+    assert cluster.record("bare").name == Path(folder).name
+    with mock.patch.dict(os.environ, {"HUB_DIR": str(cluster.folder / "hub_runs")}):
+        assert (search_of(folder), has_own_run(folder, began)) == ("rates", True)
+    with mock.patch.dict(os.environ, {TYPED_IN: str(cluster.folder)}), contextlib.chdir(folder):
+        assert absolute("mlflow.db") == str(cluster.folder / "mlflow.db")  # As in a logger's actor.
 
 
 def make_trainer(learning_rate, callback, *, sets=None):
