@@ -76,7 +76,7 @@ class Start(Event, kw_only=True):
     command: list[str] = []
     cwd: str = ""
     mirrored: bool = False
-    """A script's SDK opened it. It borrows no other run of the script's: one that joins says so."""
+    """A script's SDK opened it. Write into an open run of the script's only if options name it."""
     framework: str | None = None
     output_dir: str | None = None
     log_dir: str | None = None
@@ -100,7 +100,7 @@ class Data(Event, kw_only=True):
     """Whether a tracker that cannot store this kind stops. Otherwise only the kind is held back."""
 
     origin: tuple[str, ...] = ()
-    """Who has had this already, first the one that it came from. No tracker here is sent it."""
+    """Who has it already, and is not sent it. The first is ``came_from``, or else ``"hub"``."""
 
     @property
     def came_from(self) -> str | None:

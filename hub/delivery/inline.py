@@ -24,11 +24,11 @@ class Inline:
     def __init__(
         self, chosen: Chosen, folder: RunFolder, run: RunInfo, untaken: tuple[str, ...]
     ) -> None:
-        self.name, self.shared = chosen.name, chosen.shared
+        self.name, self.shared = chosen.name, chosen.prepared.shared
         self.link: str | None = None
         self._scrub = Scrubber(chosen.prepared.settings)
         self._dispatcher = Dispatcher(chosen.plugin, folder)
-        self._dispatcher.untaken, self._dispatcher.shared = untaken, chosen.shared
+        self._dispatcher.untaken, self._dispatcher.shared = untaken, self.shared
         self._once = notices.Once(lambda text: notices.warn(self._scrub(text)))
         self._say_once = notices.Once(notices.say)
         self._audience, self._choices = Audience(chosen.prepared.captures), run.start.capture
@@ -104,7 +104,7 @@ class Inline:
 def note_destination(chosen: Chosen, folder: RunFolder, attempt: str, link: str | None) -> None:
     prepared = chosen.prepared
     editable = prepared.editable and chosen.plugin.implements(edits.HOOK)
-    address = replace(Address.of(chosen.name, prepared, shared=chosen.shared), editable=editable)
+    address = replace(Address.of(chosen.name, prepared), editable=editable)
     with contextlib.suppress(JournalError, OSError):  # The journal reports a full disk itself.
         InlineDestination.of(folder, chosen.name, address.destination).note_attempt(
             address, attempt, link and Scrubber(prepared.settings)(link)

@@ -50,7 +50,7 @@ class LiveJob:
             else Destination.of(folder, self.name, prepared.destination)
         )
         self._is_new = not self.destination.path.exists()
-        self.destination.save_address(Address.of(self.name, prepared, shared=chosen.shared))
+        self.destination.save_address(Address.of(self.name, prepared))
         self._job = Job(
             folder=os.fsencode(folder.path),
             key=self.destination.key,
@@ -63,7 +63,7 @@ class LiveJob:
             attempt=attempt,
             live_only=prepared.live_only,
             audience=Audience(prepared.captures),
-            shared=chosen.shared,
+            shared=prepared.shared,
         )
         self.supervisor: Supervisor | None = None
         self.waiting = True

@@ -43,8 +43,6 @@ class Chosen:
     """Its settings are a plain dict."""
     target: str | None
     """What a courier imports; ``None`` for an object, which can only run inline."""
-    shared: bool = False
-    """Whether the destination is a run that the script has started in the tracker's SDK."""
 
     @property
     def name(self) -> str:
@@ -64,7 +62,10 @@ class Selection:
 
     def share(self, names: Collection[str]) -> None:
         """These were prepared to write into runs of the script's own."""
-        self.chosen = [replace(each, shared=each.name in names) for each in self.chosen]
+        for index, each in enumerate(self.chosen):
+            if each.name in names:
+                prepared = msgspec.structs.replace(each.prepared, shared=True)
+                self.chosen[index] = replace(each, prepared=prepared)
 
 
 def select_trackers(

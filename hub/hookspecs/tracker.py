@@ -84,6 +84,8 @@ class Prepared(Struct, kw_only=True, frozen=True):
     """
     store: str | None = None
     """The server or database that the destination is a part of, as ``Mirror.start`` is told it."""
+    shared: bool = False
+    """The destination is a run that the script has started. Other SDKs' keys get ``SDK/`` there."""
     one_writer: bool = False
     """The backend's run takes one writer, so with a native run, delivery moves into the trainer."""
     head_start: float = 0

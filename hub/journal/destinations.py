@@ -36,9 +36,15 @@ class Address(msgspec.Struct, frozen=True):
     editable: bool = True
 
     @classmethod
-    def of(cls, tracker: str, prepared: Prepared, *, shared: bool = False) -> Self:
-        place, settings, captures = prepared.destination, prepared.settings, prepared.captures
-        return cls(tracker, place, settings, captures, shared=shared, editable=prepared.editable)
+    def of(cls, tracker: str, prepared: Prepared) -> Self:
+        return cls(
+            tracker,
+            prepared.destination,
+            prepared.settings,
+            prepared.captures,
+            shared=prepared.shared,
+            editable=prepared.editable,
+        )
 
 
 NOT_CHOSEN = "not chosen"

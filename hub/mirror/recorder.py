@@ -63,6 +63,9 @@ class MirrorRecorder(Recorder):
     def step_or_last(self, step: int | None) -> int:
         return to_step(step) if step is not None else self._own.step or self.step or 0
 
+    def flush_inline(self) -> bool:
+        return self._own.flush_inline()
+
     def record(self, *events: Event) -> None:
         with self.writer.lock:
             for event in events:

@@ -97,7 +97,8 @@ class Target:
             if first and opened.mirrored:
                 point_tracker(opened, new.tracker, new.options, shared=True)
                 opened.pointed.add(new.tracker)
-                intake.twins.apart.update(e.name for e in session.selection.chosen if e.shared)
+            chosen = session.selection.chosen
+            intake.twins.apart = {each.name for each in chosen if each.prepared.shared}
         recorder = MirrorRecorder(session.recorder, intake, new.tracker, self._settle)
         return Run(session.through(recorder, prefix))
 

@@ -44,7 +44,7 @@ def point_tracker(
     if shared:
         found.share([tracker])
     for new in found.chosen:
-        is_same = [each.prepared for each in old if each.shared or not shared] == [new.prepared]
+        is_same = [each.prepared for each in old] == [new.prepared]
         if is_same or not delivery.point(new, beside=beside):
             continue
         selection.chosen[:] = [*(each for each in selection.chosen if each not in old), new]

@@ -44,7 +44,8 @@ def prepare(run: hub.RunInfo, options: Options) -> hub.Prepared:
     settings = Settings(store=folder or config.api_server(), offline=bool(folder))
     settings.like = options.like
     is_live = run.start.pid in (0, os.getpid())  # Not a sync. Routing asks before there is a run.
-    settings.task_id = options.task_id or (_open_task(run) if is_live else None)
+    found = _open_task(run) if is_live else None
+    settings.task_id = options.task_id or found
     if not settings.task_id:
         parts = (part.strip() for part in (options.project or run.project).split("/"))
         settings.project = long_enough("/".join(filter(None, parts)), "project")
@@ -57,6 +58,7 @@ def prepare(run: hub.RunInfo, options: Options) -> hub.Prepared:
         destination=f"{settings.store} {where}",
         settings=settings,
         store=settings.store,
+        shared=in_open_task,
         log_model="checkpoint" if str(uploads).lower() in ("1", "on", "true", "yes") else None,
         captures=[] if settings.task_id else _captures(),
         keeps_built_in=in_open_task or "matplotlib.pyplot" in sys.modules,
@@ -71,8 +73,8 @@ def long_enough(name: str, what: str) -> str:
 def _open_task(run: hub.RunInfo) -> str | None:
     """The script's or an agent's. The SDK names its main task in a variable, as ``PID:ID``."""
     id = (env_text("CLEARML_PROC_MASTER_ID") or "").partition(":")[2]
-    is_free = id and id not in native_ids and not run.start.mirrored
-    return id if is_free else claim_run_id("CLEARML_TASK_ID", run)
+    agents = claim_run_id("CLEARML_TASK_ID", run)  # Used up in any case.
+    return id if id and id not in native_ids and not run.start.mirrored else agents
 
 
 def _captures() -> list[str]:

@@ -126,6 +126,7 @@ def prepare(run: hub.RunInfo, options: Options) -> hub.Prepared:
         destination=f"{store} {place}",
         settings=settings,
         store=store,
+        shared=options.borrowed,
         captures=[] if options.borrowed else captures,
     )
 
@@ -133,7 +134,8 @@ def prepare(run: hub.RunInfo, options: Options) -> hub.Prepared:
 def _experiment(
     run: hub.RunInfo, options: Options, config: dict[str, str]
 ) -> tuple[str | None, Mode]:
-    key = options.experiment_key or claim_run_id("COMET_EXPERIMENT_KEY", run)
+    from_environment = claim_run_id("COMET_EXPERIMENT_KEY", run)  # Used up in any case.
+    key = options.experiment_key or from_environment
     if key and not re.match(_KEY, key):
         raise hub.OptionError(f"A Comet experiment's key is 32 to 50 letters and digits: {key!r}.")
     mode = (config.get("MODE") or config.get("START_MODE", "get_or_create")).lower()

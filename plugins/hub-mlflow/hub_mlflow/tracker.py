@@ -52,6 +52,7 @@ class MlflowTracker:
             log_model="checkpoint" if is_on(env_text("HF_MLFLOW_LOG_ARTIFACTS")) else None,
             captures=settings.captures(),
             store=store_of(settings.tracking_uri),
+            shared=settings.leave_open,
         )
 
     @hub.hookimpl

@@ -94,12 +94,13 @@ def why_not_ready(options: Options) -> hub.Unavailable | None:
 
 
 def resolve(run: hub.RunInfo, options: Options) -> Settings:
+    from_environment = claim_run_id("SWANLAB_RUN_ID", run)  # Used up by a borrowed run too.
     borrowed = _borrowed(options)
     if borrowed and (options.id or not run.start.mirrored):
         return of_open_run(borrowed)
     sdk = configured()
     mode = borrowed.mode if borrowed and not options.mode else _mode(options, sdk)
-    id = _checked("id", options.id or claim_run_id("SWANLAB_RUN_ID", run))
+    id = _checked("id", options.id or from_environment)
     must_exist = str(options.resume or sdk.get("run_resume")).lower() == "must"
     if must_exist and not (id or run.resumed):
         raise hub.OptionError(

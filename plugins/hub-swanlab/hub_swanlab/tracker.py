@@ -45,6 +45,7 @@ class SwanLabTracker:
             inline=settings.borrowed,
             captures=[] if settings.borrowed else recorded_parts(),
             store=settings.store(),
+            shared=settings.borrowed,
             one_writer=True,
             head_start=HEAD_START if _followed else 0,
         )
@@ -95,7 +96,7 @@ class SwanLabTracker:
         # Sent again, those that the run was opened with would undo the script's changes.
         early = self._early_params
         new = {k: v for k, v in params.values.items() if k not in early or early.pop(k) != v}
-        if params.came_from:  # Another SDK's value does not replace one that this was given.
+        if params.came_from and (self._settings.borrowed or self._follower):  # The script's stay.
             new = {k: v for k, v in new.items() if k not in self._writer.native.config}
         self._writer.params(new)
 

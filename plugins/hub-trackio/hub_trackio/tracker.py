@@ -29,7 +29,8 @@ class TrackioTracker:
     @hub.hookimpl
     def hub_prepare(self, run: hub.RunInfo, options: Options) -> hub.Prepared:
         mirror = sys.modules.get("hub_trackio.mirror")
-        settings = (mirror and mirror.scripts_run(run, options)) or resolve(run, options)
+        scripts = mirror and mirror.scripts_run(run, options)
+        settings = scripts or resolve(run, options)
         captures = ["system"]
         if env_text("TRACKIO_RECORD_PROVENANCE") != "0":
             captures += ["git", "versions"]
@@ -38,6 +39,7 @@ class TrackioTracker:
         return hub.Prepared(
             destination=f"{settings.store}, project {file_stem(settings.project)}",
             store=settings.store,
+            shared=bool(scripts),
             settings=settings,
             captures=[] if settings.id else captures,
             wait_at_train_end=True,

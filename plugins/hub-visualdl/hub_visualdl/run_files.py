@@ -22,7 +22,7 @@ from hub.plugins import (
 )
 from hub_visualdl.record_file import META, mark_of
 from hub_visualdl.record_reader import Read, read_records
-from hub_visualdl.tracker import CONFIG
+from hub_visualdl.tracker import CONFIGS
 from hub_visualdl.translation import hparams_in, seconds, translate
 
 _ROWS_AT_ONCE = 2_000
@@ -98,7 +98,7 @@ def _items(value: Any, prefix: str) -> Iterator[hub.SourceItem]:
 def _as_logged(record: Read, prefix: str) -> Iterator[hub.SourceItem]:
     """One of hub's own records. The text ``config`` has all that its hparams have."""
     value, time = record.value, seconds(record.value)
-    if value.tag == CONFIG:
+    if value.tag in CONFIGS:
         with contextlib.suppress(msgspec.DecodeError, RecursionError):
             params = msgspec.json.decode(value.text.encoded_text_string, type=dict[str, Any])
             yield hub.Params(time=time, values=params)

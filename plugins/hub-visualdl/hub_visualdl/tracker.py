@@ -26,8 +26,9 @@ from hub_visualdl.record_file import META, RecordFile
 from hub_visualdl.row_records import RowRecords
 from hub_visualdl.tables import table_text
 
-CONFIG = "config"
-_RESERVED = dict.fromkeys((CONFIG, META, hparams.TAG, "former"), "reserved")
+CONFIGS = ("config", "hub/config")
+"""The text of the params, and its tag among another writer's records."""
+_RESERVED = dict.fromkeys((*CONFIGS, META, hparams.TAG, "former"), "reserved")
 
 Media = hub.Image | hub.Audio | hub.Video
 
@@ -75,6 +76,7 @@ class VisualDLTracker:
     @hub.hookimpl
     def hub_open(self, run: hub.RunInfo, settings: LogFolder, state: dict[str, Any]) -> str:
         self._id, self._began = run.id, run.created
+        self._config_tag = CONFIGS[settings.shared]
         self._buffer = WriteBuffer(settings.log_dir, state)
         self._file = RecordFile(run, settings, self._buffer)
         self._load(first=True)
@@ -93,7 +95,7 @@ class VisualDLTracker:
             timestamp, step = _milliseconds(params.time), self._buffer.step_at(params.time)
             self._hparams.add_params(params.values, timestamp)
             text = {"encoded_text_string": to_json(params.values, indent=2)}
-            self._file.add(tag=CONFIG, id=step, timestamp=timestamp, text=text)
+            self._file.add(tag=self._config_tag, id=step, timestamp=timestamp, text=text)
 
     @hub.hookimpl
     def hub_log_metrics(self, batch: Sequence[hub.Metrics]) -> None:

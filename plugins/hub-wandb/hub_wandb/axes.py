@@ -1,6 +1,6 @@
 """``define_metric(step_metric=)``: another key's value is the step of these keys."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from hub_wandb.steps import whole_number
@@ -22,9 +22,6 @@ class Axes:
 
     def define(self, name: str, step_metric: str) -> None:
         self.defined[name], self._of_keys, self._usual_keys = step_metric, {}, ()
-
-    def has_axis(self, name: str) -> bool:
-        return self._axis(name) is not None
 
     def step_of(self, row: Mapping[str, Any], step: int, *, row_ends: bool) -> int | None:
         """A short cut for a flat row whose keys share a step metric that it has, or have none."""
@@ -71,8 +68,13 @@ class Axes:
 
     def _axis(self, name: str) -> str | None:
         if name not in self._of_keys:
-            globs = (g for g in self.defined if g.endswith("*") and name.startswith(g[:-1]))
             own = name if name in self.defined.values() else None
-            best = self.defined.get(max(globs, key=len, default=""))
+            best = self.defined.get(longest_glob(name, self.defined))
             self._of_keys[name] = self.defined.get(name) or own or best
         return self._of_keys[name]
+
+
+def longest_glob(name: str, defined: Iterable[str]) -> str:
+    """Of those that end in a star and cover the name. It is empty if there is none."""
+    globs = (each for each in defined if each.endswith("*") and name.startswith(each[:-1]))
+    return max(globs, key=len, default="")

@@ -11,7 +11,7 @@ import hub
 from hub.plugins import Mirror, mask
 from hub_wandb import files, names, private, values
 from hub_wandb.alerts import Repeats
-from hub_wandb.axes import Axes
+from hub_wandb.axes import Axes, longest_glob
 from hub_wandb.settings import store
 from hub_wandb.step_guard import StepGuard
 from hub_wandb.steps import Steps, ends_row, has_own_axis, next_step
@@ -20,6 +20,7 @@ MIRROR = Mirror("wandb")
 
 _RECOUNT_SECONDS = 1.0
 _FLOATS = {float}
+_DEFINE_METRIC = ("step_metric", "step_sync", "hidden", "summary")
 
 
 class Follower:
@@ -37,6 +38,7 @@ class Follower:
         self._steps, self._recount_at = Steps(next_step(native) if is_first else 0), 0.0
         self._axes, self._saved = Axes(), files.SavedFiles()
         self._alerts = Repeats()
+        self._definitions: dict[str, dict[str, Any]] = {}
         self._hub_run: hub.Run | None = None
         self._keys: set[str] = set()
         self._summary_keys: set[str] = set()
@@ -57,8 +59,7 @@ class Follower:
         )
         if run is None and not self._has_copies:
             if not disabled and (guard := StepGuard.of(native)):
-                guard.expects_rows = MIRROR.guarded(lambda: self.mirrored.gets_more)
-                guard.has_axis = self._axes.has_axis
+                guard.script = self
             self.config_changed(native.config.keys())
 
     def logged(self, data: Mapping[str, Any], step: int | None, commit: bool | None) -> None:
@@ -87,9 +88,20 @@ class Follower:
         self._axes.take(self._translated(data), at)
         self._log_ready(row_ends=ends_row(step, commit), time=data.get("_timestamp"))
 
-    def defined(self, name: str, step_metric: Any = None, *_: object, **__: object) -> None:
-        if step_metric is not None:
+    def defined(self, name: str, *arguments: Any, **options: Any) -> None:
+        given = dict(zip(_DEFINE_METRIC, arguments, strict=False)) | options
+        given = {key: value for key, value in given.items() if value is not None}
+        self._definitions.setdefault(name, {}).update(given)
+        if step_metric := given.get("step_metric"):
             self._axes.define(name, getattr(step_metric, "name", step_metric))
+
+    def definition_of(self, name: str) -> dict[str, Any]:
+        given = self._definitions
+        return given.get(name) or given.get(longest_glob(name, given), {})
+
+    @MIRROR.guarded
+    def expects_rows(self) -> bool:
+        return self.mirrored.gets_more
 
     def alerted(self, title: str, text: str, level: Any = None, wait_duration: Any = None) -> None:
         if self._alerts.admit(title, wait_duration):

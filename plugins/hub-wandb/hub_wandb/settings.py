@@ -111,20 +111,24 @@ def mode(options: Options) -> str:
     return _MODES[given.lower()]
 
 
-def _beside(native: Any, options: Options) -> Options:
+def _beside(native: Any, options: Options, run: hub.RunInfo) -> Options:
     """For a run of hub's own, in the place where the script's open one is."""
     return msgspec.structs.replace(
         options,
         mode=options.mode or ("offline" if native.offline else None),
         dir=options.dir or native.settings.root_dir,
         entity=options.entity or native.entity or None,
+        project=options.project or (native.project if run.project == "uncategorized" else None),
     )
 
 
 def resolve(run: hub.RunInfo, options: Options) -> Settings:
+    # A borrowed run uses these up too, or a later one would take its id.
+    from_environment = claim_run_id("WANDB_RUN_ID", run)
+    rewind = claim_run_id("WANDB_RESUME_FROM", run)
     native = borrowed_run(options)
     if native and run.start.mirrored and not options.id:
-        options = _beside(native, options)
+        options = _beside(native, options, run)
     elif native:
         url = native.settings.base_url
         is_cloud = account.server_name(url) == account.server_name(None)
@@ -137,9 +141,8 @@ def resolve(run: hub.RunInfo, options: Options) -> Settings:
             entity=native.entity or None,
             project=native.project,
         )
-    from_environment = claim_run_id("WANDB_RUN_ID", run)
     fork_from = options.fork_from or account.variable("FORK_FROM")
-    resume_from = options.resume_from or claim_run_id("WANDB_RESUME_FROM", run)
+    resume_from = options.resume_from or rewind
     id = _branched_id(_text(options.id) or from_environment, fork_from, resume_from)
     id = _checked("id", id, names.NOT_IN_ID)
     project = _text(options.project) or account.setting("project")

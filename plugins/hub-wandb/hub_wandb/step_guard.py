@@ -4,15 +4,28 @@ Each of hub's rows may take up one of W&B's steps. That shifts the user's later 
 a row for a step that has passed.
 """
 
+import operator
+import os
 import threading
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary, ref
 
+from hub.training import own_calls
 from hub_wandb import names, private
 from hub_wandb.steps import ends_row, next_step, whole_number
 
 _of_runs: WeakKeyDictionary[Any, ref["StepGuard"]] = WeakKeyDictionary()
+
+
+class Script(Protocol):
+    """What the mirror knows of the user's run."""
+
+    def expects_rows(self) -> bool | None:
+        """Whether hub is likely to add some."""
+
+    def definition_of(self, name: str) -> dict[str, Any]:
+        """The arguments that ``define_metric`` was given for this name, or with a star."""
 
 
 class StepGuard:
@@ -35,12 +48,11 @@ class StepGuard:
         return guard
 
     def __init__(self, native: Any) -> None:
-        self.expects_rows: Callable[[], bool | None] = lambda: True
-        self.has_axis: Callable[[str], bool] = lambda key: False
-        """Whether the user has defined a step metric for a key."""
+        self.script: Script | None = None
+        """Without it, only rows with ``step=`` are moved, since they would otherwise be dropped."""
         self.on_trainers_axis, self.trainers_step = False, 0
         """A trainer's built-in would have set every key's axis, or at least W&B's step."""
-        self._native = native
+        self._native, self._pid = native, os.getpid()
         self._lock = threading.RLock()
         self._actual = next_step(native)
         earlier = native.summary.keys() if self._actual else ()
@@ -73,27 +85,31 @@ class StepGuard:
             if joins:
                 self._open_hub_step = row[names.STEP]
 
-    def _log_users_row(
-        self, data: Any, step: int | None = None, commit: bool | None = None
-    ) -> None:
+    def _log_users_row(self, data: Any, step: Any = None, commit: bool | None = None) -> None:
+        # A forked worker has a stale copy of the counts, and the SDK judges what is no step.
+        if os.getpid() != self._pid or not (step is None or hasattr(step, "__index__")):
+            self._log(data, step, commit)
+            return
         # Not under the lock: the answer may wait for a thread that has a row of hub's.
-        if not self._shares and self.expects_rows():
+        if not self._shares and (self.script is None or self.script.expects_rows()):
             self._shares = True
         with self._lock:
-            if step is not None and step < self._users:
+            if step is None:
+                self._log_at_the_next_step(data, commit)
+            elif (step := operator.index(step)) < self._users:  # A tensor may yet be changed.
                 self._log(data, step, commit)  # The SDK refuses it, as it would without hub.
-                return
-            ends = ends_row(step, commit)
-            if step is not None:
+            else:
                 self._user_gives_steps = True
                 at = max(step, self._actual + (bool(self._open_keys) and step > self._users))
-                self._write(self._marked(data, step, at), at, commit=ends)
-            elif self.on_trainers_axis:
-                self._write(data, None, commit=ends)
-            else:
-                meant = max(self._users, self.trainers_step)
-                self._write(self._marked(data, meant, self._actual), None, commit=ends)
-            self._users = (self._users if step is None else step) + ends
+                self._write(self._marked(data, step, at), at, commit=ends_row(step, commit))
+                self._users = step + ends_row(step, commit)
+
+    def _log_at_the_next_step(self, data: Mapping[str, Any], commit: bool | None) -> None:
+        if self.script and not self.on_trainers_axis:
+            self._users = max(self._users, self.trainers_step)
+            data = self._marked(data, self._users, self._actual)
+        self._write(data, None, commit=ends_row(None, commit))
+        self._users += ends_row(None, commit)
 
     def _marked(self, data: Mapping[str, Any], meant: int, at: int) -> Mapping[str, Any]:
         """The row that was ``meant`` for one step, as it is to be written ``at`` another."""
@@ -102,7 +118,7 @@ class StepGuard:
             return data
         if names.USERS_STEP not in self._settled:
             self._settled.add(names.USERS_STEP)
-            self._native.define_metric(names.USERS_STEP, hidden=True)
+            self._define(names.USERS_STEP, hidden=True)
         if at != meant:
             self._move_axis(data)
         return {**data, names.USERS_STEP: meant}
@@ -121,7 +137,14 @@ class StepGuard:
 
     def _move_axis(self, data: Mapping[str, Any]) -> None:
         for key in data.keys() - self._settled:
-            if isinstance(key, str) and key and "*" not in key and not self.has_axis(key):
+            if isinstance(key, str) and key and "*" not in key:
                 name = f"{key}.*" if isinstance(data[key], Mapping) else key
-                self._native.define_metric(name, step_metric=names.USERS_STEP)
+                # The key's own definition hides the user's with a star, so it repeats that one.
+                options = self.script.definition_of(name) if self.script else {}
+                if "step_metric" not in options:
+                    self._define(name, step_metric=names.USERS_STEP, **options)
             self._settled.add(key)
+
+    def _define(self, name: str, **options: Any) -> None:
+        with own_calls:
+            self._native.define_metric(name, **options)

@@ -66,6 +66,7 @@ class WandbTracker:
             watch=trainer_variables.watch(),
             captures=[] if settings.borrowed else captured.unasked(settings),
             store=store(offline=settings.offline, dir=settings.dir, base_url=settings.base_url),
+            shared=settings.borrowed,
             one_writer=True,
             head_start=HEAD_START if _followed else 0,
         )

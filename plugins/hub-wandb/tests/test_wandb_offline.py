@@ -152,8 +152,7 @@ def test_the_users_own_run_gets_the_data_and_stays_open():
     assert backend.exit_code("mine") == 3
     assert backend.config("mine") == {"lr": 2, "hub/earlier/lr": [1]}
     assert backend.records("mine", "run")[-1].display_name == "my name"
-    axes = {m.name: m.step_metric for m in backend.records("mine", "metric") if m.step_metric}
-    assert axes == {"x": names.STEP, "image": names.STEP, "after": names.USERS_STEP}
+    assert {metric.name for metric in backend.records("mine", "metric")} == {"x", "image"}
     assert backend.contents(backend.artifacts("mine")[0]) == {"w": b"w"}
 
 

@@ -6,6 +6,7 @@ import pytest
 import wandb_backend as backend
 from wandb_server import KEY, Server
 
+import hub
 from hub.testing import run_python
 from hub_wandb.names import USERS_STEP
 
@@ -21,7 +22,7 @@ BESIDE = """
     def log_batches(other, first):
         for step in range(first, first + 3):
             other.log({"batch": step}, step)
-        hub.current_run().flush()
+        other.run.flush()
 """
 
 
@@ -112,3 +113,72 @@ def test_the_script_can_set_a_param_that_hub_has_spelled_otherwise(opened_by):
         life.finish()
     """)
     assert backend.config("r")["api_key"] == "the script's"
+
+
+def test_a_moved_key_keeps_its_summary_and_still_finds_its_twin():
+    run("""
+        wandb.init(id="r")
+        wandb.define_metric("val/*", summary="max")
+        other = start_other()
+        for epoch, value in enumerate((0.5, 0.9, 0.6)):
+            log_batches(other, 3 * epoch)
+            wandb.log({"val/acc": value}, step=epoch)
+            other.log({"val/acc": value}, epoch)
+        assert dict(wandb.summary["val/acc"]) == {"max": 0.9}
+    """)
+    assert axes()["val/acc"] == USERS_STEP
+    assert sorted(hub.list_runs()[0].summary) == ["batch", "val/acc"]
+
+
+def test_a_step_that_changes_in_place_and_forked_workers_rows_stay_where_they_were():
+    run("""
+        import multiprocessing, numpy
+        native, step = wandb.init(id="r"), numpy.array(0)
+        for _ in range(3):
+            step += 1
+            native.log({"x": 1}, step=step)
+        log_batches(start_other(), 0)
+        for _ in range(2):
+            worker = multiprocessing.get_context("fork").Process(target=native.log, args=[{"y": 1}])
+            worker.start(), worker.join()
+    """)
+    rows = backend.rows("r")
+    assert [row["_step"] for row in rows if "x" in row] == [1, 2, 3]
+    assert ([USERS_STEP in row for row in rows if "y" in row], axes().get("y")) == (
+        [False] * 2,
+        None,
+    )
+
+
+def test_beside_a_trainer_the_scripts_rows_count_on_and_another_sdks_are_apart():
+    run("""
+        wandb.init(id="r")
+        life = Lifecycle("accelerate", id="r")
+        life.begin(Setup())
+        life.log({"loss": 1}, 10)
+        log_batches(start_other(), 0)
+        for value in range(3):
+            wandb.log({"batch": -1 - value})
+        life.finish()
+    """)
+    rows = backend.rows("r")
+    assert [(row[USERS_STEP], row["batch"]) for row in rows if "batch" in row] == [
+        (10, -1),
+        (11, -2),
+        (12, -3),
+    ]
+    assert backend.scalars("r")["other/batch"] == [(0, 0), (1, 1), (2, 2)]
+
+
+def test_a_later_run_of_another_sdk_takes_the_scripts_project_and_not_its_id():
+    script = """
+        wandb.init(project="mine").log({"x": 1})
+        for id in ("first", "second"):
+            fold = Mirror("other").start(store=None, id=id)
+            fold.log({"y": 1}, 0)
+            fold.finish()
+    """
+    run(script, WANDB_RUN_ID="r")
+    assert len(backend.files("r")) == 1
+    assert backend.records("second", "run")[0].project == "mine"
+    assert backend.scalars("second") == {"y": [(0, 1)]}
