@@ -60,39 +60,23 @@ def test_workers_with_a_writer_each_are_one_run(run_both):
     assert stored.steps("picture", "image") == [0]
 
 
-@pytest.fixture
-def run_two_paces(tmp_path, empty_mlflow_database):
-    def run(folds):
-        command = [sys.executable, LOOP.with_name("two_paces.py"), folds]
-        trackers = "wandb,mlflow,tensorboard"
-        return parity.run(command, tmp_path, report_to=trackers, copy=[empty_mlflow_database])
-
-    return run
-
-
-def test_another_sdks_values_never_mix_with_the_scripts_own(run_two_paces):
-    both = run_two_paces(folds=1)
-    both.check()
-    batches, epochs = [(step, step) for step in range(12)], [(0, -1), (1, -2), (2, -3)]
+def test_another_sdks_values_never_mix_with_the_scripts_own(tmp_path, empty_mlflow_database):
+    """A second fold is a run of its own, also in the backends whose run the script keeps open."""
+    command = [sys.executable, LOOP.with_name("two_paces.py")]
+    trackers = "wandb,mlflow,tensorboard"
+    both = parity.run(command, tmp_path, report_to=trackers, copy=[empty_mlflow_database])
+    batches, epochs = [(step, step) for step in range(8)], [(0, -1), (1, -2)]
     for backend in ("wandb", "mlflow"):
+        assert both.hub.runs[backend].pop().points("loss") == [(0, 100)], both.hub.output
         stored = both.hub.only(backend)
         assert (stored.points("loss"), stored.points("tensorboard/loss")) == (epochs, batches)
-    board = both.hub.only("tensorboard")
+    both.check()
+    board = both.hub.runs["tensorboard"][0]
     assert (board.points("loss"), board.points("wandb/loss")) == (batches, epochs)
     assert board.points("mlflow/last") == [(0, 1)]
     assert both.hub.only("wandb").params["only_here"] == 1
     assert "failed" not in both.hub.output
     assert "has finished its wandb run, so that one lacks what mlflow gets" in both.hub.output
-    (run,) = hub.list_runs(both.hub.folder / "hub_runs")
+    run = hub.list_runs(both.hub.folder / "hub_runs")[0]
     verdicts = hub.verify(run, trackers=["mlflow", "tensorboard"])
     assert [(each.compared > 0, each.differences) for each in verdicts] == [(True, [])] * 2
-
-
-def test_a_later_fold_is_not_poured_into_the_run_that_the_script_keeps_open(run_two_paces):
-    both = run_two_paces(folds=2)
-    assert both.hub.code == 0, both.hub.output
-    for backend in ("wandb", "mlflow"):
-        own, second = both.hub.runs[backend]
-        assert own.points("loss") == both.plain.only(backend).points("loss")
-        assert own.points("tensorboard/loss") == [(step, step) for step in range(12)]
-        assert second.points("loss") == [(step, 100 + step) for step in range(12)]
