@@ -25,6 +25,7 @@ class Description:
     from_step: int | None = None
     """If ``id`` is resumed, its later steps were abandoned."""
     before_end: Callable[[], object] | None = None
+    on_sharing: Callable[[], object] | None = None
 
     def lacks(self, other: "Description") -> bool:
         """Whether only hub can bring the other's data to this one's backend."""

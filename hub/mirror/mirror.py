@@ -111,6 +111,7 @@ class Mirror:
         reads: Collection[str] = (),
         run: RunInfo | None = None,
         before_end: Callable[[], object] | None = None,
+        on_sharing: Callable[[], object] | None = None,
     ) -> MirroredRun:
         """The script has started a run of the SDK. Call it from a guarded function.
 
@@ -120,6 +121,7 @@ class Mirror:
         ``options`` make this tracker write into the script's run. ``prefix`` goes before each key.
         ``reads`` names trackers whose data the SDK takes in by itself. In ``hub_native_run``, pass
         that hook's ``run``. ``before_end`` logs what you have kept back, before either run ends.
+        ``on_sharing`` is called once hub is likely to add data from elsewhere to the script's run.
         """
         description = Description(
             tracker=self._tracker,
@@ -134,6 +136,7 @@ class Mirror:
             shares=shares,
             reads=tuple(reads),
             before_end=before_end,
+            on_sharing=on_sharing,
         )
         return MirroredRun(description, parent, prefix, run)
 

@@ -7,7 +7,7 @@ trainer or call ``hub.init``, and those know better which run this is: a checkpo
 import os
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
@@ -63,6 +63,7 @@ class MirroredRun:
                 self._join(latest)
             else:
                 _waiting.add(self)
+            _waiting.tell_of_sharing(self)
         opening.tell_other_ranks()
 
     @property
@@ -79,17 +80,6 @@ class MirroredRun:
         """The step that was last logged to the hub run itself, as by a trainer's adapter."""
         own = self._own
         return own.step if own and not own.ended else None
-
-    @property
-    def gets_more(self) -> bool:
-        """Whether hub is likely to add to the SDK's run what the script logs elsewhere."""
-        about = self._about
-        if opened := self._opened:
-            return Target.of(opened).has_more_for(about)
-        with _waiting.lock:
-            if latest := _latest_run(about):
-                return Target.of(latest).has_more_for(about)
-            return any(about.lacks(run._about) for run in _waiting.runs())
 
     def log(self, values: Mapping[str, Any], step: int | None, time: float | None = None) -> None:
         """As ``Run.log``, with the script's own ``time`` if it gave one. No step means the last."""
@@ -169,6 +159,7 @@ class MirroredRun:
         self._log_the_rest()
         with _waiting.lock:
             _waiting.discard(self)
+            _waiting.unshared.pop(self, None)
             failed = (status or self._errors.status()) not in (None, "finished")
             unbound = self._view is None and not self._failure
             if unbound and (self._params or failed or self._workers_opened_it()):
@@ -176,6 +167,12 @@ class MirroredRun:
         if (opened := self._opened) and opened.session.is_open:
             joined = Target.of(opened)
             (joined.leave_native if self._on_demand else joined.leave)(self._about, status)
+
+    def _is_shared(self) -> bool:
+        """Whether hub is likely to add to the SDK's run what the script logs elsewhere."""
+        if opened := self._opened or _latest_run(self._about):
+            return Target.of(opened).has_more_for(self._about)
+        return any(self._about.lacks(run._about) for run in _waiting.runs())
 
     def _workers_opened_it(self) -> bool:
         """If only they have logged, the run would otherwise end as the last of them did."""
@@ -185,12 +182,7 @@ class MirroredRun:
         return folder.exists() and folder.header.created >= self._began
 
     def _log_the_rest(self) -> None:
-        if before_end := self._about.before_end:
-            try:
-                with own_calls:
-                    before_end()
-            except Exception as error:  # The plugin boundary.
-                notices.warn(f"hub could not follow an SDK's run: {mask_text(describe(error))}")
+        _call_back(self._about.before_end)
 
     def _bind(self) -> None:
         if self._failure:  # Trying again would cost every call of the script as much.
@@ -250,6 +242,8 @@ class _Waiting:
         self.ended_at_exit: list[Opened] = []
         """What later exit hooks and daemon threads log goes to these, and opens no other run."""
         self.is_over = False
+        self.unshared: dict[MirroredRun, None] = {}
+        """Those, waiting or not, whose ``on_sharing`` is yet to be called."""
         self._runs: dict[MirroredRun, None] = {}
 
     def add(self, run: MirroredRun) -> None:
@@ -262,7 +256,16 @@ class _Waiting:
     def runs(self) -> list[MirroredRun]:
         return list(self._runs)
 
+    def tell_of_sharing(self, new: MirroredRun | None = None) -> None:
+        """After a run has started, in an SDK or in hub."""
+        if new and new._about.on_sharing:
+            self.unshared[new] = None
+        for run in [run for run in self.unshared if run._is_shared()]:
+            del self.unshared[run]
+            _call_back(run._about.on_sharing)
+
     def forked(self) -> None:
+        self.unshared = {}
         self.lock, self._runs, self.ended_at_exit = threading.RLock(), {}, []
         target.late.clear()
 
@@ -286,6 +289,7 @@ class _Waiting:
                 if Target.of(opened).takes(run._about):
                     self.discard(run)
                     _contain(run._join, opened)
+            self.tell_of_sharing()
 
     def exiting(self, *, last: bool) -> None:
         with self.lock:  # A run that another thread is opening must be there to be ended.
@@ -299,6 +303,15 @@ class _Waiting:
             if recorder := session.recorder:
                 recorder.late_is_delivered = False
                 deliver_late(recorder.writer.folder, recorder.writer.attempt, session.timeout)
+
+
+def _call_back(function: Callable[[], object] | None) -> None:
+    if function:
+        try:
+            with own_calls:
+                function()
+        except Exception as error:  # The plugin boundary.
+            notices.warn(f"hub could not follow an SDK's run: {mask_text(describe(error))}")
 
 
 def _contain(call: Any, *arguments: object) -> None:

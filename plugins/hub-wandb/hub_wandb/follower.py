@@ -13,7 +13,7 @@ from hub_wandb import files, names, private, values
 from hub_wandb.alerts import Repeats
 from hub_wandb.axes import Axes, longest_glob
 from hub_wandb.settings import store
-from hub_wandb.step_guard import StepGuard
+from hub_wandb.step_guard import StepGuard, definitions
 from hub_wandb.steps import Steps, ends_row, has_own_axis, next_step
 
 MIRROR = Mirror("wandb")
@@ -44,6 +44,10 @@ class Follower:
         self._summary_keys: set[str] = set()
         self._step: int | None = None
         self._rows_seen: dict[str, tuple[weakref.ref[Any], int]] = {}
+        if is_first:
+            definitions[native] = self._definition_of
+            if native.resumed:  # An earlier attempt's rows of hub's may have taken steps.
+                StepGuard.of(native)
         where = store(offline=native.offline, dir=settings.root_dir, base_url=settings.base_url)
         self.mirrored = MIRROR.start(
             store=None if disabled else where,
@@ -56,10 +60,9 @@ class Follower:
             notes=native.notes,
             run=run,
             before_end=self._log_the_rest,
+            on_sharing=self._expect_hubs_rows if is_first else None,
         )
         if run is None and not self._has_copies:
-            if not disabled and (guard := StepGuard.of(native)):
-                guard.script = self
             self.config_changed(native.config.keys())
 
     def logged(self, data: Mapping[str, Any], step: int | None, commit: bool | None) -> None:
@@ -94,14 +97,6 @@ class Follower:
         self._definitions.setdefault(name, {}).update(given)
         if step_metric := given.get("step_metric"):
             self._axes.define(name, getattr(step_metric, "name", step_metric))
-
-    def definition_of(self, name: str) -> dict[str, Any]:
-        given = self._definitions
-        return given.get(name) or given.get(longest_glob(name, given), {})
-
-    @MIRROR.guarded
-    def expects_rows(self) -> bool:
-        return self.mirrored.gets_more
 
     def alerted(self, title: str, text: str, level: Any = None, wait_duration: Any = None) -> None:
         if self._alerts.admit(title, wait_duration):
@@ -144,6 +139,14 @@ class Follower:
     def finish(self, exit_code: int | None) -> None:
         self.exit_code = exit_code or 0
         self.mirrored.finish(status_of(exit_code))
+
+    def _definition_of(self, name: str) -> dict[str, Any]:
+        given = self._definitions
+        return given.get(name) or given.get(longest_glob(name, given), {})
+
+    def _expect_hubs_rows(self) -> None:
+        if (native := self._native()) and (guard := StepGuard.of(native)):
+            guard.shares = True
 
     def _recount(self, commit: bool | None) -> None:
         """Asking the SDK's service takes longer than logging, so a busy logger asks seldom."""

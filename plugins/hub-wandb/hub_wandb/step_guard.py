@@ -7,8 +7,8 @@ a row for a step that has passed.
 import operator
 import os
 import threading
-from collections.abc import Mapping
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping
+from typing import Any
 from weakref import WeakKeyDictionary, ref
 
 from hub.training import own_calls
@@ -16,16 +16,8 @@ from hub_wandb import names, private
 from hub_wandb.steps import ends_row, next_step, whole_number
 
 _of_runs: WeakKeyDictionary[Any, ref["StepGuard"]] = WeakKeyDictionary()
-
-
-class Script(Protocol):
-    """What the mirror knows of the user's run."""
-
-    def expects_rows(self) -> bool | None:
-        """Whether hub is likely to add some."""
-
-    def definition_of(self, name: str) -> dict[str, Any]:
-        """The arguments that ``define_metric`` was given for this name, or with a star."""
+definitions: WeakKeyDictionary[Any, Callable[[str], dict[str, Any]]] = WeakKeyDictionary()
+"""For a mirrored run, gives the arguments that ``define_metric`` had for a name, or with a star."""
 
 
 class StepGuard:
@@ -48,7 +40,7 @@ class StepGuard:
         return guard
 
     def __init__(self, native: Any) -> None:
-        self.script: Script | None = None
+        self._definition_of = definitions.get(native)
         """Without it, only rows with ``step=`` are moved, since they would otherwise be dropped."""
         self.on_trainers_axis, self.trainers_step = False, 0
         """A trainer's built-in would have set every key's axis, or at least W&B's step."""
@@ -59,9 +51,9 @@ class StepGuard:
         last = whole_number(native.summary.get(names.USERS_STEP)) if earlier else None
         self._users = self._actual if last is None else last + 1
         """What W&B's step would be without hub's rows."""
-        self._shares = last is not None
+        self.shares = last is not None or self._definition_of is None
         """Whether hub has rows in the run, or is expected to."""
-        self._settled: set[str] = set() if self._shares else set(earlier)
+        self._settled: set[str] = set(earlier) if last is None else set()
         """Keys whose axis stays: it has moved, or they have rows that a move would hide."""
         self._open_keys: set[str] = set()
         """What was logged at W&B's step, and is not written yet."""
@@ -75,7 +67,7 @@ class StepGuard:
         A row ``is_extra`` if the script gave it to another SDK, and W&B would not have had it.
         """
         with self._lock:
-            self._shares = True
+            self.shares = True
             values = row.keys() - {names.STEP, "_timestamp"}
             other_step = self._open_hub_step not in (None, row[names.STEP])
             if other_step or not self._open_keys.isdisjoint(values):  # One would replace the other.
@@ -90,9 +82,6 @@ class StepGuard:
         if os.getpid() != self._pid or not (step is None or hasattr(step, "__index__")):
             self._log(data, step, commit)
             return
-        # Not under the lock: the answer may wait for a thread that has a row of hub's.
-        if not self._shares and (self.script is None or self.script.expects_rows()):
-            self._shares = True
         with self._lock:
             if step is None:
                 self._log_at_the_next_step(data, commit)
@@ -105,7 +94,7 @@ class StepGuard:
                 self._users = step + ends_row(step, commit)
 
     def _log_at_the_next_step(self, data: Mapping[str, Any], commit: bool | None) -> None:
-        if self.script and not self.on_trainers_axis:
+        if self._definition_of and not self.on_trainers_axis:
             self._users = max(self._users, self.trainers_step)
             data = self._marked(data, self._users, self._actual)
         self._write(data, None, commit=ends_row(None, commit))
@@ -113,7 +102,7 @@ class StepGuard:
 
     def _marked(self, data: Mapping[str, Any], meant: int, at: int) -> Mapping[str, Any]:
         """The row that was ``meant`` for one step, as it is to be written ``at`` another."""
-        if not (self._shares and data):
+        if not (self.shares and data):
             self._settled.update(data)
             return data
         if names.USERS_STEP not in self._settled:
@@ -140,7 +129,7 @@ class StepGuard:
             if isinstance(key, str) and key and "*" not in key:
                 name = f"{key}.*" if isinstance(data[key], Mapping) else key
                 # The key's own definition hides the user's with a star, so it repeats that one.
-                options = self.script.definition_of(name) if self.script else {}
+                options = self._definition_of(name) if self._definition_of else {}
                 if "step_metric" not in options:
                     self._define(name, step_metric=names.USERS_STEP, **options)
             self._settled.add(key)

@@ -262,6 +262,7 @@ def test_what_wandb_takes_from_tensorboard_is_not_sent_to_it_again(tmp_path, mon
         with SummaryWriter("events") as writer:
             for step in (10, 20):
                 writer.add_scalar("loss", step, step)
+            wandb.log({"own": 2})
         wandb.finish()
     """
     done = run_script(tmp_path, script, "--report-to", "jsonl,wandb")
@@ -274,4 +275,4 @@ def test_what_wandb_takes_from_tensorboard_is_not_sent_to_it_again(tmp_path, mon
         (10, 10),
         (20, 20),
     ]
-    assert "hub/step" not in json.dumps(rows)
+    assert "hub/" not in json.dumps(rows)
