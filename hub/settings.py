@@ -19,8 +19,8 @@ UNTRACKED = "HUB_UNTRACKED"
 """Under ``hub run``, names a file that exists until a run has started."""
 TYPED_IN = "HUB_TYPED_IN"
 """Under ``hub run``, the folder that the command started in. Hydra, for one, then leaves it."""
-TUNE_DRIVERS = "driver_artifacts"
-"""The temporary folder in which Ray Tune's driver has one for each trial."""
+TUNE_DRIVERS, TUNE_WORKERS = "driver_artifacts", "working_dirs"
+"""The temporary folders in which Ray Tune's driver and its workers have one for each trial."""
 
 # pathlib leaves one slash of a URL's two. A scheme of one letter is a drive on Windows.
 _URL = re.compile(r"([a-z][a-z0-9+:_-]*[a-z0-9]):/(/?)", re.IGNORECASE)

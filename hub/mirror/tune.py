@@ -5,7 +5,7 @@ import sys
 
 from hub.capture.secrets import mask_text
 from hub.query.search import list_runs
-from hub.settings import TUNE_DRIVERS
+from hub.settings import TUNE_DRIVERS, TUNE_WORKERS
 
 _LOGGERS = [f"ray.air.integrations.{name}" for name in ("comet", "mlflow", "wandb")]
 _LEEWAY_SECONDS = 60.0
@@ -25,6 +25,6 @@ def has_other_logger() -> bool:
 
 def has_own_run(folder: str, since: float) -> bool:
     """Whether the trial has opened a hub run itself. It works in a folder of the same name."""
-    place = mask_text(os.path.join("working_dirs", os.path.basename(folder)))
+    place = mask_text(os.path.join(TUNE_WORKERS, os.path.basename(folder)))
     recent = (run for run in list_runs() if run.created > since - _LEEWAY_SECONDS)
     return any(run.folder.info().start.cwd.endswith(place) for run in recent)

@@ -22,7 +22,7 @@ from hub.journal.folder import Header
 from hub.names import encodable
 from hub.processes import Process
 from hub.run import Run
-from hub.settings import Settings, env_text, under_hub_run, working_folder
+from hub.settings import TUNE_WORKERS, Settings, env_text, under_hub_run, working_folder
 
 _claimed_ids: set[str] = set()
 
@@ -121,7 +121,7 @@ def _script_name() -> str | None:
     script = Path(sys.argv[0])
     if script.name == "default_worker.py":  # Ray's. A trial works in a folder of its name.
         here = Path(working_folder() or "")
-        return to_label(here.name) if here.parent.name == "working_dirs" else None
+        return to_label(here.name) if here.parent.name == TUNE_WORKERS else None
     return to_label(script.parent.name if script.stem == "__main__" else script.stem)
 
 

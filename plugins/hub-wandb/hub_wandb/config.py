@@ -23,7 +23,7 @@ class Config:
         self._history = history
 
     def update(self, native: Any, values: Mapping[str, Any]) -> None:
-        named = {names.param(key): plain(value) for key, value in values.items()}
+        named = _named(values)
         for key, value in named.items():
             if key not in self._history and key in native.config:  # From another machine.
                 self._history[key] = [*native.config.get(EARLIER + key, []), native.config[key]]
@@ -48,7 +48,7 @@ class Config:
 
 def add_unseen(native: Any, values: Mapping[str, Any]) -> None:
     """Store what the script's config lacks, and leave that object alone: the script reads it."""
-    named = {names.param(key): plain(value) for key, value in values.items()}
+    named = _named(values)
     if entries := {key: value for key, value in named.items() if key not in native.config}:
         with translated():
             private.send_config(native, entries)
@@ -59,6 +59,10 @@ def give_way(config: Any, key: str, *_: object, **__: object) -> None:
     if (key := key.strip("-")) in (keys := _hubs_keys.get(config, set())):
         keys.remove(key)
         private.forget_config_key(config, key)
+
+
+def _named(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {names.param(key): plain(value) for key, value in values.items()}
 
 
 def plain(value: Any) -> Any:
